@@ -1,0 +1,47 @@
+// Turning a network into an engine file. Needs no GPU.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tare/ledger.h"
+#include "tare/network.h"
+
+namespace tare {
+
+struct BuildOptions {
+  // "cpu", "cuda" (this machine's GPU), a board such as "h100" or "orin-nano:jp6", "sm_87", or a
+  // file from `tare target`. Empty: this machine's GPU, else its CPU.
+  std::string target = {};
+  int device = 0;   // which GPU "this machine's" means
+  int threads = 0;  // of a CPU engine; 0: the target's cores
+
+  // How activations and weights are stored: kFloat32 or kFloat16. Unset: as the model has them.
+  std::optional<DataType> precision = {};
+  std::vector<std::string> keep_fp32 = {};        // shell patterns over layer names
+  std::map<std::string, DataType> io_types = {};  // inputs and outputs that change type
+  std::optional<DataType> weight_type = {};       // kFloat16 or kInt8, expanded inside kernels
+
+  // Bytes for the whole process, in the memory where the engine runs. See Ledger::peak().
+  std::optional<int64_t> budget = {};
+  int64_t reserve = 0;                      // the part of the budget left to the application
+  std::optional<int64_t> host_budget = {};  // host memory beside a discrete GPU
+
+  // Shell patterns over tactic names, such as "mma*". Where one of a layer's tactics matches, those
+  // that do not are left out.
+  std::vector<std::string> tactics = {};
+  std::string nvrtc = {};         // the library's path; empty: search for it
+  std::string kernel_cache = {};  // a folder; empty: $TARE_CACHE, else tare/ in the user's cache
+
+  std::function<void(std::string_view)> on_warning = {};
+};
+
+// Writes the engine to `path`, whole or not at all, and returns its ledger.
+TARE_API Result<Ledger> build(const Network& network, const std::string& path,
+                              const BuildOptions& options = {});
+
+}  // namespace tare

@@ -1,0 +1,6 @@
+// All of tare. A program that only runs engines needs just "tare/engine.h".
+#pragma once
+
+#include "tare/build.h"
+#include "tare/engine.h"
+#include "tare/network.h"

@@ -1,0 +1,1 @@
+tare_part(base HOT FOLDERS .)

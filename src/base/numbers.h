@@ -1,0 +1,43 @@
+// Element types and integer arithmetic.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "tare/types.h"
+
+namespace tare {
+
+constexpr int kMaxRank = 8;
+constexpr int64_t kMaxElements = int64_t{1} << 36;  // of one tensor
+
+constexpr bool is_float(DataType type) {
+  return type == DataType::kFloat32 || type == DataType::kFloat16;
+}
+
+// What arithmetic on a type is done in: float32, or int64 for integers and bool.
+constexpr DataType wide(DataType type) {
+  return is_float(type) ? DataType::kFloat32 : DataType::kInt64;
+}
+
+// Takes name_of()'s names and the short ones ("fp16", "half"), in any case.
+DataType parse_data_type(std::string_view text);
+
+// IEEE half precision, rounded to nearest even.
+uint16_t to_half(float value);
+float from_half(uint16_t bits);
+
+// Rounds down, also below zero.
+constexpr int64_t floor_div(int64_t a, int64_t b) {
+  return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
+}
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
+constexpr int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
+
+// These fail on overflow.
+int64_t checked_add(int64_t a, int64_t b);
+int64_t checked_multiply(int64_t a, int64_t b);
+int64_t element_count(std::span<const int64_t> dims);
+
+}  // namespace tare

@@ -1,0 +1,1 @@
+tare_part(engine FOLDERS . USES tare_base ${TARE_XXHASH})

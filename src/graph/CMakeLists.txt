@@ -1,0 +1,1 @@
+tare_part(graph HOT FOLDERS . ops USES tare_base)

@@ -1,0 +1,20 @@
+// softmax(scale * q k^T + mask) v, without storing the scores.
+//
+// Inputs: q [B, H, Q, D], k [B, H, S, D], v [B, H, S, E] and, optionally, a float mask
+// [B, H, Q, S] in which any extent may be 1. Output: [B, H, Q, E]. A row of -inf gives zeros.
+#pragma once
+
+#include "graph/op.h"
+
+namespace tare::ops {
+
+struct AttentionAttributes {
+  float scale = 1;
+};
+
+struct Attention final : OpWith<AttentionAttributes> {
+  TARE_OP(Attention);
+  TARE_OP_FLOPS;
+};
+
+}  // namespace tare::ops

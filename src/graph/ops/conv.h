@@ -1,0 +1,23 @@
+// Convolution over one to three spatial axes. A bias is an operand of the epilogue.
+//
+// Inputs: x [N, C, space...] and w [K, C / groups, taps...]. Output: [N, K, space...].
+// Transposed, w is [C, K / groups, taps...] and `axes` slide over the output: input position i adds
+// to i * stride - pad_begin + t * dilation, of (input - 1) * stride + reach - pad_begin - pad_end.
+#pragma once
+
+#include "graph/ops/sliding.h"
+
+namespace tare::ops {
+
+struct ConvAttributes {
+  std::vector<Sliding> axes;
+  int64_t groups = 1;
+  bool transposed = false;
+};
+
+struct Conv final : OpWith<ConvAttributes> {
+  TARE_OP(Conv);
+  TARE_OP_FLOPS;
+};
+
+}  // namespace tare::ops

@@ -1,0 +1,1 @@
+tare_part(passes FOLDERS . USES tare_graph)

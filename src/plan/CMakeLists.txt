@@ -1,0 +1,1 @@
+tare_part(plan FOLDERS . USES tare_graph tare_engine)

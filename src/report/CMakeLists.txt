@@ -1,0 +1,1 @@
+tare_part(report FOLDERS . USES tare_engine)

@@ -1,0 +1,1 @@
+tare_part(loader FOLDERS . USES tare_cpu_runtime tare_cuda_runtime)

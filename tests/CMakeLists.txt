@@ -1,0 +1,21 @@
+# Each folder here with *_test.cpp files is one program, build/PRESET/tests/FOLDER_test.
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_compile_options(-O0)  # tests are most of the compile time and little of the run time
+tare_part(test_support FOLDERS support
+          USES tare_builder tare_loader tare_report GTest::gmock GTest::gtest rapidcheck)
+target_include_directories(tare_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_test ${sources})
+  set_target_properties(${folder}_test PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${folder}_test PRIVATE tare_test_support GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endforeach()
