@@ -1,0 +1,156 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "base/failure.h"
+#include "base/units.h"
+
+namespace tare {
+namespace {
+
+[[noreturn]] void fail_to_write(const std::string& path) {
+  fail(ErrorCode::kSystem, "cannot write {}: {}", path, std::strerror(errno));
+}
+
+bool write_all(int descriptor, int64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(descriptor, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return false;
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  return true;
+}
+
+// Renaming over a link would replace the link, not the file behind it.
+std::string behind_links(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+  return real ? real.get() : path;
+}
+
+std::string folder_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "." : path.substr(0, slash + 1);
+}
+
+std::string unused_name(const std::string& path) {
+  static std::atomic<int> count = 0;
+  std::string name;
+  do {
+    name = fmt::format("{}/.tare-{}-{}.part", folder_of(path), getpid(), count++);
+  } while (access(name.c_str(), F_OK) == 0);
+  return name;
+}
+
+}  // namespace
+
+// O_NONBLOCK keeps a named pipe from hanging the open; it means nothing for a regular file.
+File::File(std::string path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail("cannot open {}: {}", path_, std::strerror(errno));
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    fail("{} is {}", path_,
+         S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  }
+  size_ = status.st_size;
+}
+
+File::File(std::string name, std::span<const std::byte> bytes)
+    : path_(std::move(name)),
+      descriptor_(memfd_create("tare", MFD_CLOEXEC)),
+      size_(std::ssize(bytes)) {
+  if (descriptor_ >= 0 && write_all(descriptor_, 0, bytes)) return;
+  const int cause = errno;
+  if (descriptor_ >= 0) close(descriptor_);
+  fail(ErrorCode::kSystem, "cannot hold {} of {} in memory: {}", size_text(size_), path_,
+       std::strerror(cause));
+}
+
+File::~File() { close(descriptor_); }
+
+void File::read(int64_t offset, std::span<std::byte> to) const {
+  while (!to.empty()) {
+    const ssize_t count = pread(descriptor_, to.data(), to.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail(ErrorCode::kSystem, "cannot read {}: {}", path_, std::strerror(errno));
+    if (count == 0) {
+      fail("{} is cut short: {} more bytes were expected at byte {}", path_, to.size(), offset);
+    }
+    to = to.subspan(count);
+    offset += count;
+  }
+}
+
+std::string read_file(const std::string& path, int64_t limit) {
+  const File file(path);
+  if (file.size() > limit) {
+    fail("{} is {}; the limit for such a file is {}", path, size_text(file.size()),
+         size_text(limit));
+  }
+  std::string content(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(content)));
+  return content;
+}
+
+NewFile::NewFile(std::string path) : path_(behind_links(path)) {
+  struct stat status = {};
+  if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    fail("cannot write {}: it is {}", std::move(path),
+         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+  }
+  // A file with no name leaves nothing behind if the process is killed. Naming it needs /proc.
+  if (access("/proc/self/fd", X_OK) == 0) {
+    descriptor_ = open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ < 0) {
+    temporary_ = unused_name(path_);
+    descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ < 0) fail_to_write(path_);
+}
+
+NewFile::~NewFile() {
+  close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void NewFile::write(std::span<const std::byte> bytes) { write_at(size_, bytes); }
+
+void NewFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
+  if (!write_all(descriptor_, offset, bytes)) fail_to_write(path_);
+  size_ = std::max(size_, offset + std::ssize(bytes));
+}
+
+void NewFile::commit() {
+  if (fdatasync(descriptor_) != 0 && errno != EINVAL) fail_to_write(path_);
+  if (temporary_.empty()) {
+    const std::string name = unused_name(path_);
+    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_to_write(path_);
+    }
+    temporary_ = name;
+  }
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
+  temporary_.clear();
+}
+
+void write_file(const std::string& path, std::string_view content) {
+  NewFile file(path);
+  file.write(std::as_bytes(std::span(content)));
+  file.commit();
+}
+
+}  // namespace tare
