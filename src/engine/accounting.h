@@ -6,6 +6,16 @@
 
 namespace tare {
 
+// The buffer through which an engine's bytes pass: pinned for a GPU engine and kept with it; for a
+// CPU engine, held only while the checksum of streamed weights is verified.
+int64_t staging_bytes(const Program& program);
+
+// A port's bytes at the top of the range of shapes.
+int64_t port_bytes(const Program::Port& port);
+// The bytes of all ports, each rounded up to Engine::kAlignment. A context makes one allocation,
+// for these and its arena.
+int64_t io_bytes(const Program& program);
+
 // With `exclusive`, as LoadOptions has it. That is how the command line runs engines, and what
 // budgets are planned for.
 Ledger make_ledger(const Program& program, const Platform& platform, bool exclusive = true);

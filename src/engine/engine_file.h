@@ -31,12 +31,22 @@ struct EngineFile {
   Section streamed;
 };
 
+// Running needs less than reports do: no sources, rivals or alternatives.
+enum class Purpose : uint8_t { kReport, kRun };
+
 // Reads and checks all but the weights.
-EngineFile open_engine(std::shared_ptr<const File> file);
+EngineFile open_engine(std::shared_ptr<const File> file, Purpose purpose = Purpose::kReport);
+
+// Whether the file starts as an engine does.
+bool is_engine(const File& file);
+// Says what to do instead, if the file is one of TensorRT's engines or an encrypted TAO model.
+void refuse_vendor_format(const File& file);
 
 // Reads a section through `buffer`, handing on each piece with its offset in the section, and fails
 // at the end if the checksum is wrong.
 void read_section(const File& file, const Section& section, std::span<std::byte> buffer,
                   const std::function<void(int64_t, std::span<const std::byte>)>& take);
+// The same check on a section that is already in memory.
+void verify_section(const File& file, const Section& section, std::span<const std::byte> bytes);
 
 }  // namespace tare

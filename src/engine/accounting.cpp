@@ -1,0 +1,188 @@
+#include "engine/accounting.h"
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "tare/engine.h"
+
+namespace tare {
+namespace {
+
+using Memory = Ledger::Memory;
+using Part = Ledger::Part;
+using Scope = Ledger::Scope;
+using Basis = Ledger::Basis;
+
+// What an executor keeps for each step of each context. For a GPU that is a node of a graph, with
+// the kernel's arguments, on both sides.
+constexpr int64_t kCpuStepBytes = 512;
+constexpr int64_t kGraphNodeHostBytes = 6 * kKiB;
+constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
+
+// A block from malloc: a word of header, in units of 16 bytes.
+int64_t heap_block(size_t bytes) {
+  return bytes == 0 ? 0 : std::max<int64_t>(32, round_up(static_cast<int64_t>(bytes) + 8, 16));
+}
+int64_t heap_of(const std::string& text) {
+  return text.size() < 16 ? 0 : heap_block(text.size() + 1);  // short ones are held inline
+}
+template <class T>
+int64_t heap_of(const std::vector<T>& list) {
+  return heap_block(list.size() * sizeof(T));
+}
+
+int64_t heap_of(const Call& call) {
+  int64_t bytes = 0;
+  if (const auto* cpu = std::get_if<CpuCall>(&call)) {
+    bytes += heap_of(cpu->operation) + heap_of(cpu->attributes) + heap_of(cpu->epilogue.terms);
+    for (const CpuCall::Attribute& attribute : cpu->attributes) {
+      bytes += heap_of(attribute.name) + heap_of(attribute.integers) + heap_of(attribute.reals);
+    }
+  } else if (const auto* cuda = std::get_if<CudaCall>(&call)) {
+    bytes += heap_of(cuda->fields) + heap_of(cuda->maps);
+    for (const TensorMapRecipe& map : cuda->maps) {
+      bytes += heap_of(map.sizes) + heap_of(map.strides) + heap_of(map.box) + heap_of(map.steps) +
+               heap_of(map.lower_corner) + heap_of(map.upper_corner);
+    }
+  }
+  return bytes;
+}
+
+// The program as the runtime holds it. A plan of many stripes makes this megabytes.
+int64_t plan_bytes(const Program& program) {
+  int64_t bytes = heap_of(program.buffers) + heap_of(program.steps);
+  for (const Buffer& buffer : program.buffers) bytes += heap_of(buffer.name);
+  for (const Step& step : program.steps) {
+    bytes += heap_of(step.name) + heap_of(step.tactic) + heap_of(step.views) + heap_of(step.call);
+    for (const View& view : step.views) bytes += heap_of(view.shape) + heap_of(view.strides);
+  }
+  return bytes;
+}
+
+int64_t code_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const Code& code : program.code) bytes += std::ssize(code.bytes);
+  return bytes;
+}
+
+class Accountant {
+ public:
+  Accountant(const Program& program, const Platform& platform)
+      : program_(program),
+        platform_(platform),
+        outside_(platform.measured ? Basis::kMeasured : Basis::kEstimated) {}
+
+  void add_process() {
+    add({"process: tare and its libraries", Memory::kHost, Part::kPlatform, Scope::kProcess,
+         outside_, platform_.process});
+    add({"plan", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kExact, plan_bytes(program_)});
+  }
+
+  void add_tensors(Memory memory) {
+    add({"weights", memory, Part::kWeights, Scope::kEngine, Basis::kExact, program_.weight_bytes});
+    add({program_.streamed_bytes > 0 ? "activations and streamed weights" : "activations", memory,
+         Part::kActivations, Scope::kContext, Basis::kExact, program_.arena_bytes});
+    add({"inputs and outputs", memory, Part::kIo, Scope::kContext, Basis::kExact,
+         io_bytes(program_)});
+  }
+
+  // The staging buffer is freed before the arena is made, so it adds nothing to the peak.
+  void add_cpu() {
+    const int further_threads = program_.threads - 1 + (program_.streamed_bytes > 0 ? 1 : 0);
+    add({"threads", Memory::kHost, Part::kPlatform, Scope::kContext, outside_,
+         further_threads * platform_.thread});
+    add({"prepared steps", Memory::kHost, Part::kCode, Scope::kContext, Basis::kEstimated,
+         std::ssize(program_.steps) * kCpuStepBytes});
+    add_tensors(Memory::kHost);
+  }
+
+  void add_gpu_host(bool exclusive) {
+    add({"CUDA driver", Memory::kHost, Part::kPlatform, Scope::kProcess, outside_,
+         exclusive ? platform_.driver_host_exclusive : platform_.driver_host});
+    // Once as it was read, and once in the driver.
+    add({"kernels", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kEstimated,
+         2 * code_bytes(program_)});
+    add({"CUDA graph", Memory::kHost, Part::kCode, Scope::kContext, Basis::kEstimated,
+         std::ssize(program_.steps) * kGraphNodeHostBytes});
+    add({"staging", Memory::kHost, Part::kStaging, Scope::kEngine, Basis::kExact,
+         staging_bytes(program_)});
+    add({"streamed weights, pinned", Memory::kHost, Part::kWeights, Scope::kEngine, Basis::kExact,
+         program_.streams_from_host ? program_.streamed_bytes : 0});
+  }
+
+  void add_gpu_device(bool exclusive) {
+    add({"CUDA context", Memory::kDevice, Part::kPlatform, Scope::kProcess, outside_,
+         exclusive ? platform_.driver_device_exclusive : platform_.driver_device});
+    add_tensors(Memory::kDevice);
+    add({"kernels", Memory::kDevice, Part::kCode, Scope::kEngine, Basis::kExact,
+         code_bytes(program_)});
+    add({"CUDA graph", Memory::kDevice, Part::kCode, Scope::kContext, Basis::kEstimated,
+         granular(std::ssize(program_.steps) * kGraphNodeDeviceBytes)});
+    add_rounding("rounding of weights", Scope::kEngine, program_.weight_bytes);
+    add_rounding("rounding of activations", Scope::kContext,
+                 program_.arena_bytes + io_bytes(program_));
+  }
+
+  std::vector<Ledger::Line> take() { return std::move(lines_); }
+
+ private:
+  int64_t granular(int64_t bytes) const {
+    return round_up(bytes, std::max<int64_t>(platform_.device_granule, 1));
+  }
+
+  void add_rounding(const char* name, Scope scope, int64_t bytes) {
+    add({name, Memory::kDevice, Part::kPlatform, scope, outside_, granular(bytes) - bytes});
+  }
+
+  void add(Ledger::Line line) {
+    if (line.bytes > 0) lines_.push_back(std::move(line));
+  }
+
+  const Program& program_;
+  const Platform& platform_;
+  Basis outside_;  // of what the target says
+  std::vector<Ledger::Line> lines_;
+};
+
+}  // namespace
+
+int64_t staging_bytes(const Program& program) {
+  return program.target.device == Device::kCuda ? 2 * kMiB : 256 * kKiB;
+}
+
+int64_t port_bytes(const Program::Port& port) {
+  return checked_multiply(element_count(dims_at_max(port.shape)), size_of(port.type));
+}
+
+int64_t io_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Program::Port& port : *ports) {
+      bytes = checked_add(bytes, round_up(port_bytes(port), Engine::kAlignment));
+    }
+  }
+  return bytes;
+}
+
+Ledger make_ledger(const Program& program, const Platform& platform, bool exclusive) {
+  const bool on_gpu = program.target.device == Device::kCuda;
+  Accountant accountant(program, platform);
+  accountant.add_process();
+  if (on_gpu) {
+    accountant.add_gpu_host(exclusive);
+    accountant.add_gpu_device(exclusive);
+  } else {
+    accountant.add_cpu();
+  }
+  return {.target = program.target.name,
+          .lines = accountant.take(),
+          .bounds_host = !on_gpu || program.target.gpu.shared_ram,
+          .bounds_device = on_gpu,
+          .device_startup = on_gpu ? platform.device_startup : 0,
+          .budget = program.budget,
+          .reserve = program.reserve};
+}
+
+int64_t ledger_margin(int64_t peak) { return std::max(peak / 50, 4 * kMiB); }
+
+}  // namespace tare

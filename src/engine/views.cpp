@@ -1,0 +1,121 @@
+#include "engine/views.h"
+
+#include <algorithm>
+
+#include "base/failure.h"
+
+namespace tare {
+namespace {
+
+bool is_empty(const View& view, SymbolValues symbols) {
+  return std::any_of(view.shape.begin(), view.shape.end(),
+                     [&](const Dim& extent) { return extent.at(symbols) <= 0; });
+}
+
+// How far below and above its start a view that is not empty goes, in bytes. Strides may be
+// negative.
+struct Span {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+Span span_of(const View& view, SymbolValues symbols) {
+  const int64_t element = size_of(view.type);
+  Span span{0, element};
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    const int64_t step = checked_multiply(view.strides[axis].at(symbols), element);
+    const int64_t move = checked_multiply(view.shape[axis].at(symbols) - 1, step);
+    int64_t& end = move < 0 ? span.low : span.high;
+    end = checked_add(end, move);
+  }
+  return span;
+}
+
+// A caller's buffer need hold a port only at its present shape.
+int64_t capacity_of(const Program& program, const Buffer& buffer, SymbolValues symbols) {
+  if (buffer.space != Space::kInput && buffer.space != Space::kOutput) return buffer.bytes;
+  const auto& ports = buffer.space == Space::kInput ? program.inputs : program.outputs;
+  const Program::Port& port = ports[buffer.offset];
+  int64_t bytes = size_of(port.type);
+  for (const Dim& extent : port.shape) bytes = checked_multiply(bytes, extent.at(symbols));
+  return bytes;
+}
+
+void check_view(const Program& program, const Step& step, const View& view, SymbolValues symbols) {
+  if (is_empty(view, symbols)) return;
+  const Buffer& buffer = program.buffers[view.buffer];
+  const Span span = span_of(view, symbols);
+  const int64_t start = view.offset.at(symbols);
+  const int64_t low = checked_add(start, span.low);
+  const int64_t high = checked_add(start, span.high);
+  const int64_t capacity = capacity_of(program, buffer, symbols);
+  if (low < 0 || high > capacity || start % size_of(view.type) != 0) {
+    fail("step '{}' would use bytes {} to {} of '{}', which has {}", step.name, low, high,
+         buffer.name, capacity);
+  }
+}
+
+// A port may be smaller than at the top of the range, never larger.
+void check_port(const Program::Port& port, SymbolValues symbols) {
+  int64_t now = 1;
+  int64_t most = 1;
+  for (const Dim& extent : port.shape) {
+    if (extent.at(symbols) < 0) {
+      fail("'{}' would have the shape {}: the inputs are too small for this network", port.name,
+           text(dims_at(port.shape, symbols)));
+    }
+    now = checked_multiply(now, extent.at(symbols));
+    most = checked_multiply(most, extent.at_max());
+  }
+  if (now > most) {
+    fail("'{}' would have the shape {}, larger than the {} that memory was planned for", port.name,
+         text(dims_at(port.shape, symbols)), text(dims_at_max(port.shape)));
+  }
+}
+
+}  // namespace
+
+int64_t offset_of(const Program& program, const View& view, SymbolValues symbols) {
+  const Buffer& buffer = program.buffers[view.buffer];
+  const bool is_port = buffer.space == Space::kInput || buffer.space == Space::kOutput;
+  return (is_port ? 0 : buffer.offset) + view.offset.at(symbols);
+}
+
+std::byte* address_of(const Program& program, const View& view, const Frame& frame,
+                      const std::byte* weights) {
+  const Buffer& buffer = program.buffers[view.buffer];
+  const std::byte* start = weights;
+  if (buffer.space == Space::kArena) start = frame.arena;
+  if (buffer.space == Space::kInput) start = frame.inputs[buffer.offset];
+  if (buffer.space == Space::kOutput) start = frame.outputs[buffer.offset];
+  // As integers: the start of an empty space is null, and an empty view may point anywhere.
+  return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(start) +
+                                      offset_of(program, view, frame.symbols));
+}
+
+int64_t reach_of(const View& view, SymbolValues symbols) {
+  return is_empty(view, symbols) ? 0 : span_of(view, symbols).high;
+}
+
+bool is_skipped(const Step& step, SymbolValues symbols) {
+  return std::none_of(step.views.begin(), step.views.end() - (step.has_scratch ? 1 : 0),
+                      [&](const View& view) { return view.written && !is_empty(view, symbols); });
+}
+
+void check_views(const Program& program, SymbolValues symbols) {
+  for (const Requirement& requirement : program.requirements) {
+    const int64_t a = requirement.a.at(symbols);
+    const int64_t b = requirement.b.at(symbols);
+    if (a != b) {
+      fail("{} needs {} to equal {}, but at these input shapes they are {} and {}",
+           requirement.place, requirement.a, requirement.b, a, b);
+    }
+  }
+  for (const Program::Port& port : program.outputs) check_port(port, symbols);
+  for (const Step& step : program.steps) {
+    if (is_skipped(step, symbols)) continue;
+    for (const View& view : step.views) check_view(program, step, view, symbols);
+  }
+}
+
+}  // namespace tare

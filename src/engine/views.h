@@ -1,0 +1,28 @@
+// A program's views at given shapes: where they are, and whether they stay within their buffers.
+// Nothing here allocates unless it fails.
+#pragma once
+
+#include <cstddef>
+
+#include "engine/executor.h"
+
+namespace tare {
+
+// Bytes from the start of the view's space; for an input or output, from the start of that port.
+int64_t offset_of(const Program& program, const View& view, SymbolValues symbols);
+
+// `weights` is where the view's section starts: the resident weights, or for a view in
+// Space::kStreamed a copy of the streamed ones.
+std::byte* address_of(const Program& program, const View& view, const Frame& frame,
+                      const std::byte* weights);
+
+// Bytes from the view's start to the end of its last element; 0 if it is empty.
+int64_t reach_of(const View& view, SymbolValues symbols);
+
+// Whether all that the step writes, scratch aside, is empty.
+bool is_skipped(const Step& step, SymbolValues symbols);
+
+// Fails unless every requirement holds and every view that is used lies within its buffer.
+void check_views(const Program& program, SymbolValues symbols);
+
+}  // namespace tare
