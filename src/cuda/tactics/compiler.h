@@ -25,7 +25,7 @@ class Compiler {
 
   // On all cores. Source that does not compile is an internal error, with NVRTC's log.
   std::vector<Output> compile(std::span<const std::string> sources);
-  std::string version();  // "NVRTC 13.0.88"
+  std::string version();  // "NVRTC 13.0"
 
  private:
   const Nvrtc& nvrtc();

@@ -1,0 +1,38 @@
+// An engine on a GPU: what all of its contexts share.
+#pragma once
+
+#include <vector>
+
+#include "cuda/driver.h"
+#include "engine/executor.h"
+
+namespace tare::cuda {
+
+struct Resident {
+  const EngineFile& engine;
+  CUcontext context = nullptr;
+  int driver_version = 0;
+  std::vector<Owned<CUmodule>> modules = {};
+  std::vector<CUfunction> kernels = {};      // by Program::code
+  std::shared_ptr<std::byte> weights = {};   // on the device
+  std::shared_ptr<std::byte> streamed = {};  // pinned, if Program::streams_from_host
+
+  // Where a view starts on the device; null in a port that is not bound yet.
+  std::byte* address(const View& view, const Frame& frame) const {
+    const Buffer& buffer = engine.program.buffers[view.buffer];
+    const int64_t offset = view.offset.at(frame.symbols);
+    const auto within = [&](std::byte* start) { return start ? start + offset : nullptr; };
+    switch (buffer.space) {
+      case Space::kArena: return within(frame.arena + buffer.offset);
+      case Space::kWeights: return within(weights.get() + buffer.offset);
+      case Space::kInput: return within(frame.inputs[buffer.offset]);
+      case Space::kOutput: return within(frame.outputs[buffer.offset]);
+      default: return nullptr;
+    }
+  }
+};
+
+// Needs the resident's context to be current.
+std::unique_ptr<Executor> make_executor(const Resident& resident);
+
+}  // namespace tare::cuda
