@@ -102,6 +102,13 @@ bool is_skipped(const Step& step, SymbolValues symbols) {
                       [&](const View& view) { return view.written && !is_empty(view, symbols); });
 }
 
+std::vector<int64_t> top_of_range(const Program& program) {
+  std::vector<int64_t> values;
+  values.reserve(program.symbols.size());
+  for (const Symbol& symbol : program.symbols) values.push_back(symbol.max);
+  return values;
+}
+
 void check_views(const Program& program, SymbolValues symbols) {
   for (const Requirement& requirement : program.requirements) {
     const int64_t a = requirement.a.at(symbols);

@@ -22,6 +22,9 @@ int64_t reach_of(const View& view, SymbolValues symbols);
 // Whether all that the step writes, scratch aside, is empty.
 bool is_skipped(const Step& step, SymbolValues symbols);
 
+// Every symbol's largest value. This one allocates.
+std::vector<int64_t> top_of_range(const Program& program);
+
 // Fails unless every requirement holds and every view that is used lies within its buffer.
 void check_views(const Program& program, SymbolValues symbols);
 

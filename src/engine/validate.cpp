@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <array>
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "engine/accounting.h"
+#include "engine/description.h"
+#include "engine/views.h"
+
+namespace tare {
+namespace {
+
+// Far above any real engine, and low enough that the ledger's sums cannot overflow.
+constexpr int64_t kMaxBytes = int64_t{1} << 44;
+constexpr int kMaxPorts = 1 << 14;
+// CUDA's own limits.
+constexpr int kMaxBlockThreads = 1024;
+constexpr int kMaxArgumentBytes = 4096;
+constexpr int kMaxMapRank = 5;
+
+void require(bool holds, const char* fault) {
+  if (!holds) fail("{}", fault);
+}
+
+void require_within(int64_t value, int64_t low, int64_t high, const char* what) {
+  if (value < low || value > high) fail("{} is {}, outside {}..{}", what, value, low, high);
+}
+
+template <class T>
+void require_index(int64_t index, const std::vector<T>& list, const char* what) {
+  require_within(index, 0, std::ssize(list) - 1, what);
+}
+
+void validate_sizes(const Program& program) {
+  const Platform& p = program.target.platform;
+  for (const int64_t bytes :
+       {p.process, p.driver_host, p.driver_host_exclusive, p.driver_device,
+        p.driver_device_exclusive, p.device_startup, p.device_granule, p.thread}) {
+    require_within(bytes, 0, kMaxBytes, "a size in the target");
+  }
+  for (const int64_t bytes : {program.arena_bytes, program.arena_lower_bound, program.weight_bytes,
+                              program.streamed_bytes, program.reserve}) {
+    require_within(bytes, 0, kMaxBytes, "a size in the plan");
+  }
+  require_within(program.threads, 1, kMaxThreads, "the number of threads");
+  require_within(std::ssize(program.inputs), 0, kMaxPorts, "the number of inputs");
+  require_within(std::ssize(program.outputs), 0, kMaxPorts, "the number of outputs");
+}
+
+void validate_port(const Program::Port& port, bool is_input) {
+  require_within(std::ssize(port.shape), 0, kMaxRank, "its rank");
+  for (const Dim& extent : port.shape) {
+    require_within(extent.at_max(), 0, kMaxElements, "an extent");
+    require(!is_input || extent.is_constant() || extent.parts().kind == Dim::Kind::kSymbol,
+            "an extent is neither a number nor a symbol");
+  }
+  require_within(port_bytes(port), 0, kMaxBytes, "its size");
+}
+
+void validate_buffer(const Program& program, const Buffer& buffer) {
+  require_within(buffer.first, -1, std::ssize(program.steps), "its first step");
+  require_within(buffer.last, -1, std::ssize(program.steps), "its last step");
+  if (buffer.space == Space::kInput || buffer.space == Space::kOutput) {
+    const auto& ports = buffer.space == Space::kInput ? program.inputs : program.outputs;
+    require_index(buffer.offset, ports, "its port");
+    require_within(buffer.bytes, 0, round_up(port_bytes(ports[buffer.offset]), Engine::kAlignment),
+                   "its size");
+    return;
+  }
+  const int64_t space = buffer.space == Space::kArena     ? program.arena_bytes
+                        : buffer.space == Space::kWeights ? program.weight_bytes
+                                                          : program.streamed_bytes;
+  require_within(buffer.offset, 0, space, "its offset");
+  require_within(buffer.bytes, 0, space - buffer.offset, "its size");
+}
+
+void validate_view(const Program& program, const View& view, bool is_fetched) {
+  require_index(view.buffer, program.buffers, "a view's buffer");
+  require_within(std::ssize(view.shape), 0, kMaxRank, "a view's rank");
+  require(view.strides.size() == view.shape.size(), "a view's strides do not match its shape");
+  const Buffer& buffer = program.buffers[view.buffer];
+  const bool is_port = buffer.space == Space::kInput || buffer.space == Space::kOutput;
+  require(is_port || buffer.offset % size_of(view.type) == 0, "a view is not aligned");
+  require(!view.written || buffer.space == Space::kArena || buffer.space == Space::kOutput,
+          "it writes to weights or to an input");
+  require((buffer.space == Space::kStreamed) == is_fetched,
+          "streamed weights are read by a fetch and by nothing else");
+}
+
+void validate_call(const Program& program, const Step& step, const CpuCall& call) {
+  require(program.target.device == Device::kCpu, "it is a CPU's step in a GPU's engine");
+  const int64_t tensors = std::ssize(step.views) - (step.has_scratch ? 1 : 0);
+  require_within(call.inputs, 0, tensors - 1, "the number of inputs");
+  require_within(call.operands, 0, tensors - 1 - call.inputs, "the number of operands");
+  const View& output = step.views[call.inputs + call.operands];
+  call.epilogue.validate(call.operands, static_cast<int>(output.shape.size()));
+}
+
+void validate_map(const Step& step, const TensorMapRecipe& map) {
+  require_index(map.view, step.views, "a tensor map's view");
+  const size_t rank = map.sizes.size();
+  require_within(std::ssize(map.sizes), 1, kMaxMapRank, "a tensor map's rank");
+  const size_t corners = map.lower_corner.size();
+  require(map.strides.size() == rank - 1 && map.steps.size() == rank &&
+              map.box.size() == (corners == 0 ? rank : 2) && map.upper_corner.size() == corners &&
+              (corners == 0 || corners + 2 == rank),
+          "a tensor map's lists do not match its rank");
+}
+
+void validate_call(const Program& program, const Step& step, const CudaCall& call) {
+  using Kind = CudaCall::Field::Kind;
+  static constexpr std::array kFieldBytes = {4, 8, 8, 128};  // by kind
+  require(program.target.device == Device::kCuda, "it is a GPU's step in a CPU's engine");
+  require_index(call.code, program.code, "its kernel");
+  require_within(call.threads, 1, kMaxBlockThreads, "its number of threads");
+  require_within(call.shared_bytes, 0, kMiB, "its shared memory");
+  require_within(call.struct_bytes, 0, kMaxArgumentBytes, "the size of its arguments");
+  for (const CudaCall::Field& field : call.fields) {
+    const int bytes = kFieldBytes[static_cast<size_t>(field.kind)];
+    require_within(field.offset, 0, call.struct_bytes - bytes, "an argument's offset");
+    if (field.kind == Kind::kPointer) require_index(field.index, step.views, "an argument's view");
+    if (field.kind == Kind::kTensorMap) require_index(field.index, call.maps, "an argument's map");
+  }
+  for (const TensorMapRecipe& map : call.maps) validate_map(step, map);
+}
+
+void validate_call(const Program& program, const Step& step, const FetchCall& /*call*/) {
+  require(step.views.size() == 2 && !step.has_scratch, "a fetch has two views");
+  const View& from = step.views[0];
+  const View& to = step.views[1];
+  require(to.written && program.buffers[to.buffer].space == Space::kArena,
+          "a fetch writes to the arena");
+  require(is_constant(from.shape) && from.type == to.type && from.shape == to.shape &&
+              from.strides == dense_strides(from.shape) && from.strides == to.strides,
+          "a fetch copies one fixed run of bytes");
+}
+
+void validate_step(const Program& program, int index) {
+  const Step& step = program.steps[index];
+  const bool is_fetch = std::holds_alternative<FetchCall>(step.call);
+  require(!step.has_scratch || !step.views.empty(), "it has no view for its scratch");
+  for (size_t i = 0; i < step.views.size(); ++i) {
+    validate_view(program, step.views[i], is_fetch && i == 0);
+  }
+  require_within(step.awaits, -1, index - 1, "the step that it awaits");
+  require(step.awaits < 0 || std::holds_alternative<FetchCall>(program.steps[step.awaits].call),
+          "the step that it awaits is no fetch");
+  std::visit([&](const auto& call) { validate_call(program, step, call); }, step.call);
+}
+
+}  // namespace
+
+void validate_program(const Program& program) {
+  validate_sizes(program);
+  for (const auto& port : program.inputs) at_place(port.name, [&] { validate_port(port, true); });
+  for (const auto& port : program.outputs) at_place(port.name, [&] { validate_port(port, false); });
+  for (const Buffer& buffer : program.buffers) {
+    at_place(buffer.name, [&] { validate_buffer(program, buffer); });
+  }
+  for (int i = 0; i < std::ssize(program.steps); ++i) {
+    at_place(program.steps[i].name, [&] { validate_step(program, i); });
+  }
+  check_views(program, top_of_range(program));
+}
+
+}  // namespace tare
