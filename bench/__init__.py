@@ -1,0 +1,1 @@
+"""Reproduces the figures that tare publishes. Run `python -m bench --help`."""

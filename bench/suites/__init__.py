@@ -1,0 +1,1 @@
+"""Each suite is a function from a workshop to tables of measurements."""

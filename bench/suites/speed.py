@@ -1,0 +1,123 @@
+"""Latency beside the peers'. Each row also gives its error, since a wrong answer has no speed."""
+
+import functools
+import importlib.util
+import json
+import statistics
+from collections.abc import Callable, Iterator
+
+from bench.cases import CARRY_OVER, RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
+from bench.process import Failure, run_module
+from bench.tables import Figure, Row, Table, mib, ms
+from bench.workshop import CPU_THREADS, Build, Workshop
+
+SPEED_UP = "times the peer's speed"
+CPU_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+CPU_ROUNDS = 3  # the contestants take turns, so that a busy moment falls on all of them
+GPU_METHOD = "fp16, replayed as a CUDA graph with no transfers; tare reads and writes fp32 NCHW."
+
+
+def cudnn_timer(builds: list[Build]) -> Callable[[Case], float]:
+    """Times all the cases at the first call, since PyTorch takes seconds to start."""
+
+    @functools.cache
+    def times() -> dict[str, float | str]:
+        return dict(json.loads(run_module("pytorch", "time", *builds)))
+
+    def time(case: Case) -> float:
+        result = times()[str(case)]
+        if isinstance(result, str):
+            raise Failure(f"PyTorch: {result}")
+        return result
+
+    return time
+
+
+def gpu_speed(shop: Workshop) -> Table:
+    builds = shop.builds(RECORDED)
+    shop.prepare(builds)
+    cudnn = cudnn_timer(builds)
+    restricted = bool(shop.settings.tactics)
+
+    def measure(build: Build) -> Row:
+        case, time = build.case, shop.latency(build)
+        peers = RECORDED[case]
+        limit = 0.19 if case == Case("resnet50") and not restricted else None
+        row = {
+            "tare, ms": ms(time, limit),
+            "cuDNN, ms": ms(peers.cudnn_ms),
+            "Inductor, ms": ms(peers.inductor_ms),
+        }
+        if shop.settings.cudnn:
+            row["cuDNN in this run, ms"] = ms(cudnn(case))
+        best = min(peers.cudnn_ms, peers.inductor_ms)
+        shop.save_profile(build)
+        return row | {
+            SPEED_UP: Figure(best / time, at_least=None if restricted else 1.0),
+            "TFLOP/s": Figure(SIZES[case.network].gflop * case.batch / time, ".0f"),
+            "error": shop.outcome(build).error,
+        }
+
+    caption = f"{GPU_METHOD} The peer is the faster of two, recorded on {RECORDED_ON}."
+    table = Table("speed", caption, charted=(SPEED_UP,)).fill(builds, measure)
+    table.add_geometric_mean(SPEED_UP, at_least=0.85 if restricted else 1.5)
+    return table
+
+
+def cpu_peer(shop: Workshop, peer: str, case: Case) -> dict[str, float]:
+    arguments = (peer, case, shop.model(case), shop.input(case), CPU_THREADS)
+    return dict(json.loads(run_module("cpu_peer", *arguments, threads=CPU_THREADS)))
+
+
+def cpu_speed(shop: Workshop) -> Table:
+    builds = shop.builds(SINGLE_ITEMS)
+    shop.prepare(builds)
+    peers = [peer for peer in CPU_PEERS if peer == "onnxruntime" or importlib.util.find_spec(peer)]
+
+    def measure(build: Build) -> Row:
+        outcome = shop.outcome(build)
+        ours = []
+        theirs: dict[str, list[dict[str, float]]] = {peer: [] for peer in peers}
+        for _ in range(CPU_ROUNDS):
+            ours.append(shop.latency(build))
+            for peer, results in theirs.items():
+                results.append(cpu_peer(shop, peer, build.case))
+        time = statistics.median(ours)
+        times = {peer: statistics.median(r["ms"] for r in theirs[peer]) for peer in peers}
+        shop.save_profile(build)
+        return {
+            "tare, ms": ms(time),
+            **{f"{CPU_PEERS[peer]}, ms": ms(times[peer]) for peer in peers},
+            SPEED_UP: Figure(times["onnxruntime"] / time, at_least=0.95),
+            **({"tare, MiB": mib(outcome.peak)} if outcome.peak else {}),
+            **{f"{CPU_PEERS[peer]}, MiB": mib(theirs[peer][-1]["peak"]) for peer in peers},
+            "error": outcome.error,
+        }
+
+    caption = f"fp32 on {CPU_THREADS} threads, side by side. The peer is ONNX Runtime."
+    table = Table("speed", caption, charted=(SPEED_UP,)).fill(builds, measure)
+    table.add_geometric_mean(SPEED_UP, at_least=1.25)
+    return table
+
+
+def speed(shop: Workshop) -> Iterator[Table]:
+    yield gpu_speed(shop) if shop.on_gpu else cpu_speed(shop)
+
+
+def carry_over(shop: Workshop) -> Iterator[Table]:
+    builds = shop.builds(CARRY_OVER)
+    shop.prepare(builds)
+    cudnn = cudnn_timer(builds)
+
+    def measure(build: Build) -> Row:
+        time, peer = shop.latency(build), cudnn(build.case)
+        shop.save_profile(build)
+        return {
+            "tare, ms": ms(time),
+            "cuDNN, ms": ms(peer),
+            SPEED_UP: Figure(peer / time, at_least=1.0),
+            "error": shop.outcome(build).error,
+        }
+
+    caption = f"Networks from torchvision, beside PyTorch with cuDNN in this run. {GPU_METHOD}"
+    yield Table("carry-over", caption, charted=(SPEED_UP,)).fill(builds, measure)
