@@ -1,4 +1,10 @@
-tare_part(cuda_runtime FOLDERS . USES tare_engine)
+if(TARE_HAS_CUDA)
+  tare_part(cuda_runtime FOLDERS . USES tare_engine)
+  target_include_directories(tare_cuda_runtime SYSTEM PRIVATE ${TARE_CUDA_INCLUDE})
+else()
+  tare_part(cuda_runtime FOLDERS absent USES tare_engine)
+  target_sources(tare_cuda_runtime PRIVATE library.cpp nvml.cpp)
+endif()
 tare_part(cuda_tactics FOLDERS tactics USES tare_plan tare_cuda_runtime)
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu kernels/*.cuh)

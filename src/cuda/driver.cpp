@@ -141,9 +141,9 @@ CUcontext current_context() {
   return context;
 }
 
-Owned<CUstream> make_stream() {
+Owned<CUstream> make_stream(unsigned flags) {
   CUstream stream = nullptr;
-  TARE_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  TARE_CU(cuStreamCreate, &stream, flags);
   return own(stream);
 }
 

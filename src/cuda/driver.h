@@ -69,7 +69,7 @@ template <class Handle>
 Owned<Handle> own(Handle handle) {
   return Owned<Handle>(handle, Destroyer{current_context()});
 }
-Owned<CUstream> make_stream();
+Owned<CUstream> make_stream(unsigned flags = CU_STREAM_NON_BLOCKING);
 Owned<CUevent> make_event(unsigned flags = CU_EVENT_DISABLE_TIMING);
 int64_t free_bytes();
 std::shared_ptr<std::byte> allocate_on_device(int64_t bytes);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "cuda/fetcher.h"
-#include "cuda/launch.h"
+#include "cuda/kernel_step.h"
 
 namespace tare::cuda {
 namespace {
@@ -13,11 +13,13 @@ namespace {
 class Recording {
  public:
   template <class Enqueue>
-  Recording(CUstream stream, Enqueue enqueue) {
+  explicit Recording(Enqueue enqueue) {
+    const Owned<CUstream> owner = make_stream();
+    CUstream stream = owner.get();
     TARE_CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
     CUgraph graph = nullptr;
     try {
-      enqueue();
+      enqueue(stream);
     } catch (...) {
       TARE_CU_STATUS(cuStreamEndCapture, stream, &graph);
       graph_ = own(graph);
@@ -76,7 +78,7 @@ class GpuExecutor final : public Executor {
     for (const Step& step : steps_) {
       std::optional<Kernel>& kernel = kernels_.emplace_back();
       if (std::holds_alternative<CudaCall>(step.call)) {
-        kernel.emplace(Kernel{Launch(resident, step)});
+        kernel.emplace(Kernel{KernelStep(resident, step)});
       } else if (!fetcher_) {
         fetcher_.emplace(resident);
       }
@@ -104,7 +106,7 @@ class GpuExecutor final : public Executor {
 
     for (size_t i = 0; i < steps_.size(); ++i) {
       if (!kernels_[i]) continue;
-      const Launch& launch = kernels_[i]->launch;
+      const KernelStep& launch = kernels_[i]->launch;
       if (everything || (shapes && launch.depends_on_shapes()) ||
           ((inputs || outputs) && launch.depends_on_ports())) {
         at_place(steps_[i].name, [&] { update(*kernels_[i], everything); });
@@ -157,7 +159,7 @@ class GpuExecutor final : public Executor {
 
  private:
   struct Kernel {
-    Launch launch;
+    KernelStep launch;
     CUgraphNode node = nullptr;
     bool enabled = true;
   };
@@ -174,7 +176,8 @@ class GpuExecutor final : public Executor {
     const bool changed = kernel.launch.update(*frame_);
     if (!graph_) return;
     switch_on_or_off(kernel);
-    if (kernel.enabled && (changed || patch_anyway)) kernel.launch.patch(graph_->get(), kernel.node);
+    if (kernel.enabled && (changed || patch_anyway))
+      kernel.launch.patch(graph_->get(), kernel.node);
   }
 
   void switch_on_or_off(Kernel& kernel) {
@@ -184,7 +187,7 @@ class GpuExecutor final : public Executor {
   }
 
   void record_graph() {
-    graph_.emplace(stream_.get(), [&] { enqueue_steps(stream_.get(), true); });
+    graph_.emplace([&](CUstream stream) { enqueue_steps(stream, true); });
     for (std::optional<Kernel>& kernel : kernels_) {
       if (kernel) switch_on_or_off(*kernel);
     }
@@ -209,7 +212,7 @@ class GpuExecutor final : public Executor {
         fetcher_->start(fetched = i, *frame_, stream);
         continue;
       }
-      Launch& launch = kernels_[i]->launch;
+      KernelStep& launch = kernels_[i]->launch;
       if (launch.empty() && !recording) continue;
       if (steps_[i].awaits > awaited) {
         fetcher_->await(awaited = steps_[i].awaits, stream);
@@ -225,14 +228,14 @@ class GpuExecutor final : public Executor {
     if (fetched > awaited) fetcher_->await(fetched, stream);
   }
 
-  void repeat_step(size_t step, int times) {
+  void repeat_step(size_t step, int times, CUstream stream) {
     for (int i = 0; i < times; ++i) {
       if (kernels_[step]) {
-        Launch& launch = kernels_[step]->launch;
-        launch.enqueue(stream_.get(), i > 0 && launch.may_start_early());
+        KernelStep& launch = kernels_[step]->launch;
+        launch.enqueue(stream, i > 0 && launch.may_start_early());
       } else {
-        fetcher_->start(static_cast<int>(step), *frame_, stream_.get());
-        fetcher_->await(static_cast<int>(step), stream_.get());
+        fetcher_->start(static_cast<int>(step), *frame_, stream);
+        fetcher_->await(static_cast<int>(step), stream);
       }
     }
   }
@@ -244,13 +247,16 @@ class GpuExecutor final : public Executor {
     constexpr float kMostCopies = 24;
     Stopwatch watch(stream_.get());
     watch.start();
-    repeat_step(step, 1);
+    repeat_step(step, 1, stream_.get());
     const int copies =
         static_cast<int>(std::clamp(kChainMilliseconds / watch.milliseconds(), 1.F, kMostCopies));
 
     std::optional<Recording> chain;
-    if (has_graph()) chain.emplace(stream_.get(), [&] { repeat_step(step, copies); });
-    const auto run_chain = [&] { chain ? chain->launch(stream_.get()) : repeat_step(step, copies); };
+    const auto enqueue_chain = [&](CUstream stream) { repeat_step(step, copies, stream); };
+    if (has_graph()) chain.emplace(enqueue_chain);
+    const auto run_chain = [&] {
+      chain ? chain->launch(stream_.get()) : enqueue_chain(stream_.get());
+    };
     std::array<float, 3> times = {};
     for (float& time : times) {
       run_chain();  // keeps the device busy while the rest is queued
@@ -265,7 +271,8 @@ class GpuExecutor final : public Executor {
 
   const Resident& resident_;
   const std::vector<Step>& steps_;
-  Owned<CUstream> stream_ = make_stream();
+  // It keeps in order with the null stream, where a simple caller's own work is.
+  Owned<CUstream> stream_ = make_stream(CU_STREAM_DEFAULT);
   std::vector<std::optional<Kernel>> kernels_;  // by step; a fetch has none
   std::optional<Fetcher> fetcher_;
   std::optional<Recording> graph_;

@@ -2,25 +2,22 @@
 
 #include <algorithm>
 
-#include "base/units.h"
+#include "engine/accounting.h"
 
 namespace tare::cuda {
-namespace {
-
-// Reading this much takes about twenty times as long as the driver takes to call back for it.
-constexpr int64_t kStagingBytes = 4 * kMiB;
-
-}  // namespace
 
 Fetcher::Fetcher(const Resident& resident) : resident_(resident) {
   const Program& program = resident.engine.program;
-  if (!resident.streamed) staging_ = allocate_pinned(kStagingBytes);
+  if (!resident.streamed) staging_ = allocate_pinned(staging_bytes(program));
   for (int i = 0; i < static_cast<int>(program.steps.size()); ++i) {
     if (!std::holds_alternative<FetchCall>(program.steps[i].call)) continue;
     const View& source = program.steps[i].views.front();
-    const int64_t from = program.buffers[source.buffer].offset + source.offset.constant();
-    const int64_t bytes = element_count(source.shape).constant() * size_of(source.type);
-    const int64_t most = staging_ ? kStagingBytes : bytes;
+    if (!source.offset.is_constant() || !is_constant(source.shape)) {
+      fail("step {} fetches weights whose size depends on the input", i);
+    }
+    const int64_t from = offset_of(program, source, {});
+    const int64_t bytes = reach_of(source, {});
+    const int64_t most = staging_ ? staging_bytes(program) : bytes;
     std::vector<Piece>& pieces = fetches_[i].pieces;
     for (int64_t done = 0; done < bytes; done += most) {
       pieces.push_back({this, from + done, done, std::min(most, bytes - done)});

@@ -2,15 +2,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/units.h"
 #include "cuda/library.h"
 #include "cuda/probe.h"
 #include "cuda/resident.h"
+#include "engine/accounting.h"
 
 namespace tare::cuda {
 namespace {
-
-constexpr int64_t kUploadBytes = kMiB;
 
 // A cubin also runs on later GPUs of its generation, but not between a Jetson and a card.
 bool runs_on(const Gpu& built, const Gpu& here) {
@@ -100,7 +98,7 @@ class GpuMachine final : public Machine {
   template <class Take>
   void read(const Section& section, Take take) const {
     if (section.bytes == 0) return;
-    std::vector<std::byte> staging(std::min(kUploadBytes, section.bytes));
+    std::vector<std::byte> staging(std::min(staging_bytes(program()), section.bytes));
     read_section(*resident_.engine.file, section, staging, take);
   }
 

@@ -1,16 +1,14 @@
-// NVML's figure for this process. Its header is not part of every toolkit, and we need little.
-#include <unistd.h>
+// NVML's header is not part of every toolkit, so the little that we need is declared here.
+#include "cuda/nvml.h"
 
-#include <array>
-#include <vector>
+#include <algorithm>
 
-#include "cuda/driver.h"
 #include "cuda/library.h"
-#include "cuda/probe.h"
 
 namespace tare::cuda {
 namespace {
 
+using NvmlDevice = void*;
 struct NvmlProcess {  // nvmlProcessInfo_v2_t
   unsigned pid;
   unsigned long long bytes;
@@ -18,36 +16,48 @@ struct NvmlProcess {  // nvmlProcessInfo_v2_t
   unsigned compute_instance;
 };
 
-// Empty on any failure.
-std::vector<NvmlProcess> processes_on(const char* bus_id) {
+template <class... Arguments>
+bool call(const char* name, Arguments... arguments) {
   static const Library nvml("libnvidia-ml.so.1");
-  auto* start = nvml.find<int()>("nvmlInit_v2");
-  auto* find = nvml.find<int(const char*, void**)>("nvmlDeviceGetHandleByPciBusId_v2");
-  auto* list =
-      nvml.find<int(void*, unsigned*, NvmlProcess*)>("nvmlDeviceGetComputeRunningProcesses_v2");
-  static const bool started = start && find && list && start() == 0;
+  auto* function = nvml.find<int(Arguments...)>(name);
+  return function != nullptr && function(arguments...) == 0;
+}
 
-  void* device = nullptr;
-  std::vector<NvmlProcess> processes(1024);
-  auto count = static_cast<unsigned>(processes.size());
-  if (!started || find(bus_id, &device) != 0 || list(device, &count, processes.data()) != 0) {
-    return {};
+// A process that both computes and draws is on both lists, with the same figure.
+std::vector<DeviceUser> users_of(NvmlDevice device) {
+  std::vector<DeviceUser> users;
+  for (const char* list :
+       {"nvmlDeviceGetComputeRunningProcesses_v2", "nvmlDeviceGetGraphicsRunningProcesses_v2"}) {
+    std::vector<NvmlProcess> processes(1024);
+    auto count = static_cast<unsigned>(processes.size());
+    processes.resize(call(list, device, &count, processes.data()) ? count : 0);
+    for (const NvmlProcess& process : processes) {
+      const DeviceUser user = {static_cast<int>(process.pid), static_cast<int64_t>(process.bytes)};
+      const auto same = [&](const DeviceUser& other) { return other.pid == user.pid; };
+      const bool is_known = user.bytes >= 0;
+      if (is_known && std::none_of(users.begin(), users.end(), same)) users.push_back(user);
+    }
   }
-  processes.resize(count);
-  return processes;
+  return users;
 }
 
 }  // namespace
 
-std::optional<int64_t> process_device_bytes(int device) {
-  // NVML numbers GPUs in its own order, and ignores CUDA_VISIBLE_DEVICES.
-  std::array<char, 32> bus_id = {};
-  TARE_CU(cuDeviceGetPCIBusId, bus_id.data(), bus_id.size(), find_device(device));
-  for (const NvmlProcess& process : processes_on(bus_id.data())) {
-    const auto bytes = static_cast<int64_t>(process.bytes);  // -1: not available
-    if (process.pid == static_cast<unsigned>(getpid()) && bytes >= 0) return bytes;
+std::optional<std::vector<DeviceUser>> device_users(const std::string& bus_id) {
+  static const bool started = call("nvmlInit_v2");
+  NvmlDevice device = nullptr;
+  unsigned count = 0;
+  if (!started || !call("nvmlDeviceGetCount_v2", &count)) return std::nullopt;
+  if (!bus_id.empty()) {
+    if (!call("nvmlDeviceGetHandleByPciBusId_v2", bus_id.c_str(), &device)) return std::nullopt;
+    return users_of(device);
   }
-  return std::nullopt;
+  std::vector<DeviceUser> users;
+  for (unsigned i = 0; i < count; ++i) {
+    if (!call("nvmlDeviceGetHandleByIndex_v2", i, &device)) continue;
+    for (const DeviceUser& user : users_of(device)) users.push_back(user);
+  }
+  return users;
 }
 
 }  // namespace tare::cuda

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cuda/driver.h"
-#include "engine/executor.h"
+#include "engine/views.h"
 
 namespace tare::cuda {
 
@@ -20,15 +20,9 @@ struct Resident {
   // Where a view starts on the device; null in a port that is not bound yet.
   std::byte* address(const View& view, const Frame& frame) const {
     const Buffer& buffer = engine.program.buffers[view.buffer];
-    const int64_t offset = view.offset.at(frame.symbols);
-    const auto within = [&](std::byte* start) { return start ? start + offset : nullptr; };
-    switch (buffer.space) {
-      case Space::kArena: return within(frame.arena + buffer.offset);
-      case Space::kWeights: return within(weights.get() + buffer.offset);
-      case Space::kInput: return within(frame.inputs[buffer.offset]);
-      case Space::kOutput: return within(frame.outputs[buffer.offset]);
-      default: return nullptr;
-    }
+    const bool unbound = (buffer.space == Space::kInput && !frame.inputs[buffer.offset]) ||
+                         (buffer.space == Space::kOutput && !frame.outputs[buffer.offset]);
+    return unbound ? nullptr : address_of(engine.program, view, frame, weights.get());
   }
 };
 

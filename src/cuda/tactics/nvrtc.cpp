@@ -122,10 +122,10 @@ Nvrtc::Nvrtc(const Library& library, int version, const Gpu& gpu)
       "{}libnvrtc-builtins.so.{}", path.substr(0, path.rfind('/') + 1), version_text(version));
   const Library loaded(companion);
 
-  options_ = {fmt::format("--gpu-architecture={}_{}{}",
-                          version >= kFirstWithCubins ? "sm" : "compute", gpu.sm,
-                          gpu.sm == 90 ? "a" : ""),
-              version >= 11000 ? "--std=c++17" : "--std=c++14"};
+  options_ = {
+      fmt::format("--gpu-architecture={}_{}{}", version >= kFirstWithCubins ? "sm" : "compute",
+                  gpu.sm, gpu.sm == 90 ? "a" : ""),
+      version >= 11000 ? "--std=c++17" : "--std=c++14"};
   if (version >= 12000) options_.emplace_back("--ptxas-options=-v");
   if (version >= 12090) options_.emplace_back("--no-cache");  // its own cache starts the driver
 

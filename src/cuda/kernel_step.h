@@ -9,9 +9,9 @@
 namespace tare::cuda {
 
 // Nothing here allocates once it is made.
-class Launch {
+class KernelStep {
  public:
-  Launch(const Resident& resident, const Step& step);
+  KernelStep(const Resident& resident, const Step& step);
 
   bool depends_on_shapes() const { return depends_on_shapes_; }
   bool depends_on_ports() const { return depends_on_ports_; }

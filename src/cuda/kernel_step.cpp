@@ -1,4 +1,4 @@
-#include "cuda/launch.h"
+#include "cuda/kernel_step.h"
 
 #include <algorithm>
 #include <cstring>
@@ -29,11 +29,10 @@ bool is_constant(const Step& step, const CudaCall& call) {
 template <class Test>
 bool writes_nothing(const Step& step, const CudaCall& call, Test is_zero) {
   return std::any_of(call.grid.begin(), call.grid.end(), is_zero) ||
-         std::all_of(step.views.begin(), step.views.end() - int{step.has_scratch},
-                     [&](const View& view) {
-                       return !view.written ||
-                              std::any_of(view.shape.begin(), view.shape.end(), is_zero);
-                     });
+         std::all_of(
+             step.views.begin(), step.views.end() - int{step.has_scratch}, [&](const View& view) {
+               return !view.written || std::any_of(view.shape.begin(), view.shape.end(), is_zero);
+             });
 }
 
 template <class T>
@@ -43,7 +42,7 @@ void put(std::byte* to, T value) {
 
 }  // namespace
 
-Launch::Launch(const Resident& resident, const Step& step)
+KernelStep::KernelStep(const Resident& resident, const Step& step)
     : resident_(resident),
       step_(step),
       call_(std::get<CudaCall>(step.call)),
@@ -61,12 +60,12 @@ Launch::Launch(const Resident& resident, const Step& step)
 }
 
 // Graphs have programmatic edges from CUDA 12.3.
-bool Launch::may_start_early() const {
+bool KernelStep::may_start_early() const {
   return CUDA_VERSION >= 12000 && call_.starts_early && resident_.driver_version >= 12030 &&
          resident_.engine.program.target.gpu.sm >= 90;
 }
 
-void Launch::fill(const CudaCall::Field& field, const Frame& frame, std::byte* to) const {
+void KernelStep::fill(const CudaCall::Field& field, const Frame& frame, std::byte* to) const {
   using Kind = CudaCall::Field::Kind;
   switch (field.kind) {
     case Kind::kInt32: return put(to, static_cast<int32_t>(field.value.at(frame.symbols)));
@@ -80,7 +79,7 @@ void Launch::fill(const CudaCall::Field& field, const Frame& frame, std::byte* t
   }
 }
 
-bool Launch::update(const Frame& frame) {
+bool KernelStep::update(const Frame& frame) {
   empty_ = writes_nothing(step_, call_, [&](const Dim& d) { return d.at(frame.symbols) <= 0; });
   if (empty_) return false;
 
@@ -103,7 +102,7 @@ bool Launch::update(const Frame& frame) {
   return changed;
 }
 
-void Launch::enqueue(CUstream stream, [[maybe_unused]] bool early) {
+void KernelStep::enqueue(CUstream stream, [[maybe_unused]] bool early) {
   CUfunction kernel = resident_.kernels[call_.code];
   void* parameters[] = {arguments_.data()};
   const auto threads = static_cast<unsigned>(call_.threads);
@@ -123,7 +122,7 @@ void Launch::enqueue(CUstream stream, [[maybe_unused]] bool early) {
           parameters, nullptr);
 }
 
-void Launch::patch(CUgraphExec graph, CUgraphNode node) {
+void KernelStep::patch(CUgraphExec graph, CUgraphNode node) {
   void* parameters[] = {arguments_.data()};
   const CUDA_KERNEL_NODE_PARAMS values = {
       .func = resident_.kernels[call_.code],
