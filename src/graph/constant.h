@@ -25,6 +25,13 @@ struct Derivation {
 
 class Constant {
  public:
+  // A derived constant of at most this many elements is computed at once, and held.
+  static constexpr int64_t kSmall = 4096;
+  // So is one whose recipe has more steps than this, counting shared ones each time...
+  static constexpr int kMaxSteps = 32;
+  // ...unless it is larger than this, which is refused.
+  static constexpr int64_t kMaxHeldBytes = int64_t{1} << 30;
+
   static ConstantPtr of(Array array);
   // Little-endian and row-major, at any alignment.
   static ConstantPtr in_file(std::shared_ptr<const File> file, int64_t offset, DataType type,
@@ -44,6 +51,7 @@ class Constant {
   Array read(int axis, int64_t begin, int64_t end) const;
 
   virtual const Derivation* derivation() const { return nullptr; }
+  virtual int steps() const { return 0; }
 
  private:
   DataType type_;

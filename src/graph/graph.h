@@ -33,6 +33,8 @@ struct Node {
 // is stored, and arithmetic is done in wide() types. Only views and Concat need matching types.
 struct Graph {
   static constexpr int kMaxNodes = 1'000'000;
+  // A node of constants with more arithmetic than this is left to run with the rest.
+  static constexpr double kMaxFoldedFlops = 1e10;
 
   std::string name;
   std::vector<Symbol> symbols;
@@ -50,6 +52,9 @@ struct Graph {
   // Adding a value invalidates these references.
   const Value& operator[](ValueId id) const { return values[id]; }
   Value& operator[](ValueId id) { return values[id]; }
+
+  std::vector<TensorType> types_of(std::span<const ValueId> ids) const;
+  std::vector<Shape> shapes_of(std::span<const ValueId> ids) const;
 
   Dim add_symbol(Symbol symbol);
   ValueId add_input(std::string name, DataType type, Shape shape);
@@ -70,6 +75,8 @@ struct Graph {
 // Every output of `node`, by the operator's reference. `inputs` and `operands` may be of any type.
 std::vector<Array> evaluate(const Graph& graph, const Node& node, std::span<const Array> inputs,
                             std::span<const Array> operands, SymbolValues symbols);
+// The symbols' values for these inputs. Fails if they are out of range or break a requirement.
+std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inputs);
 // The graph's outputs, by the references. The inputs' extents decide the symbols.
 std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs);
 

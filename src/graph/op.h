@@ -66,6 +66,10 @@ class Op : public std::enable_shared_from_this<Op> {
 
   virtual std::string_view name() const = 0;
 
+  // Every attribute, as numbers. Operators of one name and signature are the same, and only one
+  // whose signature is constant can be folded.
+  virtual Shape signature() const = 0;
+
   // Checks inputs and attributes, and gives the results' types before any epilogue.
   virtual std::vector<TensorType> infer(std::span<const TensorType> inputs,
                                         Requirements& require) const = 0;
@@ -120,6 +124,7 @@ struct OpWith : Op, A {
 // The members that every operator defines, and those that some add.
 #define TARE_OP(Name)                                                                             \
   std::string_view name() const override { return #Name; }                                        \
+  Shape signature() const override;                                                               \
   std::vector<TensorType> infer(std::span<const TensorType> inputs, Requirements& require)        \
       const override;                                                                             \
   void reference(std::span<const Array> inputs, std::span<const Array> outputs,                   \

@@ -1,6 +1,7 @@
 // Convolution over one to three spatial axes. A bias is an operand of the epilogue.
 //
 // Inputs: x [N, C, space...] and w [K, C / groups, taps...]. Output: [N, K, space...].
+// x is a float. w is a float, or an int8 constant whose scale is an operand of the epilogue.
 // Transposed, w is [C, K / groups, taps...] and `axes` slide over the output: input position i adds
 // to i * stride - pad_begin + t * dilation, of (input - 1) * stride + reach - pad_begin - pad_end.
 #pragma once

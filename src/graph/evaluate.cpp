@@ -1,0 +1,129 @@
+#include "graph/evaluate.h"
+
+#include "base/failure.h"
+#include "graph/graph.h"
+#include "graph/ops/concat.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/reshape.h"
+
+namespace tare {
+namespace {
+
+constexpr int64_t kUnset = -1;
+
+void bind_symbols(const Graph& graph, const Shape& shape, const Dims& dims,
+                  std::vector<int64_t>& symbols) {
+  if (dims.size() != shape.size()) fail("it is {}, but must be {}", text(dims), text(shape));
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const Dim::Parts parts = shape[axis].parts();
+    if (parts.kind == Dim::Kind::kSymbol && symbols[parts.value] == kUnset) {
+      const Symbol& symbol = graph.symbols[parts.value];
+      if (dims[axis] < symbol.min || dims[axis] > symbol.max) {
+        fail("axis {} is {}, outside {}..{}", axis, dims[axis], symbol.min, symbol.max);
+      }
+      symbols[parts.value] = dims[axis];
+    }
+    if (shape[axis].at(symbols) != dims[axis]) {
+      fail("it is {}, but must be {}", text(dims), text(shape));
+    }
+  }
+}
+
+// For each value, the last node that reads it; past the end for an output.
+std::vector<size_t> last_readers(const Graph& graph) {
+  std::vector<size_t> last(graph.values.size(), 0);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const ValueId id : graph.nodes[i].inputs) last[id] = i;
+    for (const ValueId id : graph.nodes[i].operands) last[id] = i;
+  }
+  for (const Graph::Port& port : graph.outputs) last[port.value] = graph.nodes.size();
+  return last;
+}
+
+}  // namespace
+
+std::vector<Array> evaluate(const Op& op, std::span<const Array> inputs,
+                            std::span<const TensorType> results, SymbolValues symbols) {
+  if (op.as<ops::Elementwise>() != nullptr) return {Array()};
+  if (op.as<ops::Reshape>() != nullptr) {
+    return {inputs[0].reshaped(dims_at(results[0].shape, symbols))};
+  }
+  // These only move elements, so narrow weights need not be widened to pass through them.
+  const bool moves = op.is_view() || op.as<ops::Concat>() != nullptr;
+  std::vector<Array> given;
+  for (const Array& input : inputs) {
+    given.push_back(input.converted(moves ? inputs[0].type() : wide(input.type())));
+  }
+  std::vector<Array> outputs;
+  for (const TensorType& result : results) {
+    outputs.emplace_back(moves ? inputs[0].type() : wide(result.type),
+                         dims_at(result.shape, symbols));
+  }
+  op.reference(given, outputs, symbols);
+  return outputs;
+}
+
+std::vector<Array> evaluate(const Graph& graph, const Node& node, std::span<const Array> inputs,
+                            std::span<const Array> operands, SymbolValues symbols) {
+  Requirements checked_before;
+  const auto results = node.op->infer(graph.types_of(node.inputs), checked_before);
+  std::vector<Array> outputs = evaluate(*node.op, inputs, results, symbols);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = evaluate(i == 0 ? node.epilogue : Formula(), outputs[i], operands,
+                          graph[node.outputs[i]], symbols);
+  }
+  return outputs;
+}
+
+std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inputs) {
+  if (inputs.size() != graph.inputs.size()) {
+    fail("the network has {} inputs, but {} were given", graph.inputs.size(), inputs.size());
+  }
+  std::vector<int64_t> symbols(graph.symbols.size(), kUnset);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    at_place(fmt::format("input '{}'", graph.inputs[i].name), [&] {
+      bind_symbols(graph, graph[graph.inputs[i].value].shape, inputs[i].dims(), symbols);
+    });
+  }
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    if (symbols[i] == kUnset) symbols[i] = graph.symbols[i].max;
+  }
+  for (const auto& [a, b, place] : graph.requirements) {
+    if (a.at(symbols) == b.at(symbols)) continue;
+    fail("{}: {} and {} must be equal, but are {} and {}", place, a, b, a.at(symbols),
+         b.at(symbols));
+  }
+  return symbols;
+}
+
+std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
+  const std::vector<int64_t> symbols = symbols_for(graph, inputs);
+  const std::vector<size_t> last = last_readers(graph);
+  std::vector<Array> arrays(graph.values.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId id = graph.inputs[i].value;
+    arrays[id] = inputs[i].converted(graph[id].type);
+  }
+  const auto fetch = [&](std::span<const ValueId> ids) {
+    std::vector<Array> found;
+    for (const ValueId id : ids) {
+      found.push_back(graph[id].constant ? graph[id].constant->read() : arrays[id]);
+    }
+    return found;
+  };
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const auto outputs = evaluate(graph, node, fetch(node.inputs), fetch(node.operands), symbols);
+    for (size_t k = 0; k < outputs.size(); ++k) arrays[node.outputs[k]] = outputs[k];
+    for (const auto* ids : {&node.inputs, &node.operands}) {
+      for (const ValueId id : *ids) {
+        if (last[id] == i) arrays[id] = {};
+      }
+    }
+  }
+  std::vector<ValueId> outputs;
+  for (const Graph::Port& port : graph.outputs) outputs.push_back(port.value);
+  return fetch(outputs);
+}
+
+}  // namespace tare
