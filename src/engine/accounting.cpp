@@ -16,7 +16,7 @@ using Basis = Ledger::Basis;
 // What an executor keeps for each step of each context. For a GPU that is a node of a graph, with
 // the kernel's arguments, on both sides.
 constexpr int64_t kCpuStepBytes = 512;
-constexpr int64_t kGraphNodeHostBytes = 6 * kKiB;
+constexpr int64_t kGraphNodeHostBytes = 8 * kKiB;
 constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
 
 // A block from malloc: a word of header, in units of 16 bytes.
@@ -65,6 +65,7 @@ int64_t code_bytes(const Program& program) {
   return bytes;
 }
 
+// The buffer that loading uses has gone before a context is made, so it adds nothing to the peak.
 class Accountant {
  public:
   Accountant(const Program& program, const Platform& platform)
@@ -86,7 +87,6 @@ class Accountant {
          io_bytes(program_)});
   }
 
-  // The staging buffer is freed before the arena is made, so it adds nothing to the peak.
   void add_cpu() {
     const int further_threads = program_.threads - 1 + (program_.streamed_bytes > 0 ? 1 : 0);
     add({"threads", Memory::kHost, Part::kPlatform, Scope::kContext, outside_,
@@ -104,8 +104,9 @@ class Accountant {
          2 * code_bytes(program_)});
     add({"CUDA graph", Memory::kHost, Part::kCode, Scope::kContext, Basis::kEstimated,
          std::ssize(program_.steps) * kGraphNodeHostBytes});
-    add({"staging", Memory::kHost, Part::kStaging, Scope::kEngine, Basis::kExact,
-         staging_bytes(program_)});
+    const bool streams_from_file = program_.streamed_bytes > 0 && !program_.streams_from_host;
+    add({"staging for streamed weights", Memory::kHost, Part::kStaging, Scope::kContext,
+         Basis::kExact, streams_from_file ? kFetchStagingBytes : 0});
     add({"streamed weights, pinned", Memory::kHost, Part::kWeights, Scope::kEngine, Basis::kExact,
          program_.streams_from_host ? program_.streamed_bytes : 0});
   }
@@ -114,8 +115,8 @@ class Accountant {
     add({"CUDA context", Memory::kDevice, Part::kPlatform, Scope::kProcess, outside_,
          exclusive ? platform_.driver_device_exclusive : platform_.driver_device});
     add_tensors(Memory::kDevice);
-    add({"kernels", Memory::kDevice, Part::kCode, Scope::kEngine, Basis::kExact,
-         code_bytes(program_)});
+    add({"kernels", Memory::kDevice, Part::kCode, Scope::kEngine, Basis::kEstimated,
+         granular(code_bytes(program_))});
     add({"CUDA graph", Memory::kDevice, Part::kCode, Scope::kContext, Basis::kEstimated,
          granular(std::ssize(program_.steps) * kGraphNodeDeviceBytes)});
     add_rounding("rounding of weights", Scope::kEngine, program_.weight_bytes);
@@ -147,7 +148,7 @@ class Accountant {
 }  // namespace
 
 int64_t staging_bytes(const Program& program) {
-  return program.target.device == Device::kCuda ? 2 * kMiB : 256 * kKiB;
+  return program.target.device == Device::kCuda ? kMiB : 256 * kKiB;
 }
 
 int64_t port_bytes(const Program::Port& port) {

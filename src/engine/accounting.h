@@ -6,9 +6,10 @@
 
 namespace tare {
 
-// The buffer through which an engine's bytes pass: pinned for a GPU engine and kept with it; for a
-// CPU engine, held only while the checksum of streamed weights is verified.
+// The buffer through which weights pass while an engine loads.
 int64_t staging_bytes(const Program& program);
+// The pinned buffer of each context that streams weights from the file to a GPU.
+constexpr int64_t kFetchStagingBytes = int64_t{4} << 20;
 
 // A port's bytes at the top of the range of shapes.
 int64_t port_bytes(const Program::Port& port);

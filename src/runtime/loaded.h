@@ -1,0 +1,29 @@
+// What stands behind an Engine, shared by its copies and its contexts.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/executor.h"
+
+namespace tare {
+
+struct Engine::Impl {
+  EngineFile file;
+  LoadOptions options;
+  std::unique_ptr<Machine> machine;  // refers to `file`
+  Ledger ledger;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  const Program& program() const { return file.program; }
+};
+
+// These fail with the numbers, unless LoadOptions::check_free_memory is off.
+
+// An engine and its first context must fit in the budget, and in what is free.
+void check_room_for_engine(const Engine::Impl& engine);
+// A context that allocates `bytes` on the engine's device must fit in what is free.
+void check_room_for_context(const Engine::Impl& engine, int64_t bytes);
+
+}  // namespace tare
