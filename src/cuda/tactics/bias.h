@@ -1,0 +1,15 @@
+// Finds the bias in an epilogue, for kernels that start their sums from it.
+#pragma once
+
+#include "plan/backend.h"
+
+namespace tare::cuda {
+
+struct BiasSplit {
+  int operand = -1;  // a float constant that varies along the channel axis alone; -1: there is none
+  Formula rest;      // the epilogue, for a result that already includes it
+};
+
+BiasSplit split_bias(const Problem& problem, int channel_axis);
+
+}  // namespace tare::cuda
