@@ -1,0 +1,67 @@
+# Each goal first installs the packages that it lacks; scripts/install lists them.
+#
+#   make          builds build/release/bin/tare and the libraries
+#   make demo     runs a UNet, and prints its ledger beside the measurement
+#   make test     runs the C++ and Python tests
+#   make bench    reproduces the published figures; BENCH='speed --only unet' narrows it
+#   make lint     checks layout, naming, types and likely mistakes (needs Debian's clang-tidy-22)
+#   make format   lays the code out
+
+PRESET ?= release
+BENCH ?= all
+
+BUILD := build/$(PRESET)
+TOOLS := build/venv/bin
+CORES := $(shell nproc)
+# A compiler takes up to 1 GiB, and a small board has more cores than it has of those.
+JOBS ?= $(shell awk '/^MemTotal/ { n = int($$2 / 2^20); print (n < 1 ? 1 : n < $(CORES) ? n : $(CORES)) }' /proc/meminfo)
+COMPILE := cmake --build --preset $(PRESET) --parallel $(JOBS)
+
+# Tracked or new, and not deleted.
+files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+CXX_FILES = $(call files,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
+
+# CMake and tare look here for CUDA's header and NVRTC, when pip had to supply them.
+export VIRTUAL_ENV := $(CURDIR)/build/venv
+
+.PHONY: tare demo test bench lint format everything configure
+.NOTPARALLEL:
+
+tare: configure
+	$(COMPILE) --target src/all
+
+demo: configure
+	$(COMPILE) --target demo
+	$(BUILD)/bin/demo
+
+test: everything
+	@scripts/install test
+	ctest --preset $(PRESET) --parallel $(JOBS) --no-tests=error --progress
+	TARE_BINARY=$(BUILD)/bin/tare $(TOOLS)/pytest
+
+bench: tare
+	@scripts/install bench
+	$(TOOLS)/python -m bench $(BENCH) --tare $(BUILD)/bin/tare
+
+# clang-tidy reads headers that the build generates. Its pattern leaves out generated sources.
+lint: tare
+	@scripts/install format lint
+	@clang-format-14 --dry-run -Werror $(CXX_FILES)
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/ruff check
+	$(TOOLS)/mypy
+	shellcheck .ci/run scripts/install
+	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) '^(?!.*/$(BUILD)/)'
+
+format:
+	@scripts/install format
+	@clang-format-14 -i $(CXX_FILES)
+	$(TOOLS)/ruff check --select I --fix
+	$(TOOLS)/ruff format
+
+everything: configure
+	$(COMPILE)
+
+configure:
+	@scripts/install build
+	cmake --preset $(PRESET)
