@@ -62,7 +62,7 @@ def device_ms(work: Callable[[], object]) -> float:
     """The median over rounds of back-to-back calls, by the GPU's own clock."""
     calls, rounds, warm_up = 20, 30, 5
     start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
-    times = []
+    times: list[float] = []
     for _ in range(warm_up + rounds):
         start.record()
         for _ in range(calls):
