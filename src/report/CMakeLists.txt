@@ -1,1 +1,9 @@
 tare_part(report FOLDERS . USES tare_engine)
+
+# The page's style and scripts go into the library as two strings, between which a report's data goes.
+foreach(file page.css page.js charts.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${file})
+  string(MAKE_C_IDENTIFIER ${file} variable)
+  file(READ page/${file} ${variable})
+endforeach()
+configure_file(page/page_source.h.in page_source.h @ONLY)
