@@ -1,5 +1,4 @@
-#include "report/explain_engine.h"
-
+// Where an engine's memory goes, and what would save some.
 #include <algorithm>
 
 #include "base/units.h"
@@ -7,6 +6,7 @@
 #include "report/charts.h"
 #include "report/footprint.h"
 #include "report/ledger_json.h"
+#include "report/subject.h"
 
 namespace tare::report {
 namespace {
@@ -15,9 +15,9 @@ using Memory = Ledger::Memory;
 
 class Explainer {
  public:
-  Explainer(const Program& program, const std::vector<double>& measured)
+  Explainer(const Program& program, const std::vector<Timing>& profile)
       : program_(program),
-        measured_(measured),
+        measured_(times_of(step_names(), profile)),
         ledger_(make_ledger(program)),
         footprint_(footprint_of(program)) {
     for (const Step& step : program.steps) estimate_ += step.seconds;
@@ -313,17 +313,32 @@ class Explainer {
   }
 
   const Program& program_;
-  const std::vector<double>& measured_;
+  std::vector<double> measured_;  // or none
   Ledger ledger_;
   Footprint footprint_;
   double estimate_ = 0;
 };
 
+class EngineSubject final : public Subject {
+ public:
+  EngineSubject(Program program, int64_t file_bytes)
+      : program_(std::move(program)), file_bytes_(file_bytes) {}
+
+  Report explain(const ExplainOptions& options) const override {
+    return Explainer(program_, options.profile).report(file_bytes_, options.steps);
+  }
+  Inventory inventory() const override { return inventory_of(program_, file_bytes_); }
+  bool has_steps() const override { return true; }
+
+ private:
+  Program program_;
+  int64_t file_bytes_;
+};
+
 }  // namespace
 
-Report explain_engine(const Program& program, int64_t file_bytes, bool steps,
-                      const std::vector<double>& measured) {
-  return Explainer(program, measured).report(file_bytes, steps);
+std::unique_ptr<Subject> engine_subject(Program program, int64_t file_bytes) {
+  return std::make_unique<EngineSubject>(std::move(program), file_bytes);
 }
 
 }  // namespace tare::report

@@ -28,8 +28,9 @@ Cell share_cell(double part, double whole);
 struct Table {
   std::vector<std::string> columns = {};  // on a terminal the last wraps, and the others are cut
   std::vector<std::vector<Cell>> rows = {};
-  int screen_rows = 0;  // the most that a terminal shows; 0: all
-  int bar = -1;         // the column that the page draws as bars
+  int screen_rows = 0;               // the most that a terminal shows; 0: all
+  std::vector<Cell> remainder = {};  // stands for the rest there
+  int bar = -1;                      // the column that the page draws as bars
 };
 
 enum class Shown : uint8_t { kEverywhere, kOnScreen, kOnPage };

@@ -83,6 +83,7 @@ std::string table_text(const Table& table) {
                            : table.rows.size();
   std::vector<std::vector<Cell>> rows = {{table.columns.begin(), table.columns.end()}};
   rows.insert(rows.end(), table.rows.begin(), table.rows.begin() + shown);
+  if (!table.remainder.empty()) rows.push_back(table.remainder);
 
   std::vector<Column> columns(table.columns.size());
   for (const auto& row : rows) {
@@ -93,7 +94,9 @@ std::string table_text(const Table& table) {
   }
   std::string text;
   for (const auto& row : rows) text += row_text(row, columns);
-  if (shown < table.rows.size()) text += fmt::format("  and {} more\n", table.rows.size() - shown);
+  if (shown < table.rows.size() && table.remainder.empty()) {
+    text += fmt::format("  and {} more\n", table.rows.size() - shown);
+  }
   return text;
 }
 
