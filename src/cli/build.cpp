@@ -1,6 +1,4 @@
 // tare build: a model becomes an engine.
-#include <sys/stat.h>
-
 #include <chrono>
 
 #include "base/failure.h"
@@ -10,13 +8,6 @@
 
 namespace tare::cli {
 namespace {
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first = {};
-  struct stat second = {};
-  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
 
 class Build final : public Command {
  public:

@@ -1,5 +1,7 @@
 #include "cli/build_flags.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "base/failure.h"
@@ -56,6 +58,13 @@ DataType parse_either(const std::string& text, DataType one, DataType other) {
 }
 
 }  // namespace
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  struct stat first = {};
+  struct stat second = {};
+  return stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
 
 BuildFlags::BuildFlags() {
   import_options.on_warning = warn;

@@ -12,6 +12,9 @@
 
 namespace tare::cli {
 
+// For a command to check that its output is not one of its inputs.
+bool is_same_file(const std::string& a, const std::string& b);
+
 class BuildFlags {
  public:
   BuildFlags();
@@ -26,6 +29,8 @@ class BuildFlags {
   // `allowed` are a usage error.
   std::shared_ptr<const File> engine_file(
       const std::string& path, std::initializer_list<std::string_view> allowed = {}) const;
+
+  const std::vector<std::string>& given() const { return given_; }  // the flags that were used
 
   // Both print their warnings.
   ImportOptions import_options;

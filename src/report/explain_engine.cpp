@@ -47,6 +47,14 @@ class Explainer {
     for (int i = 0; i < program_.steps.size(); ++i) total += seconds_of(i);
     return total;
   }
+  int64_t fetched_bytes() const {  // in one run
+    int64_t bytes = 0;
+    for (const Step& step : program_.steps) {
+      if (!std::holds_alternative<FetchCall>(step.call)) continue;
+      bytes += element_count(step.views[0].shape).at_max() * size_of(step.views[0].type);
+    }
+    return bytes;
+  }
   std::string owner_name(int buffer) const {
     const int owner = footprint_.owners[buffer];
     return owner < 0 ? "" : program_.steps[owner].name;
@@ -301,6 +309,7 @@ class Explainer {
         .set("name", program_.name)
         .set("builder", program_.builder)
         .set("file_bytes", file_bytes)
+        .set("streamed_bytes", fetched_bytes())
         .set("estimated_ms", estimate_ * 1e3)
         .set("arena", Json::Object{{"bytes", program_.arena_bytes},
                                    {"lower_bound", program_.arena_lower_bound},
