@@ -7,6 +7,10 @@ add_compile_options(-O0)  # tests are most of the compile time and little of the
 tare_part(test_support FOLDERS support
           USES tare_builder tare_loader tare_report GTest::gmock GTest::gtest rapidcheck)
 target_include_directories(tare_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(tare_test_support PRIVATE TARE_SHARED="${PROJECT_SOURCE_DIR}/../shared")
+if(TARE_HAS_CUDA)
+  target_include_directories(tare_test_support SYSTEM PRIVATE ${TARE_CUDA_INCLUDE})
+endif()
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE folders)

@@ -48,6 +48,10 @@ void with_wide_type(const Array& array, Body body) {
   is_float(array.type()) ? body(float{}) : body(int64_t{});
 }
 
+// What references add and multiply a wide type in. Integers wrap.
+template <class T>
+using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+
 // A tensor as the groups of elements that differ only on some axes. Element i of group g is at
 // starts[g] + members[i], and both are in row-major order.
 struct Groups {

@@ -1,6 +1,9 @@
 #include "graph/evaluate.h"
 
+#include <algorithm>
+
 #include "base/failure.h"
+#include "graph/elements.h"
 #include "graph/graph.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/elementwise.h"
@@ -37,7 +40,12 @@ std::vector<size_t> last_readers(const Graph& graph) {
     for (const ValueId id : graph.nodes[i].operands) last[id] = i;
   }
   for (const Graph::Port& port : graph.outputs) last[port.value] = graph.nodes.size();
+  for (const Graph::Count& count : graph.counts) last[count.value] = graph.nodes.size();
   return last;
+}
+
+int64_t integer_in(const Array& array) {
+  return array.converted(DataType::kInt64).as<int64_t>()[0];
 }
 
 }  // namespace
@@ -97,13 +105,20 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
 }
 
 std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
-  const std::vector<int64_t> symbols = symbols_for(graph, inputs);
+  std::vector<int64_t> symbols = symbols_for(graph, inputs);
   const std::vector<size_t> last = last_readers(graph);
   std::vector<Array> arrays(graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueId id = graph.inputs[i].value;
     arrays[id] = inputs[i].converted(graph[id].type);
   }
+  const auto take_counts = [&] {
+    for (const Graph::Count& count : graph.counts) {
+      if (arrays[count.value].count() == 0) continue;
+      symbols[count.symbol] =
+          std::clamp<int64_t>(integer_in(arrays[count.value]), 0, graph.symbols[count.symbol].max);
+    }
+  };
   const auto fetch = [&](std::span<const ValueId> ids) {
     std::vector<Array> found;
     for (const ValueId id : ids) {
@@ -112,6 +127,7 @@ std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
     return found;
   };
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    take_counts();
     const Node& node = graph.nodes[i];
     const auto outputs = evaluate(graph, node, fetch(node.inputs), fetch(node.operands), symbols);
     for (size_t k = 0; k < outputs.size(); ++k) arrays[node.outputs[k]] = outputs[k];
@@ -123,7 +139,16 @@ std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
   }
   std::vector<ValueId> outputs;
   for (const Graph::Port& port : graph.outputs) outputs.push_back(port.value);
-  return fetch(outputs);
+  std::vector<Array> results = fetch(outputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Graph::Port& port = graph.outputs[i];
+    if (port.count < 0) continue;
+    Dims dims = results[i].dims();
+    dims[port.counted_axis] = integer_in(results[port.count]);
+    results[i] = cropped(results[i].reshaped({results[i].count()}), {{0, element_count(dims)}})
+                     .reshaped(dims);
+  }
+  return results;
 }
 
 }  // namespace tare

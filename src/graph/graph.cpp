@@ -5,6 +5,7 @@
 #include "graph/ops/concat.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
+#include "graph/ops/slice.h"
 #include "graph/rules.h"
 
 namespace tare {
@@ -178,6 +179,23 @@ ValueId Graph::add_elementwise(Formula formula, std::vector<ValueId> operands,
               .epilogue = std::move(formula),
               .operands = std::move(operands),
               .sources = std::move(sources)});
+}
+
+ValueId Graph::add_trim(ValueId padded, int axis, ValueId count, std::vector<std::string> sources) {
+  expect_axis(axis, values.at(padded).rank());
+  expect_integer(values.at(count), "a count");
+  ensure(element_count(values[count].shape) == 1, "a count is one number");
+  Box window = whole(values[padded].shape);
+  Dim& extent = window[axis].end;
+  if (values[count].constant) {
+    extent = clamp(values[count].constant->read().converted(DataType::kInt64).as<int64_t>()[0], 0,
+                   extent);
+  } else if (extent != 0) {
+    const int64_t bound = extent.at_max();
+    extent = min(add_symbol({fmt::format("count{}", counts.size()), 0, bound, bound}), extent);
+    counts.push_back({static_cast<int>(symbols.size()) - 1, count, extent});
+  }
+  return add({.op = ops::slice_of(window), .inputs = {padded}, .sources = std::move(sources)});
 }
 
 }  // namespace tare

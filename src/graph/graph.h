@@ -45,9 +45,20 @@ struct Graph {
   struct Port {
     std::string name;
     ValueId value;
+    // If set, the output with this number holds this one's true extent on `counted_axis`, and the
+    // elements at the true extents lie densely at the start. The passes set these from `counts`.
+    int count = -1;
+    int counted_axis = 0;
   };
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  // A symbol that the data decides: its value is the one element of `value`.
+  struct Count {
+    int symbol;
+    ValueId value;
+    Dim extent;  // as add_trim() gave it to its result
+  };
+  std::vector<Count> counts;
 
   // Adding a value invalidates these references.
   const Value& operator[](ValueId id) const { return values[id]; }
@@ -70,6 +81,10 @@ struct Graph {
   // An Elementwise node. Operands broadcast as in NumPy, and are reshaped to one rank.
   ValueId add_elementwise(Formula formula, std::vector<ValueId> operands,
                           std::vector<std::string> sources = {});
+
+  // The first `count` positions of an axis, where `count` is a value with one integer. Engines
+  // compute every position, so what follows may not mix them: the passes refuse it if it does.
+  ValueId add_trim(ValueId padded, int axis, ValueId count, std::vector<std::string> sources);
 };
 
 // Every output of `node`, by the operator's reference. `inputs` and `operands` may be of any type.

@@ -59,6 +59,16 @@ void expect_axes(std::span<const int> axes, int rank) {
   }
 }
 
+void expect_within(const Shape& indices, const Shape& data, int axis, Requirements& require) {
+  for (int i = 0; i < std::ssize(data); ++i) {
+    if (i == axis) continue;
+    if (indices[i].at_max() > data[i].at_max()) {
+      fail("indices of {} reach beyond data of {} on axis {}", text(indices), text(data), i);
+    }
+    require.equal(min(indices[i], data[i]), indices[i], "indices must stay within the data");
+  }
+}
+
 Dim broadcast(const Dim& a, const Dim& b, Requirements& require, std::string_view what) {
   if (a == 1) return b;
   if (b == 1) return a;

@@ -16,6 +16,8 @@ void expect_weights(const TensorType& input, std::string_view what);  // float o
 void expect_rank(const TensorType& input, int rank, std::string_view what);
 void expect_axis(int axis, int rank);
 void expect_axes(std::span<const int> axes, int rank);  // ascending
+// Indices of single elements stay within the data on every axis but theirs.
+void expect_within(const Shape& indices, const Shape& data, int axis, Requirements& require);
 
 // The extent that two give when either may be 1.
 Dim broadcast(const Dim& a, const Dim& b, Requirements& require, std::string_view what);

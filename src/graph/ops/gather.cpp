@@ -10,7 +10,7 @@ namespace tare::ops {
 Shape Gather::signature() const { return {axis, elements}; }
 
 std::vector<TensorType> Gather::infer(std::span<const TensorType> inputs,
-                                      Requirements& /*require*/) const {
+                                      Requirements& require) const {
   expect_inputs(inputs, 2, 2);
   const Shape& data = inputs[0].shape;
   const Shape& picks = inputs[1].shape;
@@ -20,10 +20,7 @@ std::vector<TensorType> Gather::infer(std::span<const TensorType> inputs,
     fail("there is nothing to pick in {}", text(data));
   if (elements) {
     expect_rank(inputs[1], inputs[0].rank(), "the indices");
-    for (int i = 0; i < inputs[0].rank(); ++i) {
-      if (i == axis || picks[i].at_max() <= data[i].at_max()) continue;
-      fail("indices of {} reach beyond data of {} on axis {}", text(picks), text(data), i);
-    }
+    expect_within(picks, data, axis, require);
     return {{inputs[0].type, picks}};
   }
   Shape shape = data;

@@ -40,11 +40,10 @@ T extreme(Kind kind, const T* x, const Dims& members) {
 template <class T>
 T reduced(Kind kind, const T* x, const Dims& members) {
   if (kind == Kind::kMax || kind == Kind::kMin) return extreme(kind, x, members);
-  using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;  // integers wrap
-  Total total = kind == Kind::kProduct ? 1 : 0;
+  Total<T> total = kind == Kind::kProduct ? 1 : 0;
   for (const int64_t i : members) {
-    total = kind == Kind::kProduct ? total * static_cast<Total>(x[i])
-                                   : total + static_cast<Total>(x[i]);
+    total = kind == Kind::kProduct ? total * static_cast<Total<T>>(x[i])
+                                   : total + static_cast<Total<T>>(x[i]);
   }
   const auto value = static_cast<T>(total);
   return kind == Kind::kMean ? compute(Fn::kDiv, value, static_cast<T>(members.size())) : value;
