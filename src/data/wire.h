@@ -51,6 +51,7 @@ class Message {
   std::string text() const;
   Message message() const;
   Extent payload() const { return payload_; }  // of any field, without its tag and length
+  Extent rest() const { return rest_; }
 
   // Repeated fields, packed or not.
   void append_to(std::vector<int64_t>& values) const;

@@ -1,0 +1,239 @@
+#include "import/expr.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "import/composer.h"
+#include "import/expr_state.h"
+#include "import/views.h"
+
+namespace tare::lower {
+namespace {
+
+bool is_number(const Expr& x) { return x.state().composer == nullptr; }
+
+bool is_test(Fn fn) {
+  return fn == Fn::kIsNan || fn == Fn::kIsInf || fn == Fn::kNot || fn == Fn::kEqual ||
+         fn == Fn::kLess || fn == Fn::kLessEqual;
+}
+
+bool needs_float(Fn fn) { return fn >= Fn::kSqrt && fn <= Fn::kAtanh; }
+
+// The type that two operands are brought to.
+DataType common_type(const Expr& a, const Expr& b) {
+  if (is_number(a) && !is_number(b)) return common_type(b, a);
+  if (is_number(b) && !is_number(a)) {
+    const float real = b.state().term.real;
+    const bool fits = is_float(a.type()) || real == std::trunc(real);
+    return fits ? a.type() : DataType::kFloat32;
+  }
+  if (is_float(a.type()) != is_float(b.type())) return is_float(a.type()) ? a.type() : b.type();
+  return size_of(a.type()) >= size_of(b.type()) ? a.type() : b.type();
+}
+
+// Within a formula only the kind of a type matters: float or integer.
+Expr promoted(const Expr& x, DataType type) {
+  return wide(x.type()) == wide(type) ? x : cast(x, wide(type));
+}
+
+Expr fold_symbolic(const Expr::State& state) {
+  const Exprs& arguments = state.arguments;
+  if (std::none_of(arguments.begin(), arguments.end(), std::mem_fn(&Expr::is_symbolic)) ||
+      !is_constant(state.shape) || element_count(state.shape).constant() > kMaxKnownElements) {
+    return {};
+  }
+  const Dims dims = dims_at_max(state.shape);
+  std::vector<std::array<Ratio, 3>> rows(element_count(dims));
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    const auto elements = arguments[k].known();
+    if (!elements) return {};
+    const Dims own = dims_at_max(arguments[k].shape());
+    for (size_t row = 0; row < rows.size(); ++row) {
+      int64_t at = 0;
+      int64_t stride = 1;
+      int64_t rest = row;
+      for (size_t back = 1; back <= own.size(); ++back) {
+        const int64_t extent = own[own.size() - back];
+        at += rest % extent * stride;
+        stride *= extent;
+        rest /= dims[dims.size() - back];
+      }
+      rows[row][k] = (*elements)[at];
+    }
+  }
+  std::vector<Ratio> results;
+  for (const auto& [a, b, c] : rows) {
+    const auto result = fold(state.term.fn, state.type, a, b, c);
+    if (!result) return {};
+    results.push_back(*result);
+  }
+  return state.composer->known(state.type, dims, std::move(results));
+}
+
+// Whether a pending term reads any tensor.
+bool reads_tensors(const Expr& x) {
+  const Expr::State& state = x.state();
+  return state.id >= 0 ||
+         std::any_of(state.arguments.begin(), state.arguments.end(), reads_tensors);
+}
+
+Expr combine(Fn fn, DataType type, Exprs arguments) {
+  Expr::State state{{type, {}}};
+  state.constant = true;
+  for (const Expr& argument : arguments) {
+    state.shape = broadcast(state.shape, argument.shape());
+    state.constant = state.constant && argument.is_constant();
+    if (!is_number(argument)) state.composer = argument.state().composer;
+  }
+  ensure(state.composer != nullptr, "arithmetic involves a tensor");
+  state.term = {.fn = fn, .type = type};
+  state.arguments = std::move(arguments);
+  if (Expr folded = fold_symbolic(state)) return folded;
+
+  Expr result(std::move(state));
+  for (const Expr& argument : result.state().arguments) {
+    if (is_number(argument)) continue;
+    // Arithmetic on weights alone is done once, while building.
+    const bool foldable =
+        argument.is_constant() && !result.is_constant() && reads_tensors(argument);
+    if (foldable || argument.is_symbolic()) argument.id();
+  }
+  for (const Expr& argument : result.state().arguments) {
+    if (!is_number(argument) && overflows_formula(result)) argument.id();
+  }
+  return result;
+}
+
+// A symbolic tensor, computed at run time from the shapes.
+Expr spelled_out(const Expr& x) {
+  Composer& composer = x.composer();
+  const auto term = [&](const Dim& dim) {
+    Expr::State state{{DataType::kInt64, {}}, &composer};
+    state.term = {.fn = dim.is_constant() ? Fn::kConstant : Fn::kDim,
+                  .type = DataType::kInt64,
+                  .integer = dim};
+    return cast(Expr(std::move(state)), wide(x.type()));
+  };
+  const std::vector<Ratio>& elements = x.state().elements;
+  Expr all;
+  for (int i = 0; i < std::ssize(elements); ++i) {
+    const auto& [over, under] = elements[i];
+    const Expr one = under == 1 ? term(over) : term(over) / term(under);
+    all = i == 0 ? one : select(equal(composer.iota(std::ssize(elements)), i), one, all);
+  }
+  return reshape(cast(all, x.type()), x.shape());
+}
+
+}  // namespace
+
+Expr::Expr(State state) : state_(std::make_shared<State>(std::move(state))) {}
+
+Expr::Expr(double number) : Expr(State{{DataType::kFloat32, {}}, nullptr, -1, true}) {
+  state_->term = {.fn = Fn::kConstant, .real = static_cast<float>(number)};
+}
+
+Expr::Expr(const Dim& number) : Expr(State{{DataType::kInt64, {}}}) {
+  state_->constant = number.is_constant();
+  state_->term = {.fn = number.is_constant() ? Fn::kConstant : Fn::kDim,
+                  .type = DataType::kInt64,
+                  .integer = number};
+  if (!number.is_constant()) state_->elements = {{number}};
+}
+
+Expr::State& Expr::state() const {
+  if (!state_) fail("an input is missing");
+  return *state_;
+}
+
+DataType Expr::type() const { return state().type; }
+const Shape& Expr::shape() const { return state().shape; }
+bool Expr::is_constant() const { return state().constant; }
+bool Expr::is_symbolic() const { return !state().elements.empty(); }
+
+int Expr::axis(int64_t axis) const {
+  if (axis < -rank() || axis >= rank()) {
+    fail("a tensor of {} has no axis {}", text(shape()), axis);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank() : axis);
+}
+
+Composer& Expr::composer() const {
+  ensure(state().composer != nullptr, "a bare number is not used as a tensor");
+  return *state_->composer;
+}
+
+ValueId Expr::id() const {
+  if (state().id < 0) {
+    state_->id = is_symbolic() ? spelled_out(*this).id() : add_formula(*this);
+    state_->arguments.clear();
+  }
+  return state_->id;
+}
+
+std::optional<std::vector<Ratio>> Expr::known() const {
+  if (is_symbolic()) return state_->elements;
+  if (!is_constant() || count().constant() > kMaxKnownElements) return std::nullopt;
+  const Term& term = state_->term;
+  const Array array = !is_number(*this)  ? array_in(*this).converted(wide(type()))
+                      : is_float(type()) ? Array::of({}, std::array{term.real})
+                                         : Array::of({}, std::array{term.integer.constant()});
+  std::vector<Ratio> elements;
+  for (int64_t i = 0; i < array.count(); ++i) {
+    const auto element =
+        is_float(type()) ? Ratio::near(array.as<float>()[i]) : Ratio{array.as<int64_t>()[i]};
+    if (!element) return std::nullopt;
+    elements.push_back(*element);
+  }
+  return elements;
+}
+
+Expr apply(Fn fn, const Expr& a) {
+  if (needs_float(fn) && !is_float(a.type())) {
+    return cast(apply(fn, cast(a, DataType::kFloat32)), a.type());
+  }
+  return combine(fn, is_test(fn) ? DataType::kBool : a.type(), {a});
+}
+
+Expr apply(Fn fn, const Expr& a, const Expr& b) {
+  const DataType type = common_type(a, b);
+  return combine(fn, is_test(fn) ? DataType::kBool : type, {promoted(a, type), promoted(b, type)});
+}
+
+Expr select(const Expr& condition, const Expr& a, const Expr& b) {
+  const DataType type = common_type(a, b);
+  return combine(Fn::kSelect, type,
+                 {cast(condition, DataType::kBool), promoted(a, type), promoted(b, type)});
+}
+
+Expr cast(const Expr& x, DataType type) {
+  if (x.type() == type) return x;
+  if (!is_number(x)) return combine(Fn::kCast, type, {x});
+
+  Expr::State state = x.state();
+  Term& term = state.term;
+  state.type = type;
+  if (!x.is_symbolic() && is_float(type) && !is_float(x.type())) {
+    term = {.fn = Fn::kConstant, .real = static_cast<float>(term.integer.constant())};
+  } else if (!x.is_symbolic() && !is_float(type) && is_float(x.type())) {
+    term = {.fn = Fn::kConstant, .type = wide(type), .integer = cast_to_integer(term.real, type)};
+  }
+  return Expr(std::move(state));
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast(b, a);
+  Shape shape = a;
+  for (size_t back = 1; back <= b.size(); ++back) {
+    Dim& extent = shape[a.size() - back];
+    const Dim& other = b[b.size() - back];
+    if (other == 1 || extent == other) continue;
+    if (extent != 1 && extent.at_max() != other.at_max()) {
+      fail("shapes {} and {} do not broadcast", text(a), text(b));
+    }
+    if (extent == 1 || other.is_constant()) extent = other;
+  }
+  return shape;
+}
+
+}  // namespace tare::lower

@@ -1,0 +1,221 @@
+#include "import/onnx/import.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "import/layer.h"
+#include "import/onnx/model.h"
+#include "import/onnx/refusals.h"
+#include "import/onnx/tensors.h"
+
+namespace tare::onnx {
+namespace {
+
+using lower::Expr;
+using lower::Exprs;
+
+// The names that a graph or one call of a function can see.
+struct Scope {
+  Scope* outer = nullptr;  // a branch sees the graph around it; a function does not
+  int opset = 0;
+  int depth = 0;
+  std::string prefix = {};                                 // of its nodes' names
+  std::map<std::string, const Attribute*> arguments = {};  // of the function
+  // An empty Expr is the result of a node that was refused.
+  std::unordered_map<std::string, Expr> values = {};
+  std::unordered_map<std::string, const TensorProto*> unread = {};
+  std::vector<std::string> absent = {""};  // optional inputs that were left out
+
+  bool is_absent(const std::string& name) const {
+    return std::count(absent.begin(), absent.end(), name) > 0;
+  }
+};
+
+// Walks on past what is unsupported, so that all of it is reported at once.
+class Importer {
+ public:
+  Importer(std::shared_ptr<const File> file, lower::Composer& composer)
+      : file_(std::move(file)), model_(Model::parse(file_)), composer_(composer) {}
+
+  void run(const ImportOptions& options) {
+    if (model_.opset > lower::kNewestOpset) {
+      composer_.warn(fmt::format("the model has opset {}, which is read as {}", model_.opset,
+                                 lower::kNewestOpset));
+    }
+    Scope scope = {.opset = model_.opset};
+    declare(model_.graph, scope);
+    // It is no use to ask for shapes if the model will then be refused.
+    const Status inputs = guarded([&] { add_inputs(scope, options); });
+    const Exprs outputs = walk(model_.graph, scope);
+    for (const Port& port : model_.graph.outputs) {
+      if (port.type == kOnnxFloat64) refusals_.add("output", kNoDoubles, port.name);
+    }
+    refusals_.fail_if_any();
+    unwrap(inputs);
+    if (outputs.empty()) fail("its graph has no outputs");
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      composer_.layer = model_.graph.outputs[i].name;
+      composer_.output(composer_.layer, outputs[i]);
+    }
+  }
+
+ private:
+  static constexpr const char* kNoDoubles = "type float64 is not supported; export it as float32";
+
+  static void declare(const Body& body, Scope& scope) {
+    for (const TensorProto& tensor : body.initializers) scope.unread[tensor.name] = &tensor;
+  }
+
+  void add_inputs(Scope& scope, const ImportOptions& options) {
+    std::vector<lower::DeclaredInput> declared;
+    for (const Port& port : model_.graph.inputs) {
+      // Older files list their weights as inputs too.
+      if (scope.unread.contains(port.name) && !options.constants.contains(port.name)) continue;
+      scope.values[port.name] = {};
+      refusing("input", port.name, [&] {
+        if (port.type == 0) fail(ErrorCode::kUnsupported, "only tensors are supported");
+        if (port.type == kOnnxFloat64) fail(ErrorCode::kUnsupported, "{}", kNoDoubles);
+        declared.push_back({port.name, from_onnx_type(port.type), port.shape});
+      });
+    }
+    const Exprs values = lower::add_inputs(composer_, declared, options);
+    for (size_t i = 0; i < values.size(); ++i) scope.values[declared[i].name] = values[i];
+  }
+
+  void refusing(const std::string& type, const std::string& name,
+                const std::function<void()>& body) {
+    const Status status = guarded(body);
+    if (status) return;
+    const auto& [code, message] = status.error();
+    if (code != ErrorCode::kUnsupported) fail(code, "{} '{}': {}", type, name, message);
+    refusals_.add(type, message, name);
+  }
+
+  Expr find(Scope& scope, const std::string& name) {
+    for (Scope* in = &scope; in != nullptr; in = in->outer) {
+      if (const auto found = in->values.find(name); found != in->values.end()) return found->second;
+      if (const auto found = in->unread.find(name); found != in->unread.end()) {
+        return in->values[name] = composer_.constant(tensors_.constant(*found->second), name);
+      }
+    }
+    fail("no input, initializer or earlier node gives '{}'", name);
+  }
+
+  Exprs walk(const Body& body, Scope& scope) {
+    if (scope.depth > kMaxNesting) fail("functions are nested more than {} deep", kMaxNesting);
+    for (const Node& node : body.nodes) {
+      if (++visited_ > Graph::kMaxNodes) fail("it expands to more than {} nodes", Graph::kMaxNodes);
+      const bool named = !node.name.empty() || node.outputs.empty();
+      const std::string name = scope.prefix + (named ? node.name : node.outputs[0]);
+      Exprs outputs;
+      refusing(key_of(node), name, [&] { outputs = add_node(node, name, scope); });
+      outputs.resize(node.outputs.size());
+      for (size_t i = 0; i < outputs.size(); ++i) bind(scope, node.outputs[i], outputs[i]);
+    }
+    Exprs outputs;
+    for (const Port& port : body.outputs) outputs.push_back(find(scope, port.name));
+    return outputs;
+  }
+
+  void bind(Scope& scope, const std::string& name, const Expr& value) {
+    if (name.empty()) return;
+    scope.values[name] = value;
+    if (!value || value.is_symbolic()) return;
+    const ValueId id = value.id();
+    if (composer_.graph[id].name.empty()) composer_.graph[id].name = scope.prefix + name;
+  }
+
+  // Gives nothing if the node depends on one that was refused.
+  Exprs add_node(const Node& node, const std::string& name, Scope& scope) {
+    const bool branches = key_of(node) == "If";
+    if (!branches && lower::find_operator(key_of(node)) == nullptr) {
+      const auto function = model_.functions.find(key_of(node));
+      if (function != model_.functions.end()) return call(function->second, node, name, scope);
+      fail(ErrorCode::kUnsupported, "this operator is not supported");
+    }
+    lower::Layer layer = {composer_, node.type, scope.opset};
+    for (const std::string& input : node.inputs) {
+      layer.inputs.push_back(scope.is_absent(input) ? Expr() : find(scope, input));
+      if (!layer.inputs.back() && !scope.is_absent(input)) return {};
+    }
+    composer_.layer = name;
+    if (branches) return branch(node, lower::dim_in(layer[0]), scope);
+
+    layer.wanted.clear();
+    for (const std::string& output : node.outputs) layer.wanted.push_back(!output.empty());
+    for (const auto& [key, given] : attributes_of(node, scope)) {
+      layer.attributes[key] = {given->integers, given->reals, given->texts};
+      if (given->tensor) {
+        layer.attributes[key].tensor = composer_.constant(tensors_.constant(*given->tensor));
+      }
+    }
+    return lower::lower_layer(layer);
+  }
+
+  static std::map<std::string, const Attribute*> attributes_of(const Node& node,
+                                                               const Scope& scope) {
+    std::map<std::string, const Attribute*> all;
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.reference.empty()) {
+        all[attribute.name] = &attribute;
+      } else if (scope.arguments.contains(attribute.reference)) {
+        all[attribute.name] = scope.arguments.at(attribute.reference);
+      }
+    }
+    return all;
+  }
+
+  Exprs call(const Function& function, const Node& node, const std::string& name, Scope& caller) {
+    Scope scope = {.opset = function.opset > 0 ? function.opset : caller.opset,
+                   .depth = caller.depth + 1,
+                   .prefix = name + "/",
+                   .arguments = attributes_of(node, caller)};
+    for (const Attribute& one : function.defaults) scope.arguments.emplace(one.name, &one);
+    for (size_t i = 0; i < function.inputs.size(); ++i) {
+      if (i < node.inputs.size() && !caller.is_absent(node.inputs[i])) {
+        scope.values[function.inputs[i].name] = find(caller, node.inputs[i]);
+      } else {
+        scope.absent.push_back(function.inputs[i].name);
+      }
+    }
+    return results(function, node, scope);
+  }
+
+  Exprs branch(const Node& node, const Dim& condition, Scope& outer) {
+    if (!condition.is_constant()) {
+      fail(ErrorCode::kUnsupported,
+           "its condition, {}, changes within the inputs' range; narrow that with --shape",
+           condition);
+    }
+    const std::string key = condition != 0 ? "then_branch" : "else_branch";
+    const Attribute* chosen = attributes_of(node, outer)[key];
+    if (chosen == nullptr || !chosen->graph) fail("it has no {}", key);
+    Scope scope = {&outer, outer.opset, outer.depth + 1, outer.prefix, outer.arguments};
+    scope.absent = outer.absent;
+    declare(*chosen->graph, scope);
+    return results(*chosen->graph, node, scope);
+  }
+
+  Exprs results(const Body& body, const Node& node, Scope& scope) {
+    if (body.outputs.size() < node.outputs.size()) {
+      fail("it names {} outputs, but its body gives {}", node.outputs.size(), body.outputs.size());
+    }
+    return walk(body, scope);
+  }
+
+  WireFile file_;
+  const Model model_;
+  Tensors tensors_{file_};
+  lower::Composer& composer_;
+  Refusals refusals_;
+  int64_t visited_ = 0;
+};
+
+}  // namespace
+
+void import_model(std::shared_ptr<const File> file, const ImportOptions& options,
+                  lower::Composer& composer) {
+  Importer(std::move(file), composer).run(options);
+}
+
+}  // namespace tare::onnx

@@ -1,0 +1,18 @@
+// The parts of the operator table, a file each.
+#pragma once
+
+#include "import/layer.h"
+
+namespace tare::lower {
+
+Family activation_family();
+Family arithmetic_family();
+Family convolution_family();
+Family layout_family();
+Family matrix_family();
+Family normalization_family();
+Family reduction_family();
+Family resize_family();
+Family shape_family();
+
+}  // namespace tare::lower

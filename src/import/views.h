@@ -1,0 +1,50 @@
+// The graph's operators as functions of Exprs. Each adds nothing where it would change nothing.
+#pragma once
+
+#include "graph/ops/reduce.h"
+#include "graph/ops/slice.h"
+#include "import/composer.h"
+
+namespace tare::lower {
+
+using Axes = std::vector<int>;
+Axes axis_range(int begin, int end);
+// Axes of a tensor of this rank, made positive and sorted. None may repeat.
+Axes sorted_axes(const Dims& axes, int rank);
+
+Shape part(const Shape& shape, int begin, int end);
+Shape operator+(Shape a, const Shape& b);  // one after the other
+
+Expr reshape(const Expr& x, const Shape& shape);
+Expr with_rank(const Expr& x, int rank);  // with leading axes of extent 1
+Expr unsqueeze(const Expr& x, int axis);
+Expr squeeze(const Expr& x, const Axes& axes);
+// Axes [begin, end) as one.
+Expr merge_axes(const Expr& x, int begin, int end);
+// One axis as these.
+Expr split_axis(const Expr& x, int axis, const Shape& parts);
+// A vector, or a single element, that broadcasts along `axis` of a tensor of this rank.
+Expr along(const Expr& vector, int axis, int rank);
+
+Expr transpose(const Expr& x, const Axes& order);
+Expr move_axis(const Expr& x, int from, int to);
+Expr transpose_last(const Expr& x);  // swaps the last two axes
+
+Expr slice(const Expr& x, const std::vector<ops::Cut>& cuts);
+std::vector<ops::Cut> uncut(const Expr& x);
+Expr slice(const Expr& x, int axis, const Dim& begin, const Dim& size, int64_t step = 1);
+Expr reverse(const Expr& x, int axis);
+Expr expand(const Expr& x, const Shape& shape);  // broadcasts to it
+Expr filled(Composer& composer, const Expr& number, DataType type, const Shape& shape);
+
+Expr concat(const Exprs& parts, int axis);
+Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double value = 0);
+Expr gather(const Expr& data, const Expr& indices, int axis);
+Expr gather_elements(const Expr& data, const Expr& indices, int axis);
+
+using Reduction = ops::ReduceAttributes::Kind;
+Expr reduce(Reduction kind, const Expr& x, const Axes& axes);  // which stay, with extent 1
+Expr softmax(const Expr& x, int axis, bool log = false);
+Expr matmul(const Expr& a, const Expr& b);  // as NumPy's
+
+}  // namespace tare::lower
