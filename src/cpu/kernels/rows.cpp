@@ -1,0 +1,223 @@
+#include "cpu/kernels/rows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tare::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::ScalableTag<float> d;
+constexpr int64_t kLanes = hn::MaxLanes(d);
+using V = hn::Vec<decltype(d)>;
+
+HWY_INLINE V all(float value) { return hn::Set(d, value); }
+HWY_INLINE V nan_or(V x, V value) { return hn::IfThenElse(hn::IsNaN(x), x, value); }
+
+// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+HWY_INLINE V polynomial(V x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return all(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, all(first));
+  }
+}
+
+// Highway's own is defined only up to 104, where it has long overflowed.
+HWY_INLINE V exp_of(V x) { return nan_or(x, hn::Exp(d, hn::Min(x, all(104)))); }
+
+// For x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE V erfc_of(V x) {
+  const V t = all(1) / hn::MulAdd(x, all(0.3275911F), all(1));
+  const V factor =
+      polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+  return t * factor * hn::Exp(d, hn::Neg(x * x));
+}
+
+// Near 0, where 1 - erfc would lose digits, Taylor's series.
+HWY_INLINE V erf_of(V x) {
+  const V series =
+      polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
+  const V near = x * series * all(2 * std::numbers::inv_sqrtpi_v<float>);
+  const V far = hn::CopySign(all(1) - erfc_of(hn::Abs(x)), x);
+  return hn::IfThenElse(hn::Abs(x) < all(0.5F), near, far);
+}
+
+HWY_INLINE V gelu_of(V x) {
+  const V tail = erfc_of(hn::Abs(x) * all(std::numbers::sqrt2_v<float> / 2)) * all(0.5F);
+  return x * hn::IfThenElse(x < all(0), tail, all(1) - tail);
+}
+
+HWY_INLINE V softplus_of(V x) {
+  return nan_or(x, hn::Max(x, all(0)) + hn::Log1p(d, hn::Exp(d, hn::Neg(hn::Abs(x)))));
+}
+
+template <Fn kFn>
+HWY_INLINE V apply(V a, V b) {
+  switch (kFn) {
+    case Fn::kNeg: return hn::Neg(a);
+    case Fn::kAbs: return hn::Abs(a);
+    case Fn::kFloor: return hn::Floor(a);
+    case Fn::kSqrt: return hn::Sqrt(a);
+    case Fn::kExp: return exp_of(a);
+    case Fn::kErf: return erf_of(a);
+    case Fn::kSigmoid: return all(1) / (all(1) + exp_of(hn::Neg(a)));
+    case Fn::kSoftplus: return softplus_of(a);
+    case Fn::kGelu: return gelu_of(a);
+    case Fn::kTanh: return nan_or(a, hn::Tanh(d, a));
+    case Fn::kAdd: return a + b;
+    case Fn::kSub: return a - b;
+    case Fn::kMul: return a * b;
+    case Fn::kDiv: return a / b;
+    case Fn::kMin: return nan_or(a, hn::IfThenElse(a < b, a, b));
+    case Fn::kMax: return nan_or(a, hn::IfThenElse(b < a, a, b));
+    default: return hn::IfThenElse(a < all(0), a * b, a);
+  }
+}
+
+template <Fn kFn>
+void apply_row(const float* a, const float* b, float* to, int64_t count) {
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < count; i += kLanes) {
+    hn::StoreU(apply<kFn>(hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, to + i);
+  }
+}
+
+// Whether `fn` was among them.
+template <Fn... kFns>
+bool apply_one_of(Fn fn, const float* a, const float* b, float* to, int64_t count) {
+  return ((fn == kFns && (apply_row<kFns>(a, b, to, count), true)) || ...);
+}
+
+// The elements left after whole vectors, filled up with `rest`.
+HWY_INLINE V load_tail(const float* from, int64_t count, float rest) {
+  float lanes[kLanes];
+  for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
+  return hn::LoadU(d, lanes);
+}
+
+HWY_INLINE float total(V v) { return hn::GetLane(hn::SumOfLanes(d, v)); }
+
+}  // namespace
+
+void apply_floats(Fn fn, const float* a, const float* b, float* to, int64_t count) {
+  if (apply_one_of<Fn::kAdd, Fn::kMul, Fn::kSub, Fn::kDiv, Fn::kMin, Fn::kMax, Fn::kLeaky, Fn::kNeg,
+                   Fn::kAbs, Fn::kFloor, Fn::kSqrt, Fn::kExp, Fn::kErf, Fn::kSigmoid, Fn::kSoftplus,
+                   Fn::kGelu, Fn::kTanh>(fn, a, b, to, count)) {
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) to[i] = compute(fn, a[i], b[i]);
+}
+
+float sum_of(const float* row, int64_t count) {
+  V sum = all(0);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) sum += hn::LoadU(d, row + i);
+  float rest = 0;
+  for (; i < count; ++i) rest += row[i];
+  return total(sum) + rest;
+}
+
+float sum_of_squares(const float* row, int64_t count, float centre) {
+  V sum = all(0);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const V x = hn::LoadU(d, row + i) - all(centre);
+    sum = hn::MulAdd(x, x, sum);
+  }
+  float rest = 0;
+  for (; i < count; ++i) rest += (row[i] - centre) * (row[i] - centre);
+  return total(sum) + rest;
+}
+
+float largest_of(const float* row, int64_t count) {
+  V most = all(-INFINITY);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) most = hn::Max(most, hn::LoadU(d, row + i));
+  float largest = hn::GetLane(hn::MaxOfLanes(d, most));
+  for (; i < count; ++i) largest = std::max(largest, row[i]);
+  return largest;
+}
+
+void shift_and_scale(float* row, int64_t count, float centre, float scale) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU((hn::LoadU(d, row + i) - all(centre)) * all(scale), d, row + i);
+  }
+  for (; i < count; ++i) row[i] = (row[i] - centre) * scale;
+}
+
+void add_scaled(const float* from, int64_t count, float scale, float* to) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(hn::LoadU(d, from + i) * all(scale) + hn::LoadU(d, to + i), d, to + i);
+  }
+  for (; i < count; ++i) to[i] += from[i] * scale;
+}
+
+float exponentiate(float* row, int64_t count, float centre) {
+  V sum = all(0);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const V x = exp_of(hn::LoadU(d, row + i) - all(centre));
+    hn::StoreU(x, d, row + i);
+    sum += x;
+  }
+  if (i == count) return total(sum);
+  float lanes[kLanes];
+  hn::StoreU(exp_of(load_tail(row + i, count - i, centre) - all(centre)), d, lanes);
+  std::copy(lanes, lanes + count - i, row + i);
+  return total(sum) + sum_of(row + i, count - i);
+}
+
+}  // namespace tare::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tare::cpu {
+
+HWY_EXPORT(apply_floats);
+void apply_floats(Fn fn, const float* a, const float* b, float* to, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_floats)(fn, a, b, to, count);
+}
+
+HWY_EXPORT(sum_of);
+float sum_of(const float* row, int64_t count) { return HWY_DYNAMIC_DISPATCH(sum_of)(row, count); }
+
+HWY_EXPORT(sum_of_squares);
+float sum_of_squares(const float* row, int64_t count, float centre) {
+  return HWY_DYNAMIC_DISPATCH(sum_of_squares)(row, count, centre);
+}
+
+HWY_EXPORT(largest_of);
+float largest_of(const float* row, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(largest_of)(row, count);
+}
+
+HWY_EXPORT(shift_and_scale);
+void shift_and_scale(float* row, int64_t count, float centre, float scale) {
+  HWY_DYNAMIC_DISPATCH(shift_and_scale)(row, count, centre, scale);
+}
+
+HWY_EXPORT(add_scaled);
+void add_scaled(const float* from, int64_t count, float scale, float* to) {
+  HWY_DYNAMIC_DISPATCH(add_scaled)(from, count, scale, to);
+}
+
+HWY_EXPORT(exponentiate);
+float exponentiate(float* row, int64_t count, float centre) {
+  return HWY_DYNAMIC_DISPATCH(exponentiate)(row, count, centre);
+}
+
+}  // namespace tare::cpu
+#endif

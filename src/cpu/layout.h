@@ -1,0 +1,81 @@
+// What the CPU's tactics and its operations agree on: the layout of weights, and sizes of scratch.
+//
+// Engines hold weights and scratch sized by these rules. A later release may use less scratch than
+// they give, never more.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/numbers.h"
+
+namespace tare::cpu {
+
+// The layout "k16" holds a matrix [depth][columns] as panels of 16 columns, each [depth][16]: one
+// cache line a row, which is one, two or four vectors. The last panel is only as wide as the
+// columns that are left, so nothing is expanded. A convolution's depth is [taps][channels], and its
+// groups follow one another.
+constexpr int64_t kPanel = 16;
+
+constexpr int64_t packed_bytes(int64_t elements, DataType type) {
+  return (elements + kPanel) * size_of(type);  // kernels read whole vectors of a narrow panel
+}
+
+// A task of a matrix product computes at most kBlockRows x kBlockColumns sums, kBlockDepth terms at
+// a time. A panel of that depth takes half of a 32 KiB L1 cache, and the rest a half of 512 KiB L2.
+constexpr int64_t kBlockRows = 144;
+constexpr int64_t kBlockColumns = 128;
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kStrip = 2 * kPanel;  // columns of weights that are expanded at once
+
+// Scratch is counted in floats, for one thread.
+constexpr int64_t kSumsScratch = kBlockRows * kBlockColumns;
+constexpr int64_t kStripScratch = kBlockDepth * kStrip;
+constexpr int64_t kGatherScratch = kBlockRows * kBlockDepth;
+
+// `gathers`: the left matrix cannot be read where it lies.
+constexpr int64_t product_scratch(bool gathers) {
+  return kSumsScratch + kStripScratch + (gathers ? kGatherScratch : 0);
+}
+
+// A vector of fewer channels than this is too short to be worth a pointer of its own.
+constexpr int64_t kFewChannels = 8;
+
+// Depthwise convolution and pooling keep a pointer for each tap of each pixel on the stack.
+constexpr int64_t kMaxWindowTaps = kBlockDepth;
+constexpr int64_t kWindowScratch = kSumsScratch + kStripScratch;
+
+// Attention takes as many queries at once as keeps their scores within about 256 KiB.
+constexpr int64_t attention_rows(int64_t keys) {
+  return std::clamp<int64_t>(65536 / std::max<int64_t>(keys, 1), 12, kBlockRows);
+}
+constexpr int64_t scores_pitch(int64_t keys) { return round_up(keys, 2 * kPanel) + kPanel; }
+constexpr int64_t attention_scratch(int64_t keys) {
+  // The bound of attention_rows() * scores_pitch() for any number of keys up to this one.
+  const int64_t scores = std::max(12 * scores_pitch(keys), 65536 + kBlockRows * 3 * kPanel);
+  return product_scratch(true) + std::min(scores, kBlockRows * scores_pitch(keys));
+}
+
+// Winograd's F(4x4, 3x3) turns tiles of 6x6 inputs into 4x4 outputs.
+constexpr int64_t kTileSide = 4;
+constexpr int64_t kTilePoints = 36;
+
+// How a Winograd convolution is cut into tasks. Each size is the most that one task takes.
+struct WinogradBlocks {
+  int64_t tiles = 0;
+  int64_t depth = 0;     // input channels at a time
+  int64_t columns = 0;   // output channels whose sums are kept
+  int64_t prepared = 0;  // floats of weights transformed once for all tasks; 0: by each task
+
+  // The floats for one of the 36 points. The odd line keeps points in different cache sets.
+  static constexpr int64_t pitch(int64_t floats) { return round_up(floats, 2 * kPanel) + kPanel; }
+  int64_t inputs_scratch() const { return kTilePoints * pitch(tiles * depth); }
+  int64_t weights_scratch() const { return prepared > 0 ? 0 : kTilePoints * pitch(depth * kPanel); }
+  int64_t sums_scratch() const { return kTilePoints * pitch(tiles * kPanel) * (columns / kPanel); }
+  int64_t taps_scratch() const { return 9 * depth * kPanel; }
+  int64_t scratch() const {
+    return inputs_scratch() + weights_scratch() + sums_scratch() + taps_scratch();
+  }
+};
+
+}  // namespace tare::cpu
