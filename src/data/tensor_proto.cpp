@@ -152,13 +152,13 @@ ConstantPtr inline_constant(const TensorProto& tensor, WireFile& file) {
   return Constant::of(gathered(tensor, file, tensor.fixed));
 }
 
-Array read_tensor_proto(const std::string& path) {
-  WireFile file(std::make_shared<const File>(path));
-  return at_place(path, [&] {
+ConstantPtr open_tensor_proto(std::shared_ptr<const File> source) {
+  WireFile file(std::move(source));
+  return at_place(file.file()->path(), [&] {
     const TensorProto tensor = TensorProto::parse({file, file.whole()});
     if (tensor.type == 0) fail("not an ONNX TensorProto: it names no element type");
     if (tensor.is_external) fail("its elements are in another file; save it with them inside");
-    return inline_constant(tensor, file)->read();
+    return inline_constant(tensor, file);
   });
 }
 

@@ -37,6 +37,6 @@ ConstantPtr raw_constant(const TensorProto& tensor, const std::shared_ptr<const 
 int64_t raw_size(const TensorProto& tensor);
 
 // A .pb file that holds one tensor.
-Array read_tensor_proto(const std::string& path);
+ConstantPtr open_tensor_proto(std::shared_ptr<const File> source);
 
 }  // namespace tare

@@ -91,7 +91,7 @@ class Decoder {
 
   template <class T, class Stored>
   std::vector<T> list(const Vector<Stored>* in) {
-    return convert<T>(in, [this](const auto* item) { return read(*item); });
+    return convert<T>(in, [this](const auto* item) { return this->read(*item); });
   }
 
   std::string read(const flatbuffers::String& in) {

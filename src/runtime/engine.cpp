@@ -27,11 +27,12 @@ void refresh_process(Platform& platform, int64_t baseline, int64_t reserve) {
   platform.process = std::max(platform.process, baseline - reserve);
 }
 
-std::shared_ptr<Engine::Impl> load_file(std::shared_ptr<const File> file,
-                                        const LoadOptions& options) {
+}  // namespace
+
+Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions& options) {
   static const int64_t baseline = resident_bytes();  // before any engine
   auto engine = std::make_shared<Engine::Impl>();
-  engine->file = open_engine(std::move(file), Purpose::kRun);
+  engine->file = open_engine(std::move(source), Purpose::kRun);
   engine->options = options;
   const Program& program = engine->program();
 
@@ -48,20 +49,17 @@ std::shared_ptr<Engine::Impl> load_file(std::shared_ptr<const File> file,
     check_room_for_engine(*engine);
   });
   engine->machine->load();
-  return engine;
+  return Engine(engine);
 }
-
-}  // namespace
 
 Engine::Engine(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Result<Engine> Engine::load(const std::string& path, const LoadOptions& options) {
-  return guarded([&] { return Engine(load_file(std::make_shared<File>(path), options)); });
+  return guarded([&] { return Impl::load(std::make_shared<File>(path), options); });
 }
 
 Result<Engine> Engine::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return guarded(
-      [&] { return Engine(load_file(std::make_shared<File>("the engine", bytes), options)); });
+  return guarded([&] { return Impl::load(std::make_shared<File>("the engine", bytes), options); });
 }
 
 Device Engine::device() const { return impl_->program().target.device; }

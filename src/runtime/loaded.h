@@ -9,6 +9,10 @@
 namespace tare {
 
 struct Engine::Impl {
+  // For the command line, whose engines may have no path.
+  static Engine load(std::shared_ptr<const File> source, const LoadOptions& options);
+  static const Impl& of(const Engine& engine) { return *engine.impl_; }
+
   EngineFile file;
   LoadOptions options;
   std::unique_ptr<Machine> machine;  // refers to `file`

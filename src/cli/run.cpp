@@ -1,0 +1,123 @@
+// tare run: files in, files out.
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <set>
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "cli/findings.h"
+#include "cli/session.h"
+#include "data/labels.h"
+#include "data/npy.h"
+
+namespace tare::cli {
+namespace {
+
+constexpr int64_t kPieceBytes = 128 * kKiB;
+constexpr size_t kMaxFileName = 200;
+
+// Unlike any in `taken`, which it joins.
+std::string file_name_for(const std::string& output, std::set<std::string>& taken) {
+  std::string stem;
+  for (const unsigned char c : output.substr(0, kMaxFileName)) {
+    if ((c & 0xC0) == 0x80) continue;  // one '_' for all the bytes of a character
+    stem += std::isalnum(c) != 0 || c == '.' || c == '-' ? static_cast<char>(c) : '_';
+  }
+  std::string name = stem + ".npy";
+  for (int n = 2; !taken.insert(name).second; ++n) name = fmt::format("{}_{}.npy", stem, n);
+  return name;
+}
+
+class Run final : public Command {
+ public:
+  void declare(Options& options) override {
+    session_.declare(options);
+    options.option("-o,--output", "FOLDER", "Where to write each output, as NAME.npy", folder_);
+    options.option("--labels", "FILE", "Names of classes: print the best five", labels_path_);
+  }
+
+  int run() override {
+    const auto labels = labels_path_.empty() ? Labels() : read_labels(labels_path_);
+    session_.open();
+    for (const Port* port : session_.fill_inputs()) {
+      fail(ErrorCode::kInvalidArgument, "input '{0}' ({1} {2}) needs a file: add --input {0}=FILE",
+           port->name, name_of(port->type), text(port->max));
+    }
+    make_folder();
+    unwrap(session_.context().run());
+
+    Json result = Json::Object{{"outputs", save_outputs()}};
+    if (!labels.empty()) show_classes(labels, result);
+    if (json) print_json(result);
+    return kDone;
+  }
+
+ private:
+  void make_folder() const {
+    std::error_code error;
+    if (!folder_.empty()) std::filesystem::create_directories(folder_, error);
+    if (error) fail("cannot make the folder {}: {}", folder_, error.message());
+  }
+
+  void save(const Port& port, const Dims& dims, const std::string& path) {
+    NewFile file(path);
+    const std::string header = npy_header(port.type, dims);
+    file.write(std::as_bytes(std::span(header)));
+    const int64_t bytes = element_count(dims) * size_of(port.type);
+    std::vector<std::byte> buffer(std::min(bytes, kPieceBytes));
+    for (int64_t done = 0; done < bytes; done += kPieceBytes) {
+      const auto piece = std::span(buffer).first(std::min(kPieceBytes, bytes - done));
+      unwrap(session_.context().read(port.name, piece, done));
+      file.write(piece);
+    }
+    file.commit();
+  }
+
+  Json::Array save_outputs() {
+    Json::Array outputs;
+    std::set<std::string> taken;
+    for (const Port& port : session_.engine().outputs()) {
+      const Dims dims = session_.shape(port.name);
+      Json output =
+          Json::Object{{"name", port.name}, {"type", name_of(port.type)}, {"shape", dims}};
+      std::string line = fmt::format("{}: {} {}", port.name, name_of(port.type), text(dims));
+      if (!folder_.empty()) {
+        const std::string path = std::filesystem::path(folder_) / file_name_for(port.name, taken);
+        save(port, dims, path);
+        output.set("file", path);
+        line += " in " + path;
+      }
+      if (!json) print("{}\n", line);
+      outputs.push_back(std::move(output));
+    }
+    return outputs;
+  }
+
+  void show_classes(const Labels& labels, Json& result) {
+    Json::Array found;
+    for (const Finding& best : best_classes(session_, labels.size())) {
+      found.emplace_back(Json::Object{{"item", best.item},
+                                      {"class", best.label},
+                                      {"label", labels[best.label]},
+                                      {"score", best.score}});
+      if (!json) print("{:6.1f} %  {}\n", 100 * best.score, labels[best.label]);
+    }
+    result.set("classes", found);
+  }
+
+  Session session_;
+  std::string folder_;
+  std::string labels_path_;
+};
+
+const Registration<Run> kRun({
+    .name = "run",
+    .summary = "Run an engine on tensors or pictures",
+    .example = "tare run unet.tare --input image.npy --output results\n"
+               "tare run resnet50.onnx --input cat.png --mean 0.485,0.456,0.406 "
+               "--std 0.229,0.224,0.225 --labels imagenet.txt",
+});
+
+}  // namespace
+}  // namespace tare::cli
