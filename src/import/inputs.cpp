@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "data/tensor_file.h"
 #include "data/tensor_proto.h"
 
 namespace tare::lower {
@@ -137,7 +138,7 @@ Exprs add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
   std::vector<std::optional<Shape>> shapes(inputs.size());
   each([&](size_t i, const std::string& name) {
     if (constants.contains(name)) {
-      const Array array = read_tensor_proto(constants.at(name)).converted(inputs[i].type);
+      const Array array = read_array(constants.at(name)).converted(inputs[i].type);
       shaper.given(inputs[i], checked({array.dims()}));
       values[i] = composer.constant(Constant::of(array), name);
     } else if (ranges.contains(name)) {
