@@ -18,32 +18,12 @@
 namespace tare {
 namespace {
 
-// The kernel's files have no size to go by. Empty if there is no such file.
-std::string read_kernel_file(const std::string& path) {
-  std::string text;
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return text;
-  std::array<char, 1024> piece = {};
-  for (ssize_t got = 0; (got = read(descriptor, piece.data(), piece.size())) > 0;) {
-    text.append(piece.data(), got);
-  }
-  close(descriptor);
-  return text;
-}
-
 // Nothing for "max" or an empty text.
 std::optional<int64_t> first_number(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() ? std::optional(value) : std::nullopt;
-}
-
-// The number on the line that starts with `key`.
-std::optional<int64_t> number_after(const std::string& text, const std::string& key) {
-  const size_t at = ("\n" + text).find("\n" + key);
-  if (at == std::string::npos) return {};
-  return first_number(std::string_view(text).substr(at + key.size()));
 }
 
 int64_t own_status(const std::string& key) {
@@ -102,6 +82,24 @@ std::optional<int64_t> cores_of_cgroup(const std::string& folder) {
 }
 
 }  // namespace
+
+std::string read_kernel_file(const std::string& path) {
+  std::string text;
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return text;
+  std::array<char, 4096> piece = {};
+  for (ssize_t got = 0; (got = read(descriptor, piece.data(), piece.size())) > 0;) {
+    text.append(piece.data(), got);
+  }
+  close(descriptor);
+  return text;
+}
+
+std::optional<int64_t> number_after(const std::string& text, const std::string& key) {
+  const size_t at = ("\n" + text).find("\n" + key);
+  if (at == std::string::npos) return {};
+  return first_number(std::string_view(text).substr(at + key.size()));
+}
 
 int64_t resident_bytes() { return own_status("VmRSS:"); }
 int64_t peak_resident_bytes() { return own_status("VmHWM:"); }

@@ -2,9 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tare {
+
+// The kernel's files have no size to go by. Empty if there is no such file.
+std::string read_kernel_file(const std::string& path);
+// The number on the line that starts with `key`.
+std::optional<int64_t> number_after(const std::string& text, const std::string& key);
 
 int64_t resident_bytes();
 int64_t peak_resident_bytes();  // VmHWM, which unlike ru_maxrss starts afresh at exec

@@ -1,4 +1,4 @@
-tare_part(report FOLDERS . USES tare_engine)
+tare_part(report FOLDERS . watch USES tare_engine tare_cuda_runtime)
 
 # The page's style and scripts go into the library as two strings, between which a report's data goes.
 foreach(file page.css page.js charts.js)
