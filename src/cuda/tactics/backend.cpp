@@ -6,11 +6,14 @@
 #include "cuda/tactics/compiler.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/needs.h"
+#include "cuda/tactics/pooled_conv.h"
 
 namespace tare::cuda {
 namespace {
 
-const std::initializer_list<Family> kFamilies = {};
+const std::initializer_list<Family> kFamilies = {
+    offer_wgmma, offer_mma_stem, offer_mma_attention, offer_window, offer_row_norm,
+};
 
 // Tells problems apart well enough to remember that a kernel did not compile cleanly.
 std::string signature(const Problem& problem) {
@@ -26,6 +29,8 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const BackendOptions& options)
       : target_(options.target), compiler_(options) {}
+
+  void rewrite(Graph& graph) const override { fuse_pooling(graph, target_); }
 
   Needs needs(const Graph& graph, const Node& node) const override {
     return needs_of(graph, node, target_);

@@ -32,4 +32,10 @@ BiasSplit split_bias(const Problem& problem, int channel_axis) {
   return split;
 }
 
+void epilogue_after_bias(KernelSource& source, const Problem& problem, int channel_axis) {
+  const BiasSplit bias = split_bias(problem, channel_axis);
+  if (bias.operand >= 0) source.declare(fmt::format("#define BIAS operand{}", bias.operand));
+  source.epilogue(bias.rest);
+}
+
 }  // namespace tare::cuda

@@ -1,7 +1,7 @@
 // Finds the bias in an epilogue, for kernels that start their sums from it.
 #pragma once
 
-#include "plan/backend.h"
+#include "cuda/tactics/kernel_source.h"
 
 namespace tare::cuda {
 
@@ -11,5 +11,8 @@ struct BiasSplit {
 };
 
 BiasSplit split_bias(const Problem& problem, int channel_axis);
+
+// Declares the epilogue without its bias, and defines BIAS as that operand's name if there is one.
+void epilogue_after_bias(KernelSource& source, const Problem& problem, int channel_axis);
 
 }  // namespace tare::cuda
