@@ -104,12 +104,7 @@ std::vector<Tensor> Network::Impl::add_layer(const std::string& type, int count,
   return network.attempt(fmt::format("{} '{}'", type, name), count, inputs,
                          [&](const Exprs& given) {
                            Exprs outputs = step(given);
-                           for (const Expr& output : outputs) {
-                             if (output.is_symbolic()) continue;
-                             const ValueId id = output.id();
-                             if (network.composer.graph[id].name.empty())
-                               network.composer.graph[id].name = name;
-                           }
+                           for (const Expr& output : outputs) network.composer.name(output, name);
                            return outputs;
                          });
 }

@@ -81,6 +81,12 @@ void Composer::output(const std::string& name, const Expr& value) {
   graph.add_output(name, value.id());
 }
 
+void Composer::name(const Expr& value, const std::string& name) {
+  if (value.is_symbolic()) return;  // which may never need to be in the graph
+  const ValueId id = value.id();
+  if (graph[id].name.empty()) graph[id].name = name;
+}
+
 Expr Composer::value(ValueId id) {
   return Expr(Expr::State{{graph[id].type, graph[id].shape}, this, id, bool{graph[id].constant}});
 }

@@ -27,6 +27,9 @@ class Composer {
   Dim extent(const ShapeRange& range, int axis, std::string name);
   void output(const std::string& name, const Expr& value);
 
+  // For messages and reports. A value keeps its first name.
+  void name(const Expr& value, const std::string& name);
+
   Expr value(ValueId id);
   Expr constant(ConstantPtr constant, std::string name = {});
   Expr constant(Array array) { return constant(Constant::of(std::move(array))); }

@@ -1,16 +1,16 @@
 #include "import/import.h"
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 
+#include "engine/engine_file.h"
+#include "import/darknet/config.h"
+#include "import/darknet/import.h"
 #include "import/onnx/import.h"
 #include "import/onnx/model.h"
 
 namespace tare {
 namespace {
-
-using namespace std::string_view_literals;
 
 // A kind of file that people bring by mistake.
 struct Foreign {
@@ -18,19 +18,12 @@ struct Foreign {
   std::string_view advice;
 };
 
-constexpr std::string_view kTensorRt =
-    "it is a TensorRT engine, which only TensorRT can read; bring the ONNX file that it was built "
-    "from";
-constexpr std::string_view kTao =
-    "it is an encrypted TAO model; bring the ONNX file, which TAO 5 and later export from the .tlt";
 constexpr std::string_view kPyTorch =
     "it is an archive or a PyTorch checkpoint; bring an ONNX file, as torch.onnx.export() writes";
 constexpr std::string_view kOther = "it is a model of another framework; convert it to ONNX";
 
-constexpr std::array<Foreign, 13> kByContent = {{
+constexpr std::array<Foreign, 11> kByContent = {{
     {"TARE\r\n", "it is an engine already, not a model"},
-    {"ftrt", kTensorRt},
-    {"ptrt", kTensorRt},
     {"PK\x03\x04", kPyTorch},
     {"\x80\x02", kPyTorch},
     {"\x89HDF", kOther},
@@ -43,26 +36,13 @@ constexpr std::array<Foreign, 13> kByContent = {{
     {"<!DOCTYPE", "it is a web page, not a model; download the raw file"},
 }};
 
-constexpr std::array<Foreign, 10> kByName = {{
-    {".etlt", kTao},
-    {".tlt", kTao},
-    {".engine", kTensorRt},
-    {".plan", kTensorRt},
-    {".trt", kTensorRt},
+constexpr std::array<Foreign, 5> kByName = {{
     {".weights", "it holds only Darknet's weights; name the .cfg, and give this with --weights"},
     {".caffemodel", kOther},
     {".uff", kOther},
     {".tflite", kOther},
     {".safetensors", kOther},
 }};
-
-// An .etlt opens with its input's name, after the length of that name in 32 bits.
-bool starts_like_etlt(std::string_view head) {
-  if (head.size() < 4 || head.substr(1, 3) != "\0\0\0"sv) return false;
-  const std::string_view name = head.substr(4, static_cast<unsigned char>(head[0]));
-  return !name.empty() &&
-         std::all_of(name.begin(), name.end(), [](char c) { return c > ' ' && c <= '~'; });
-}
 
 [[noreturn]] void fail_foreign(std::string_view name, std::string_view head) {
   if (head.empty()) fail("the file is empty");
@@ -72,9 +52,6 @@ bool starts_like_etlt(std::string_view head) {
   for (const auto& [mark, advice] : kByName) {
     if (name.ends_with(mark)) fail("{}", advice);
   }
-  // Ultralytics puts JSON, after its length, before the engine.
-  if (head.size() > 4 && head[3] == '\0' && head[4] == '{') fail("{}", kTensorRt);
-  if (starts_like_etlt(head)) fail("{}", kTao);
   fail("it is not an ONNX model or a Darknet .cfg");
 }
 
@@ -90,8 +67,13 @@ void import_model(const std::string& path, const ImportOptions& options,
   composer.on_warning = options.on_warning;
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
 
+  const bool is_onnx = onnx::starts_like_model(head);
+  if (!is_onnx) refuse_vendor_format(*file);
   at_place(path, [&] {
-    if (!onnx::starts_like_model(head)) fail_foreign(name, head);
+    if (!is_onnx && (name.ends_with(".cfg") || darknet::starts_like_config(head))) {
+      return darknet::import_model(path, options, composer);
+    }
+    if (!is_onnx) fail_foreign(name, head);
     if (!options.weights.empty()) {
       fail(ErrorCode::kInvalidArgument, "--weights is for Darknet; an ONNX model names its own");
     }

@@ -4,7 +4,6 @@
 #include <cctype>
 
 #include "data/tensor_file.h"
-#include "data/tensor_proto.h"
 
 namespace tare::lower {
 namespace {

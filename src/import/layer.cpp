@@ -100,9 +100,10 @@ std::optional<Dims> Layer::fixed_list(std::string_view name, int input) const {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      arithmetic_family(), activation_family(), convolution_family(),
-      matrix_family(),     reduction_family(),  normalization_family(),
-      shape_family(),      layout_family(),     resize_family(),
+      arithmetic_family(), activation_family(),    convolution_family(), matrix_family(),
+      reduction_family(),  normalization_family(), shape_family(),       layout_family(),
+      indexing_family(),   selection_family(),     resize_family(),      sampling_family(),
+      attention_family(),  recurrent_family(),     signal_family(),      quantization_family(),
   };
   return all;
 }

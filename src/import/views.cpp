@@ -191,6 +191,15 @@ Expr gather_elements(const Expr& data, const Expr& indices, int axis) {
   return emit<ops::Gather>({.axis = axis, .elements = true}, {data, indices});
 }
 
+Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
+             Combining combining) {
+  return emit<ops::Scatter>({axis, combining}, {data, indices, updates});
+}
+
+Expr positions(const Expr& x, int axis) {
+  return x.composer().iota(x[axis], x.rank() - 1 - x.axis(axis));
+}
+
 Expr reduce(Reduction kind, const Expr& x, const Axes& axes) {
   if (axes.empty()) return x;
   if (x.is_symbolic() && x.rank() == 1) {
@@ -213,7 +222,7 @@ Expr matmul(const Expr& a, const Expr& b) {
   const int rank = std::max(a.rank(), b.rank());
   const Expr left = with_rank(a, rank);
   const Expr right = with_rank(b, rank);
-  if (is_float(a.type()) && is_float(b.type())) return emit<ops::MatMul>({}, {left, right});
+  if (is_float(a.type())) return emit<ops::MatMul>({}, {left, right});
   a.composer().require_equal(left[-1], right[-2], "the inner extents");
   const Expr products = unsqueeze(left, rank) * unsqueeze(right, rank - 2);
   return squeeze(reduce(Reduction::kSum, products, {rank - 1}), {rank - 1});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/ops/reduce.h"
+#include "graph/ops/scatter.h"
 #include "graph/ops/slice.h"
 #include "import/composer.h"
 
@@ -41,6 +42,12 @@ Expr concat(const Exprs& parts, int axis);
 Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double value = 0);
 Expr gather(const Expr& data, const Expr& indices, int axis);
 Expr gather_elements(const Expr& data, const Expr& indices, int axis);
+
+using Combining = ops::ScatterAttributes::Reduction;
+Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
+             Combining combining = Combining::kNone);
+// The positions along one of its axes, to broadcast against `x`.
+Expr positions(const Expr& x, int axis);
 
 using Reduction = ops::ReduceAttributes::Kind;
 Expr reduce(Reduction kind, const Expr& x, const Axes& axes);  // which stay, with extent 1

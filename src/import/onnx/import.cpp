@@ -5,8 +5,8 @@
 
 #include "import/layer.h"
 #include "import/onnx/model.h"
-#include "import/onnx/refusals.h"
 #include "import/onnx/tensors.h"
+#include "import/refusals.h"
 
 namespace tare::onnx {
 namespace {
@@ -120,9 +120,7 @@ class Importer {
   void bind(Scope& scope, const std::string& name, const Expr& value) {
     if (name.empty()) return;
     scope.values[name] = value;
-    if (!value || value.is_symbolic()) return;
-    const ValueId id = value.id();
-    if (composer_.graph[id].name.empty()) composer_.graph[id].name = scope.prefix + name;
+    if (value) composer_.name(value, scope.prefix + name);
   }
 
   // Gives nothing if the node depends on one that was refused.
@@ -207,7 +205,7 @@ class Importer {
   const Model model_;
   Tensors tensors_{file_};
   lower::Composer& composer_;
-  Refusals refusals_;
+  lower::Refusals refusals_;
   int64_t visited_ = 0;
 };
 

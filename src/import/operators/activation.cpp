@@ -83,8 +83,7 @@ Expr plain_softmax(const Expr& x, int axis) { return softmax(x, axis); }
 Expr log_softmax(const Expr& x, int axis) { return softmax(x, axis, true); }
 
 Expr hardmax(const Expr& x, int axis) {
-  const Expr positions = x.composer().iota(x[axis], x.rank() - 1 - axis);
-  return cast(equal(reduce(Reduction::kArgMax, x, {axis}), positions), x.type());
+  return cast(equal(reduce(Reduction::kArgMax, x, {axis}), positions(x, axis)), x.type());
 }
 
 Outputs dropout(const Layer& layer) {

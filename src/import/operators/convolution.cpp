@@ -194,6 +194,46 @@ Outputs lp_pool(const Layer& layer) {
   return cast(apply(Fn::kPow, sums, 1 / p), x.type());
 }
 
+// Each index is a position in the whole of the tensor that was pooled.
+Outputs max_unpool(const Layer& layer) {
+  const Expr& x = layer[0];
+  const std::vector<Sliding> axes =
+      stated_window(layer, per_axis(layer, "kernel_shape", spatial_rank(x), 1));
+  Shape shape = {x[0], x[1]};
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    const Sliding& axis = axes[i];
+    shape.push_back((x[2 + i] - 1) * axis.stride + axis.size - axis.pad_begin - axis.pad_end);
+  }
+  const Expr zeros = filled(layer.composer, 0, x.type(), {element_count(shape)});
+  const Expr spread = scatter(zeros, reshape(layer[1], {x.count()}), reshape(x, {x.count()}), 0);
+  Expr y = reshape(spread, shape);
+  const Shape wanted = layer.list("output_shape", 2).value_or(shape);
+  if (wanted.size() != shape.size()) fail("its output_shape has {} axes", wanted.size());
+  for (int axis = 0; axis < y.rank(); ++axis) y = pad(y, axis, 0, wanted[axis] - shape[axis]);
+  return y;
+}
+
+// Adding up overlapping blocks is a transposed convolution that has one tap for each row.
+Outputs col2im(const Layer& layer) {
+  const Expr& x = layer[0];
+  const Shape image = dims_in(layer[1]);
+  const Dims block = integers_in(layer[2]);
+  if (image.size() != block.size()) fail("its image and its blocks differ in rank");
+  std::vector<Sliding> axes = stated_window(layer, block);
+  const int64_t taps = element_count(block);
+  const Dim channels = floor_div(x[1], taps);
+  Shape blocks = {x[0] * channels, taps};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    Sliding& axis = axes[i];
+    blocks.push_back(axis.positions(image[i]));
+    axis.pad_end = (blocks.back() - 1) * axis.stride + axis.reach() - axis.pad_begin - image[i];
+  }
+  const Expr identity = equal(layer.composer.iota(taps, 1), layer.composer.iota(taps));
+  const Expr weights = reshape(cast(identity, x.type()), Shape{taps, 1} + to_shape(block));
+  const Expr y = emit<ops::Conv>({axes, 1, true}, {reshape(x, blocks), weights});
+  return reshape(y, Shape{x[0], channels} + image);
+}
+
 template <Reduction kKind>
 Outputs global_pool(const Layer& layer) {
   return reduce(kKind, layer[0], axis_range(2, layer[0].rank()));
@@ -207,6 +247,8 @@ Family convolution_family() {
               {"AveragePool", 1,
                "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
                average_pool, "1 to 3 spatial axes"},
+              {"Col2Im", 3, "dilations pads strides", col2im,
+               "1 to 3 spatial axes; both shapes are fixed"},
               {"Conv", 3, "auto_pad dilations group kernel_shape pads strides", conv,
                "1 to 3 spatial axes"},
               {"ConvTranspose", 3,
@@ -219,6 +261,7 @@ Family convolution_family() {
                lp_pool<false>, "1 to 3 spatial axes"},
               {"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
                max_pool, "1 to 3 spatial axes; indices for windows of up to 256 elements"},
+              {"MaxUnpool", 3, "kernel_shape pads strides", max_unpool, "`output_shape` is fixed"},
           }};
 }
 

@@ -7,12 +7,19 @@ namespace tare::lower {
 
 Family activation_family();
 Family arithmetic_family();
+Family attention_family();
 Family convolution_family();
+Family indexing_family();
 Family layout_family();
 Family matrix_family();
 Family normalization_family();
+Family quantization_family();
+Family recurrent_family();
 Family reduction_family();
 Family resize_family();
+Family sampling_family();
+Family selection_family();
 Family shape_family();
+Family signal_family();
 
 }  // namespace tare::lower

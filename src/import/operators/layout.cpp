@@ -178,9 +178,9 @@ Outputs space_to_depth(const Layer& layer) {
 
 Outputs trilu(const Layer& layer) {
   const Expr& x = layer[0];
-  Expr diagonal = layer.composer.iota(x[-2], 1);
+  Expr diagonal = positions(x, -2);
   if (layer.optional(1)) diagonal = diagonal + reshape(layer[1], {});
-  const Expr column = layer.composer.iota(x[-1]);
+  const Expr column = positions(x, -1);
   return select(layer.flag("upper", true) ? column >= diagonal : column <= diagonal, x, 0);
 }
 

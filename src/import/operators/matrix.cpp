@@ -57,10 +57,7 @@ Labelled simplified(Labelled x, const std::string& needed) {
     const int first = x.axis(x.axes[axis]);
     if (first == axis && needed.find(x.axes[axis]) != std::string::npos) continue;
     if (first != axis) {
-      const auto along_axis = [&](int which) {
-        return x.value.composer().iota(x.value[which], x.value.rank() - 1 - which);
-      };
-      x.value = select(equal(along_axis(first), along_axis(axis)), x.value, 0);
+      x.value = select(equal(positions(x.value, first), positions(x.value, axis)), x.value, 0);
     }
     x.value = squeeze(reduce(Reduction::kSum, x.value, {axis}), {axis});
     x.axes.erase(axis, 1);

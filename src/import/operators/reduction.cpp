@@ -1,6 +1,5 @@
 // Reductions.
-#include <cmath>
-
+#include "graph/ops/scan.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -45,6 +44,19 @@ Outputs position_of(const Layer& layer) {
   return layer.flag("keepdims", true) ? y : squeeze(y, axes);
 }
 
+template <ops::ScanAttributes::Kind kKind>
+Outputs running(const Layer& layer) {
+  const int axis = layer[0].axis(dim_in(layer[1]).constant());
+  const bool backwards = layer.flag("reverse");
+  Expr x = backwards ? reverse(layer[0], axis) : layer[0];
+  if (layer.flag("exclusive")) {
+    const double neutral = kKind == ops::ScanAttributes::Kind::kSum ? 0 : 1;
+    x = slice(pad(x, axis, 1, 0, neutral), axis, 0, x[axis]);
+  }
+  const Expr y = emit<ops::Scan>({axis, kKind}, {x});
+  return backwards ? reverse(y, axis) : y;
+}
+
 }  // namespace
 
 Family reduction_family() {
@@ -55,6 +67,10 @@ Family reduction_family() {
           {
               {"ArgMax", 1, kOne, position_of<Reduction::kArgMax>},
               {"ArgMin", 1, kOne, position_of<Reduction::kArgMin>},
+              {"CumProd", 2, "exclusive reverse", running<ops::ScanAttributes::Kind::kProduct>,
+               "`axis` is fixed"},
+              {"CumSum", 2, "exclusive reverse", running<ops::ScanAttributes::Kind::kSum>,
+               "`axis` is fixed"},
               {"ReduceL1", 2, kMany, reduction<l1>, kNote},
               {"ReduceL2", 2, kMany, reduction<l2>, kNote},
               {"ReduceLogSum", 2, kMany, reduction<log_sum>, kNote},

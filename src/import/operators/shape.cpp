@@ -132,10 +132,6 @@ Outputs unsqueeze_layer(const Layer& layer) {
   return reshape(layer[0], shape);
 }
 
-Outputs gather_layer(const Layer& layer) {
-  return gather(layer[0], layer[1], layer[0].axis(layer.integer("axis", 0)));
-}
-
 }  // namespace
 
 Family shape_family() {
@@ -146,7 +142,6 @@ Family shape_family() {
               {"Expand", 2, "", expand_layer, "`shape` is fixed"},
               {"EyeLike", 1, "dtype k", eye_like},
               {"Flatten", 1, "axis", flatten},
-              {"Gather", 2, "axis", gather_layer},
               {"Identity", 1, "", identity},
               {"Range", 3, "stash_type", range, "all inputs are fixed"},
               {"Reshape", 2, "allowzero shape", reshape_layer, "`shape` is fixed"},

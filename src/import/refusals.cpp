@@ -1,10 +1,10 @@
-#include "import/onnx/refusals.h"
+#include "import/refusals.h"
 
 #include <algorithm>
 
 #include "base/failure.h"
 
-namespace tare::onnx {
+namespace tare::lower {
 namespace {
 
 constexpr size_t kMaxGroups = 200;
@@ -36,4 +36,4 @@ void Refusals::fail_if_any() const {
        "it uses what tare does not support (docs/operators.md lists what it does):{}", list);
 }
 
-}  // namespace tare::onnx
+}  // namespace tare::lower

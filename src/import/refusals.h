@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace tare::onnx {
+namespace tare::lower {
 
 class Refusals {
  public:
@@ -20,4 +20,4 @@ class Refusals {
   std::vector<Group> groups_;
 };
 
-}  // namespace tare::onnx
+}  // namespace tare::lower

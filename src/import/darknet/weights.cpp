@@ -1,0 +1,43 @@
+#include "import/darknet/weights.h"
+
+#include <array>
+
+#include "import/views.h"
+
+namespace tare::darknet {
+
+constexpr int64_t kWidth = size_of(DataType::kFloat32);
+
+Weights::Weights(const std::string& path, lower::Composer& composer) : composer_(composer) {
+  const auto opened = guarded([&] { return std::make_shared<const File>(path); });
+  if (!opened) fail("{}; name the weights with --weights FILE", opened.error().message);
+  file_ = *opened;
+  std::array<int32_t, 2> version = {};
+  if (file_->size() >= 8) file_->read(0, std::as_writable_bytes(std::span(version)));
+  const auto [major, minor] = version;
+  dense_transposed_ = major > 1000 || minor > 1000;
+  // Three numbers of the version, then a count of images that grew to 64 bits in 0.2.
+  header_ = int64_t{major} * 10 + minor >= 2 && !dense_transposed_ ? 20 : 16;
+}
+
+lower::Expr Weights::take(const Shape& shape, std::string_view role) {
+  const int64_t offset = header_ + checked_multiply(taken_, kWidth);
+  const int64_t count = element_count(shape).constant();
+  taken_ = checked_add(taken_, count);
+  if (count > (file_->size() - offset) / kWidth) {
+    return lower::filled(composer_, 0, DataType::kFloat32, shape);
+  }
+  return composer_.constant(
+      Constant::in_file(file_, offset, DataType::kFloat32, dims_at_max(shape)),
+      fmt::format("{}.{}", composer_.layer, role));
+}
+
+void Weights::finish() const {
+  const int64_t needed = header_ + checked_multiply(taken_, kWidth);
+  if (needed == file_->size()) return;
+  fail("it calls for {} weights ({} bytes), but {} holds {} ({} bytes); that file is {}", taken_,
+       needed, file_->path(), std::max<int64_t>(file_->size() - header_, 0) / kWidth, file_->size(),
+       needed > file_->size() ? "cut short, or for another .cfg" : "for another .cfg");
+}
+
+}  // namespace tare::darknet

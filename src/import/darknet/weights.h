@@ -1,0 +1,27 @@
+// A Darknet .weights file: a short header, then bare float32 arrays in the order of the .cfg.
+#pragma once
+
+#include "import/composer.h"
+
+namespace tare::darknet {
+
+class Weights {
+ public:
+  Weights(const std::string& path, lower::Composer& composer);
+
+  // The next array. Past the end it gives zeros, so that all that is needed can be counted.
+  lower::Expr take(const Shape& shape, std::string_view role);
+  // Very old files store a dense layer's weights as [in, out].
+  bool dense_transposed() const { return dense_transposed_; }
+  // Fails unless exactly the whole file was taken.
+  void finish() const;
+
+ private:
+  lower::Composer& composer_;
+  std::shared_ptr<const File> file_;
+  int64_t header_ = 0;
+  int64_t taken_ = 0;
+  bool dense_transposed_ = false;
+};
+
+}  // namespace tare::darknet

@@ -1,0 +1,103 @@
+// Layers that move elements to or from positions that the data gives.
+#include "import/operators/families.h"
+
+namespace tare::lower {
+namespace {
+
+Outputs gather_layer(const Layer& layer) {
+  return gather(layer[0], layer[1], layer[0].axis(layer.integer("axis", 0)));
+}
+
+Outputs gather_elements_layer(const Layer& layer) {
+  const Expr& data = layer[0];
+  const int axis = data.axis(layer.integer("axis", 0));
+  std::vector<ops::Cut> cuts = uncut(data);
+  for (int i = 0; i < data.rank(); ++i) {
+    if (i != axis) cuts[i].size = layer[1][i];
+  }
+  return gather_elements(slice(data, cuts), layer[1], axis);
+}
+
+// The last axis of `indices` holds positions on the data's axes after its `batch` first ones.
+// Gives them as positions on all of those axes taken as one.
+Expr flat_indices(const Expr& data, const Expr& indices, int batch) {
+  const int last = indices.axis(-1);
+  const Shape shape = part(indices.shape(), 0, last);
+  Expr flat = 0;
+  for (int axis = 0; axis < batch + indices[last].constant(); ++axis) {
+    const Expr at = axis < batch ? data.composer().iota(shape.at(axis), last - 1 - axis)
+                                 : reshape(slice(indices, last, axis - batch, 1), shape);
+    flat = select(at < 0, at + data[axis], at) + (axis == 0 ? flat : flat * data[axis]);
+  }
+  return flat;
+}
+
+int indexed_axes(const Layer& layer, int64_t batch) {
+  const int64_t count = batch + layer[1][-1].constant();
+  if (batch < 0 || batch >= layer[1].rank() || count <= batch || count > layer[0].rank()) {
+    fail("indices of {} do not suit data of {}", text(layer[1].shape()), text(layer[0].shape()));
+  }
+  return static_cast<int>(count);
+}
+
+Outputs gather_nd(const Layer& layer) {
+  const int64_t batch = layer.integer("batch_dims", 0);
+  const Expr rows = merge_axes(layer[0], 0, indexed_axes(layer, batch));
+  return gather(rows, flat_indices(layer[0], layer[1], static_cast<int>(batch)), 0);
+}
+
+Combining combining(const Layer& layer) {
+  return static_cast<Combining>(layer.choice("reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+Outputs scatter_elements(const Layer& layer) {
+  return scatter(layer[0], layer[1], layer[2], layer[0].axis(layer.integer("axis", 0)),
+                 combining(layer));
+}
+
+Outputs scatter_nd(const Layer& layer) {
+  const Expr rows = merge_axes(layer[0], 0, indexed_axes(layer, 0));
+  const Expr data = merge_axes(rows, 1, rows.rank());
+  const Expr flat = flat_indices(layer[0], layer[1], 0);
+  const Shape shape = {flat.count(), data[1]};
+  const Expr indices = expand(reshape(flat, {shape[0], 1}), shape);
+  return reshape(scatter(data, indices, reshape(layer[2], shape), 0, combining(layer)),
+                 layer[0].shape());
+}
+
+Outputs one_hot(const Layer& layer) {
+  const Dim depth = dim_in(layer[1]);
+  const int axis = sorted_axes({layer.integer("axis", -1)}, layer[0].rank() + 1)[0];
+  const Expr given = unsqueeze(cast(layer[0], DataType::kInt64), axis);
+  const Expr index = select(given < 0, given + depth, given);
+  const Expr hot = equal(index, layer.composer.iota(depth, index.rank() - 1 - axis));
+  const Expr values = reshape(layer[2], {2});
+  return select(hot, slice(values, 0, 1, 1), slice(values, 0, 0, 1));
+}
+
+Outputs reverse_sequence(const Layer& layer) {
+  const Expr& x = layer[0];
+  const int time = x.axis(layer.integer("time_axis", 0));
+  const Expr lengths = along(layer[1], x.axis(layer.integer("batch_axis", 1)), x.rank());
+  const Expr step = positions(x, time);
+  return gather_elements(x, expand(select(step < lengths, lengths - 1 - step, step), x.shape()),
+                         time);
+}
+
+}  // namespace
+
+Family indexing_family() {
+  return {"Indexing",
+          {
+              {"Gather", 2, "axis", gather_layer},
+              {"GatherElements", 2, "axis", gather_elements_layer},
+              {"GatherND", 2, "batch_dims", gather_nd},
+              {"OneHot", 3, "axis", one_hot, "`depth` is fixed"},
+              {"ReverseSequence", 2, "batch_axis time_axis", reverse_sequence},
+              {"Scatter", 3, "axis", scatter_elements},
+              {"ScatterElements", 3, "axis reduction", scatter_elements},
+              {"ScatterND", 3, "reduction", scatter_nd},
+          }};
+}
+
+}  // namespace tare::lower

@@ -1,0 +1,231 @@
+// Recurrent layers, unrolled over their longest sequence. Steps past the end change nothing.
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "import/operators/families.h"
+
+namespace tare::lower {
+namespace {
+
+constexpr int64_t kMaxSteps = 4096;
+
+enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialH, kInitialC, kPeepholes };
+
+using Activation = std::function<Expr(const Expr&)>;
+
+struct ActivationKind {
+  std::string_view name;  // of the operator, where there is one
+  int parameters;         // alpha, then beta
+};
+constexpr std::array<ActivationKind, 11> kActivations = {{
+    {"Relu", 0},
+    {"Tanh", 0},
+    {"Sigmoid", 0},
+    {"Softsign", 0},
+    {"Softplus", 0},
+    {"LeakyRelu", 1},
+    {"ThresholdedRelu", 1},
+    {"Elu", 1},
+    {"HardSigmoid", 2},
+    {"Affine", 2},
+    {"ScaledTanh", 2},
+}};
+
+const ActivationKind& activation_named(const std::string& name) {
+  for (const ActivationKind& kind : kActivations) {
+    if (std::equal(
+            name.begin(), name.end(), kind.name.begin(), kind.name.end(),
+            [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); })) {
+      return kind;
+    }
+  }
+  fail(ErrorCode::kUnsupported, "activation '{}' is not supported", name);
+}
+
+Activation activation(std::string_view name, const Attributes& parameters) {
+  const auto parameter = [&](const std::string& key, float fallback) {
+    return parameters.contains(key) ? std::get<float>(parameters.at(key)) : fallback;
+  };
+  return [=, alpha = parameter("alpha", 1), beta = parameter("beta", 0)](const Expr& x) {
+    if (name == "Sigmoid") return sigmoid(x);  // these stay in the cell's own formula
+    if (name == "Tanh") return tanh(x);
+    if (name == "Affine") return x * alpha + beta;
+    if (name == "ScaledTanh") return tanh(x * beta) * alpha;
+    return call(std::string(name), {x}, parameters);
+  };
+}
+
+// Those of every direction, one after the other. Each takes the parameters that it needs in turn.
+std::vector<Activation> activations(const Layer& layer, const std::vector<std::string>& usual,
+                                    int directions) {
+  std::vector<std::string> names =
+      layer.has("activations") ? layer.attribute("activations").texts : usual;
+  for (size_t i = 0; names.size() < usual.size() * directions; ++i)
+    names.push_back(usual[i % usual.size()]);
+  std::array<size_t, 2> used = {};
+  std::vector<Activation> all;
+  for (const std::string& name : names) {
+    const ActivationKind& kind = activation_named(name);
+    Attributes parameters;
+    for (int i = 0; i < kind.parameters; ++i) {
+      const std::string key = i == 0 ? "alpha" : "beta";
+      if (!layer.has("activation_" + key)) continue;
+      const std::vector<float>& values = layer.attribute("activation_" + key).reals;
+      if (used[i] < values.size()) parameters[key] = values[used[i]++];
+    }
+    all.push_back(activation(kind.name, parameters));
+  }
+  return all;
+}
+
+// One direction's parameters. A state is h, and for an LSTM also c, each [batch, hidden].
+struct Cell {
+  const Layer& layer;
+  int direction;
+  Dim hidden;
+  std::span<const Activation> functions;
+  Expr recurrence = transpose_last(own(kR));
+  Expr late_bias = {};  // of a GRU, where the reset gate applies after it
+  Expr peepholes = own(kPeepholes);
+
+  Expr own(Input input) const {
+    const Expr all = layer.optional(input);
+    return all ? squeeze(slice(all, 0, direction, 1), {0}) : all;
+  }
+  Expr gates(const Expr& all, int first, int count = 1) const {
+    return slice(all, -1, hidden * first, hidden * count);
+  }
+  Expr activate(int which, const Expr& x) const {
+    const float limit = layer.real("clip", 0);
+    return functions[which](limit > 0 ? clip(x, -limit, limit) : x);
+  }
+};
+
+Exprs rnn_step(const Cell& cell, const Expr& input, const Exprs& state) {
+  return {cell.activate(0, matmul(state[0], cell.recurrence) + input)};
+}
+
+Exprs gru_step(const Cell& cell, const Expr& input, const Exprs& state) {
+  const Expr& h = state[0];
+  const bool late = cell.layer.flag("linear_before_reset");
+  const Expr mixed = matmul(h, cell.gates(cell.recurrence, 0, late ? 3 : 2));
+  const Expr update = cell.activate(0, cell.gates(input, 0) + cell.gates(mixed, 0));
+  const Expr reset = cell.activate(0, cell.gates(input, 1) + cell.gates(mixed, 1));
+  const Expr carried = late ? reset * (cell.gates(mixed, 2) + cell.late_bias)
+                            : matmul(reset * h, cell.gates(cell.recurrence, 2));
+  return {(1 - update) * cell.activate(1, cell.gates(input, 2) + carried) + update * h};
+}
+
+Exprs lstm_step(const Cell& cell, const Expr& input, const Exprs& state) {
+  const Expr mixed = matmul(state[0], cell.recurrence) + input;
+  const auto gate = [&](int which, const Expr& c) {
+    const Expr sum = cell.gates(mixed, which);
+    return cell.activate(0, cell.peepholes ? sum + cell.gates(cell.peepholes, which) * c : sum);
+  };
+  const Expr admit = gate(0, state[1]);
+  const Expr keep = cell.layer.flag("input_forget") ? 1 - admit : gate(2, state[1]);
+  const Expr c = keep * state[1] + admit * cell.activate(1, cell.gates(mixed, 3));
+  c.id();  // both states read it
+  return {gate(1, c) * cell.functions[2](c), c};
+}
+
+using Step = Exprs (*)(const Cell&, const Expr& input, const Exprs& state);
+
+// What the input and the biases add to the gates, for all steps at once.
+Expr projected(Cell& cell, const Expr& x) {
+  const Expr sums = matmul(x, transpose_last(cell.own(kW)));
+  const Expr both = cell.own(kBias);
+  cell.late_bias = 0;
+  if (!both) return sums;
+  Expr second = slice(both, 0, sums[-1], sums[-1]);
+  if (cell.layer.flag("linear_before_reset")) {
+    cell.late_bias = cell.gates(second, 2);
+    second = pad(cell.gates(second, 0, 2), 0, 0, cell.hidden);
+  }
+  return sums + (slice(both, 0, 0, sums[-1]) + second);
+}
+
+// Runs one direction. Gives every step's h, and then the last state.
+Exprs unrolled(Cell cell, Step step, const Expr& x, Exprs state, bool backwards) {
+  const int64_t steps = x[0].at_max();
+  if (steps < 1 || steps > kMaxSteps) {
+    fail(ErrorCode::kUnsupported, "it has {} steps; the limit is {}", steps, kMaxSteps);
+  }
+  const Expr inputs = pad(projected(cell, x), 0, 0, steps - x[0]);
+  Expr lengths = cell.layer.optional(kLengths);
+  lengths = lengths ? along(lengths, 0, 2) : x.composer().number(x[0], DataType::kInt64);
+  Exprs outputs(steps);
+  for (int64_t i = 0; i < steps; ++i) {
+    const int64_t t = backwards ? steps - 1 - i : i;
+    const Expr input = reshape(slice(inputs, 0, t, 1), {x[1], inputs[2]});
+    const Exprs next = step(cell, input, state);
+    const Expr live = lengths > t;
+    const bool always =
+        live.is_constant() &&
+        integers_in(reduce(Reduction::kMin, live, axis_range(0, live.rank())))[0] != 0;
+    for (size_t k = 0; k < state.size(); ++k)
+      state[k] = always ? next[k] : select(live, next[k], state[k]);
+    outputs[t] = unsqueeze(always ? state[0] : select(live, state[0], 0), 0);
+    for (const Expr& one : state) one.id();
+  }
+  state.insert(state.begin(), slice(concat(outputs, 0), 0, 0, x[0]));
+  return state;
+}
+
+Outputs recurrent(const Layer& layer, Step step, const std::vector<std::string>& usual,
+                  int states) {
+  const bool batch_first = layer.flag("layout");
+  const auto time_first = [&](const Expr& x) { return batch_first ? move_axis(x, 0, 1) : x; };
+  const Expr x = time_first(layer[kX]);
+  if (x.rank() != 3) fail("its input must have 3 axes, not {}", text(x.shape()));
+  const int mode = layer.choice("direction", {"forward", "reverse", "bidirectional"});
+  const int directions = mode == 2 ? 2 : 1;
+  const std::vector<Activation> functions = activations(layer, usual, directions);
+  const Dim hidden = layer[kR][-1];
+
+  std::vector<Exprs> results(1 + states);
+  for (int d = 0; d < directions; ++d) {
+    Exprs state;
+    for (int k = 0; k < states; ++k) {
+      const Expr given = layer.optional(kInitialH + k);
+      state.push_back(given ? squeeze(slice(time_first(given), 0, d, 1), {0})
+                            : filled(layer.composer, 0, x.type(), {x[1], hidden}));
+    }
+    const Cell cell = {layer, d, hidden, std::span(functions).subspan(d * usual.size())};
+    const Exprs one = unrolled(cell, step, x, state, mode == 1 || d == 1);
+    for (int k = 0; k <= states; ++k) results[k].push_back(unsqueeze(one[k], k == 0 ? 1 : 0));
+  }
+  const Expr y = concat(results[0], 1);
+  Exprs outputs = {batch_first ? move_axis(y, 2, 0) : y};
+  for (int k = 1; k <= states; ++k) outputs.push_back(time_first(concat(results[k], 0)));
+  return outputs;
+}
+
+Outputs rnn(const Layer& layer) { return recurrent(layer, rnn_step, {"Tanh"}, 1); }
+Outputs gru(const Layer& layer) { return recurrent(layer, gru_step, {"Sigmoid", "Tanh"}, 1); }
+Outputs lstm(const Layer& layer) {
+  return recurrent(layer, lstm_step, {"Sigmoid", "Tanh", "Tanh"}, 2);
+}
+
+}  // namespace
+
+Family recurrent_family() {
+  constexpr std::string_view kNote = "unrolled, up to 4096 steps";
+  return {"Recurrent layers",
+          {
+              {"GRU", 6,
+               "activation_alpha activation_beta activations clip direction hidden_size layout "
+               "linear_before_reset",
+               gru, kNote},
+              {"LSTM", 8,
+               "activation_alpha activation_beta activations clip direction hidden_size "
+               "input_forget layout",
+               lstm, kNote},
+              {"RNN", 6,
+               "activation_alpha activation_beta activations clip direction hidden_size layout",
+               rnn, kNote},
+          }};
+}
+
+}  // namespace tare::lower

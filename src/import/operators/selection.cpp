@@ -1,0 +1,122 @@
+// Layers that keep some elements by their values. Most give a number of them that the data decides:
+// the result is computed at its greatest size and then trimmed.
+#include <algorithm>
+
+#include "graph/ops/scan.h"
+#include "graph/ops/suppress.h"
+#include "graph/ops/top_k.h"
+#include "import/operators/families.h"
+
+namespace tare::lower {
+namespace {
+
+// The positions of the true elements of a flattened tensor.
+class Chosen {
+ public:
+  explicit Chosen(const Expr& flags) : composer_(flags.composer()) {
+    const Dim size = flags.count();
+    const Expr flat = reshape(cast(flags, DataType::kBool), {size});
+    if (flat.is_constant() || size == 0) {
+      positions_ = composer_.integers(size == 0 ? Shape() : true_positions(array_in(flat)));
+      return;
+    }
+    const Expr totals = emit<ops::Scan>({}, {cast(flat, DataType::kInt64)});
+    count_ = slice(totals, 0, size - 1, 1);
+    positions_ = scatter(filled(composer_, 0, DataType::kInt64, {size}),
+                         select(flat, totals - 1, size), composer_.iota(size), 0);
+  }
+
+  // Followed by zeros, up to the tensor's size.
+  const Expr& positions() const { return positions_; }
+
+  // Cuts an axis that runs along positions() down to the true ones.
+  Expr trimmed(const Expr& padded, int axis) const {
+    if (!count_) return padded;
+    return composer_.value(
+        composer_.graph.add_trim(padded.id(), axis, count_.id(), {composer_.layer}));
+  }
+
+ private:
+  static Shape true_positions(const Array& flags) {
+    Shape all;
+    for (int64_t i = 0; i < flags.count(); ++i) {
+      if (flags.as<uint8_t>()[i] != 0) all.emplace_back(i);
+    }
+    return all;
+  }
+
+  Composer& composer_;
+  Expr positions_;
+  Expr count_;  // empty if the positions are constant
+};
+
+// Flat positions as a row of coordinates for each axis.
+Exprs coordinates(const Expr& flat, const Shape& shape) {
+  const Shape strides = dense_strides(shape);
+  Exprs rows;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    rows.push_back(apply(Fn::kMod, flat / strides[i], shape[i]));
+  }
+  return rows;
+}
+
+Expr stacked(Exprs rows, int axis) {
+  for (Expr& row : rows) row = unsqueeze(row, axis);
+  return concat(rows, axis);
+}
+
+Outputs non_zero(const Layer& layer) {
+  const Chosen chosen(layer[0]);
+  const Shape shape = layer[0].rank() == 0 ? Shape{1} : layer[0].shape();
+  return chosen.trimmed(stacked(coordinates(chosen.positions(), shape), 0), 1);
+}
+
+Outputs compress(const Layer& layer) {
+  const Expr x = layer.has("axis") ? layer[0] : reshape(layer[0], {layer[0].count()});
+  const int axis = x.axis(layer.integer("axis", 0));
+  const Chosen chosen(layer[1]);
+  return chosen.trimmed(gather(x, chosen.positions(), axis), axis);
+}
+
+Outputs non_max_suppression(const Layer& layer) {
+  Expr boxes = layer[0];
+  if (layer.flag("center_point_box")) {
+    const Expr centre = slice(boxes, -1, 0, 2);
+    const Expr half = slice(boxes, -1, 2, 2) * 0.5;
+    boxes = concat({centre - half, centre + half}, boxes.axis(-1));
+  }
+  const auto given = [&](int input) { return layer.optional(input) && layer[input].count() == 1; };
+  ops::SuppressAttributes suppress;
+  if (given(2)) suppress.limit = min(max(dim_in(layer[2]), Dim(0)), boxes[1]);
+  if (given(3)) suppress.overlap = reals_in(layer[3])[0];
+  if (given(4)) suppress.threshold = reals_in(layer[4])[0];
+  if (suppress.limit == 0) return layer.composer.constant(Array(DataType::kInt64, {0, 3}));
+
+  const Expr kept = emit<ops::Suppress>(suppress, {boxes, layer[1]});
+  const Chosen chosen(kept >= 0);
+  Exprs columns = coordinates(chosen.positions(), kept.shape());
+  columns[2] = gather(reshape(kept, {kept.count()}), chosen.positions(), 0);
+  return chosen.trimmed(stacked(columns, 1), 0);
+}
+
+Outputs top_k(const Layer& layer) {
+  const Dim k = layer.has("k") ? layer.integer("k") : dim_in(layer[1]);
+  return layer.composer.add_all(make_op<ops::TopK>({layer[0].axis(layer.integer("axis", -1)), k,
+                                                    layer.flag("largest", true)}),
+                                {layer[0]});
+}
+
+}  // namespace
+
+Family selection_family() {
+  return {"Selection",
+          {
+              {"Compress", 2, "axis", compress, "the data decides the size"},
+              {"NonMaxSuppression", 5, "center_point_box", non_max_suppression,
+               "the limit and thresholds are fixed; the data decides the size"},
+              {"NonZero", 1, "", non_zero, "the data decides the size"},
+              {"TopK", 2, "axis k largest sorted", top_k, "`K` is fixed"},
+          }};
+}
+
+}  // namespace tare::lower
