@@ -67,6 +67,18 @@ bool parse(const CommandInfo& info, Command& command, int count, const char* con
   command.declare(options);
   options.flag("--json", "Print one JSON object instead of text", command.json);
 
+  // The parser would read a word such as "[a, b]" as a list, so those after "--" go round it.
+  const auto list = std::find_if(
+      options.entries.begin(), options.entries.end(),
+      [](const Options::Entry& entry) { return entry.is_argument() && entry.repeats; });
+  std::vector<std::string> verbatim;
+  if (const auto* dashes = std::find(words, words + count, std::string_view("--"));
+      list != options.entries.end() && dashes + 1 < words + count) {
+    verbatim.assign(dashes + 1, words + count);
+    count = static_cast<int>(dashes - words);
+    list->required = false;
+  }
+
   CLI::App app(std::string(info.summary), fmt::format("tare {}", info.name));
   app.footer(example_text(info.example));
   std::vector<CLI::Option*> added;
@@ -83,6 +95,7 @@ bool parse(const CommandInfo& info, Command& command, int count, const char* con
     fail(kInvalid, "{}. See `tare {} --help`.", error.what(), info.name);
   }
   for (size_t i = 0; i < added.size(); ++i) take(options.entries[i], *added[i]);
+  for (const std::string& word : verbatim) list->take(word);
   return true;
 }
 

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "base/failure.h"
 #include "base/units.h"
+#include "cli/clock.h"
 #include "cli/reporting.h"
 #include "cli/status_line.h"
 #include "cli/supervisor.h"
@@ -48,17 +48,14 @@ std::string live_text(const Recorder& recorder) {
 }
 
 Recording record(Supervisor& supervisor, bool is_ours) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
+  const Clock clock;
   Recorder recorder("", supervisor.pid(), is_ours ? getpid() : -1);
   StatusLine line;
   double next_redraw = kRedrawSeconds;
-  while (recorder.sample(elapsed()) || is_ours) {
-    if (elapsed() >= next_redraw) {
+  while (recorder.sample(clock.seconds()) || is_ours) {
+    if (clock.seconds() >= next_redraw) {
       line.show(live_text(recorder));
-      next_redraw = elapsed() + kRedrawSeconds;
+      next_redraw = clock.seconds() + kRedrawSeconds;
     }
     const Supervisor::Event event = supervisor.wait(kSampleSeconds);
     if (event == Supervisor::Event::kEnd) break;
@@ -68,7 +65,7 @@ Recording record(Supervisor& supervisor, bool is_ours) {
     }
   }
   Recording recording = recorder.recording();
-  recording.seconds = elapsed();
+  recording.seconds = clock.seconds();
   recording.host_peak = std::max(recording.host_peak, supervisor.largest_resident());
   return recording;
 }

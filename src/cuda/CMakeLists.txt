@@ -3,7 +3,7 @@ if(TARE_HAS_CUDA)
   target_include_directories(tare_cuda_runtime SYSTEM PRIVATE ${TARE_CUDA_INCLUDE})
 else()
   tare_part(cuda_runtime FOLDERS absent USES tare_engine)
-  target_sources(tare_cuda_runtime PRIVATE library.cpp nvml.cpp)
+  target_sources(tare_cuda_runtime PRIVATE library.cpp nvml.cpp nvtx.cpp)
 endif()
 tare_part(cuda_tactics FOLDERS tactics USES tare_plan tare_cuda_runtime)
 

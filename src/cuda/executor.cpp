@@ -5,6 +5,7 @@
 
 #include "cuda/fetcher.h"
 #include "cuda/kernel_step.h"
+#include "cuda/nvtx.h"
 
 namespace tare::cuda {
 namespace {
@@ -138,6 +139,7 @@ class GpuExecutor final : public Executor {
     const Current current(resident_.context);
     for (size_t i = 0; i < steps_.size(); ++i) {
       const bool skipped = kernels_[i] && kernels_[i]->launch.empty();
+      const NvtxRange range(steps_[i].name.c_str());
       milliseconds[i] = skipped ? 0 : at_place(steps_[i].name, [&] { return time_step(i); });
     }
     run();  // repeating steps that work in place has spoilt the outputs

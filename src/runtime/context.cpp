@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/failure.h"
+#include "cuda/nvtx.h"
 #include "engine/accounting.h"
 #include "engine/views.h"
 #include "runtime/loaded.h"
@@ -211,6 +212,7 @@ struct Context::Impl {
 };
 
 Result<Context> Engine::create_context(const ContextOptions& options) const {
+  const cuda::NvtxRange range("create context");
   return guarded([&] {
     return at_place(impl_->file.file->path(),
                     [&] { return Context(std::make_unique<Context::Impl>(impl_, options)); });
@@ -265,10 +267,12 @@ Status Context::read(std::string_view output, std::span<std::byte> to, int64_t o
 }
 
 Status Context::run() {
+  const cuda::NvtxRange range(impl_->engine->program().name.c_str());
   return guarded([&] { impl_->ready_executor().run(); });
 }
 
 Status Context::enqueue(Stream stream) {
+  const cuda::NvtxRange range(impl_->engine->program().name.c_str());
   return guarded([&] { impl_->ready_executor().enqueue(stream); });
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/failure.h"
 #include "base/process.h"
+#include "cuda/nvtx.h"
 #include "engine/accounting.h"
 #include "runtime/loaded.h"
 
@@ -31,6 +32,7 @@ void refresh_process(Platform& platform, int64_t baseline, int64_t reserve) {
 
 Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions& options) {
   static const int64_t baseline = resident_bytes();  // before any engine
+  const cuda::NvtxRange range("load");
   auto engine = std::make_shared<Engine::Impl>();
   engine->file = open_engine(std::move(source), Purpose::kRun);
   engine->options = options;
