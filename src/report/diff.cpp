@@ -141,8 +141,10 @@ class Comparison {
 
   Difference result(bool all) const {
     Difference difference{
-        {.title = names_[0] + " against " + names_[1],
-         .subtitle = fmt::format("A is {}; B is {}", sides_[0]->kind, sides_[1]->kind),
+        {.title = title(),
+         .subtitle = sides_[0]->kind == sides_[1]->kind
+                         ? "each " + sides_[0]->kind
+                         : fmt::format("{}, and {}", sides_[0]->kind, sides_[1]->kind),
          .chapters = {totals(), changes(all)},
          .data = data()}};
     if (!tallies_.empty()) {
@@ -156,6 +158,13 @@ class Comparison {
   }
 
  private:
+  std::string title() const {
+    const auto file = [&](int side) { return names_[side].substr(names_[side].rfind('/') + 1); };
+    const bool are_distinct = file(0) != file(1);
+    return fmt::format("{} (A) and {} (B)", are_distinct ? file(0) : names_[0],
+                       are_distinct ? file(1) : names_[1]);
+  }
+
   double seconds_of(int side) const {
     double seconds = 0;
     for (const Layer& layer : sides_[side]->layers) seconds += layer.seconds.value_or(0);

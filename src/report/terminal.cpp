@@ -36,13 +36,21 @@ std::string shortened(std::string text) {
   return text.substr(0, head) + "..." + text.substr(tail);
 }
 
+// A size stays on one line with its unit.
+size_t end_of_word(std::string_view text, size_t at) {
+  const size_t end = std::min(text.find_first_of(" \n", at), text.size());
+  const bool has_unit =
+      end + 4 <= text.size() && text[end] == ' ' && text.substr(end + 2, 2) == "iB";
+  return has_unit ? std::min(text.find_first_of(" \n", end + 1), text.size()) : end;
+}
+
 // `text`, which starts in column `indent`, broken at spaces.
 std::string wrapped(std::string_view text, int indent) {
   const int room = std::max(kWidth - indent, kNarrowestWrap);
   std::string out;
   int used = 0;
   for (size_t at = 0; at < text.size();) {
-    const size_t end = std::min(text.find_first_of(" \n", at), text.size());
+    const size_t end = end_of_word(text, at);
     const std::string_view word = text.substr(at, end - at);
     if (at > 0) {
       const bool breaks = text[at - 1] == '\n' || used + 1 + width_of(word) > room;

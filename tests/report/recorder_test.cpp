@@ -44,7 +44,7 @@ TEST(Mappings, AreGroupedByWhoHoldsThem) {
   EXPECT_EQ(holdings[library].resident, 408 * kKiB);
   EXPECT_EQ(holdings[library].proportional, 108 * kKiB);
   EXPECT_EQ(label_of(library), "libcublasLt.so.12 (cuBLAS)");
-  EXPECT_EQ((holdings[{"heap", "heap and anonymous memory"}].proportional), 48 * kKiB);
+  EXPECT_EQ((holdings[{"heap", "heap"}].proportional), 48 * kKiB);
   EXPECT_EQ((holdings[{"driver", "/dev/nvidiactl"}].resident), 64 * kKiB);
 }
 

@@ -17,7 +17,7 @@ constexpr size_t kScreenRows = 10;
 
 // Most programs load dozens of libraries. Those of a known product are told by its name.
 std::string loaded_text(const std::vector<Holder>& libraries) {
-  constexpr size_t kMostNames = 6;
+  constexpr size_t kMostNames = 4;
   std::vector<std::string> names;
   size_t told = 0;
   for (const Holder& library : libraries) {
@@ -28,7 +28,7 @@ std::string loaded_text(const std::vector<Holder>& libraries) {
   }
   for (const Holder& library : libraries) {
     if (names.size() >= kMostNames || !product_of(library).empty()) continue;
-    names.push_back(library.name);
+    names.push_back(library.name.substr(0, library.name.find('.')));
     ++told;
   }
   if (names.empty()) return {};
@@ -207,15 +207,16 @@ Report explain_recording(const std::string& title, const Recording& recording,
     chapters.push_back(jump_table(recording.jumps, recording.jumps.size(),
                                   recording.device_peak > 0, Shown::kOnPage));
   }
-  if (!census.holders.empty()) {
+  if (!census.holders.empty()) chapters.push_back(holder_table(census));
+  if (census.processes.size() > 1) {
     report.figures.push_back({"Proportional peak", size_text(recording.proportional_peak)});
-    chapters.push_back(holder_table(census));
+    chapters.push_back(process_table(census));
   }
-  if (census.processes.size() > 1) chapters.push_back(process_table(census));
   chapters.push_back(
       {.title = "How it was measured",
        .points = {"Host memory is resident pages, children included, with those that they share "
-                  "counted once. What a library allocates counts as heap: the jump shows who was "
+                  "counted once. Heap is all anonymous memory, whichever library allocated it: the "
+                  "jump shows who was "
                   "loading then.",
                   std::string(recording.device_meaning)}});
   return report;

@@ -36,7 +36,7 @@ Holder holder_of(std::string_view line) {
   if (line.ends_with(kDeleted)) line.remove_suffix(kDeleted.size());
   const auto starts = [&](auto... prefixes) { return (line.starts_with(prefixes) || ...); };
 
-  if (line.empty() || starts("[heap]", "[anon:")) return {"heap", "heap and anonymous memory"};
+  if (line.empty() || starts("[heap]", "[anon:")) return {"heap", "heap"};
   if (starts("[stack")) return {"stack", "stack"};
   if (starts("/dev/zero", "/SYSV", "[anon_shmem"))
     return {"shared", "anonymous shared or pinned memory"};

@@ -17,8 +17,9 @@ using Jump = Recording::Jump;
 
 // A census and a device reading take locks that the program may want. Each is followed by a rest of
 // this many times its own length.
-constexpr double kCensusRest = 10;
+constexpr double kCensusRest = 20;
 constexpr double kDeviceRest = 50;
+constexpr double kSavedRest = 2;      // seconds; lets censuses follow each other after a quiet time
 constexpr double kLongestJump = 0.5;  // seconds; a longer climb is told in parts
 constexpr double kLongestQuiet = 2;   // between censuses
 
@@ -101,7 +102,8 @@ bool Recorder::sample(double time) {
     next_device_read_ = time + kDeviceRest * seconds_for([&] { read_device(sizes, sample); });
   }
   if (is_census_due(sizes, sample) && time >= next_census_) {
-    next_census_ = time + kCensusRest * seconds_for([&] { take_census(sizes, sample); });
+    const double cost = seconds_for([&] { take_census(sizes, sample); });
+    next_census_ = std::max(next_census_, time - kSavedRest) + kCensusRest * cost;
   }
   recording_.host_peak = std::max(recording_.host_peak, sample.host);
   recording_.seconds = time;
@@ -157,8 +159,9 @@ bool Recorder::is_census_due(const std::vector<ProcessSize>& sizes, const Sample
   if (moving_since_ < 0) moving_since_ = latest_.time;
   const bool has_settled =
       std::abs(sample.host - latest_.host) < kMiB / 4 && sample.device == latest_.device;
-  // A program that climbs and ends never settles, so a young one is looked at often.
-  return has_settled || sample.time >= moving_since_ + std::min(kLongestJump, sample.time / 4);
+  // A spike may be gone before it settles.
+  const bool is_spike = sample.host > recording_.fullest.at.host * 5 / 4 + 16 * kMiB;
+  return has_settled || is_spike || sample.time >= moving_since_ + kLongestJump;
 }
 
 void Recorder::take_census(const std::vector<ProcessSize>& sizes, Sample& sample) {

@@ -87,7 +87,7 @@ class Recorder {
   std::map<int, ProcessSize> first_seen_;
   bool maps_driver_ = false;
   double moving_since_ = -1;
-  double next_census_ = 0;
+  double next_census_ = -1;
   double next_device_read_ = 0;
   int samples_in_one_ = 1;
   int samples_in_last_ = 0;
