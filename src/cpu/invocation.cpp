@@ -35,7 +35,7 @@ Invocation::Invocation(const Program& program, const Step& step, const Frame& fr
       views_[i] = tensor;
       continue;
     }
-    expect(tensor.rank == 1 && tensor.strides[0] == 1 &&
+    expect(tensor.rank == 1 && (tensor.strides[0] == 1 || tensor.shape[0] <= 1) &&
                offset_of(program, view, symbols_) % sizeof(int64_t) == 0,
            "scratch that is dense and aligned");
     scratch_ = reinterpret_cast<float*>(tensor.data);

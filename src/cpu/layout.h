@@ -63,19 +63,29 @@ constexpr int64_t kTilePoints = 36;
 // How a Winograd convolution is cut into tasks. Each size is the most that one task takes.
 struct WinogradBlocks {
   int64_t tiles = 0;
-  int64_t depth = 0;     // input channels at a time
-  int64_t columns = 0;   // output channels whose sums are kept
-  int64_t prepared = 0;  // floats of weights transformed once for all tasks; 0: by each task
+  int64_t depth = 0;      // input channels at a time
+  int64_t columns = 0;    // output channels whose sums wait for the next input channels
+  bool prepares = false;  // the weights are transformed once for all tasks, not by each
 
-  // The floats for one of the 36 points. The odd line keeps points in different cache sets.
+  // Floats from one point to the next. An odd number of cache lines spreads them over the sets.
   static constexpr int64_t pitch(int64_t floats) { return round_up(floats, 2 * kPanel) + kPanel; }
-  int64_t inputs_scratch() const { return kTilePoints * pitch(tiles * depth); }
-  int64_t weights_scratch() const { return prepared > 0 ? 0 : kTilePoints * pitch(depth * kPanel); }
-  int64_t sums_scratch() const { return kTilePoints * pitch(tiles * kPanel) * (columns / kPanel); }
+  int64_t inputs_pitch() const { return pitch(tiles * depth); }
+  int64_t weights_pitch() const { return pitch(depth * kPanel); }
+  int64_t sums_pitch() const { return pitch(tiles * kPanel); }
+  int64_t panel_floats() const { return kTilePoints * weights_pitch(); }
+
   int64_t taps_scratch() const { return 9 * depth * kPanel; }
+  int64_t inputs_scratch() const { return kTilePoints * inputs_pitch(); }
+  int64_t sums_scratch() const { return kTilePoints * sums_pitch() * (columns / kPanel); }
   int64_t scratch() const {
-    return inputs_scratch() + weights_scratch() + sums_scratch() + taps_scratch();
+    return taps_scratch() + inputs_scratch() + sums_scratch() + (prepares ? 0 : panel_floats());
+  }
+  int64_t shared_scratch(int64_t chunks, int64_t filters) const {
+    return prepares ? chunks * ceil_div(filters, kPanel) * panel_floats() : 0;
   }
 };
+
+constexpr int64_t kWideScratch = 2;    // for a float or an int64
+constexpr int64_t kRankedScratch = 4;  // for one with its position, or a box
 
 }  // namespace tare::cpu

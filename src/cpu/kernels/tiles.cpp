@@ -9,8 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-// Only loops that are unrolled in full keep a tile in registers.
-#define TARE_EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
+#include "cpu/kernels/unroll.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tare::cpu::HWY_NAMESPACE {

@@ -10,6 +10,10 @@ namespace tare::cpu {
 
 constexpr int64_t kMostLines = 128;  // in one task
 
+// What sums and products are kept in. Integers wrap.
+template <class T>
+using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+
 template <class T>
 class Lines {
  public:

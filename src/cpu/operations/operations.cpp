@@ -20,7 +20,12 @@ Operation find_operation(std::string_view name) {
       {"pool", pool},
       {"reduce", reduce},
       {"resize", resize},
+      {"scan", scan},
+      {"scatter", scatter},
       {"softmax", softmax},
+      {"suppress", suppress},
+      {"top_k", top_k},
+      {"winograd.k16", winograd_k16},
   };
   for (const auto& [known, operation] : kOperations) {
     if (known == name) return operation;

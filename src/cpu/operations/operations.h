@@ -26,6 +26,11 @@ void pad(const Invocation& call);
 void pool(const Invocation& call);
 void reduce(const Invocation& call);
 void resize(const Invocation& call);
+void scan(const Invocation& call);
+void scatter(const Invocation& call);
 void softmax(const Invocation& call);
+void suppress(const Invocation& call);
+void top_k(const Invocation& call);
+void winograd_k16(const Invocation& call);
 
 }  // namespace tare::cpu

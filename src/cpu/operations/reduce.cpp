@@ -12,8 +12,7 @@ enum class Kind : uint8_t { kSum, kMean, kProduct, kMax, kMin, kArgMax, kArgMin 
 
 template <class T>
 void accumulate(Lines<T>& lines, Kind kind, const Epilogue& epilogue) {
-  using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;  // integers wrap
-  std::array<Total, kMostLines> totals;
+  std::array<Total<T>, kMostLines> totals;
   totals.fill(kind == Kind::kProduct ? 1 : 0);
   lines.pass([&](int64_t line, std::span<T> x, int64_t) {
     if (kind == Kind::kProduct) {

@@ -36,9 +36,9 @@ class CpuBackend final : public Backend {
 
   std::vector<Tactic> tactics(const Problem& problem) override {
     Tactics tactics;
-    for (const auto add :
-         {add_conv_tactics, add_matmul_tactics, add_attention_tactics, add_plain_tactics}) {
-      if (tactics.empty()) add(cpu_, problem, tactics);
+    for (const auto add : {add_conv_tactics, add_winograd_tactics, add_matmul_tactics,
+                           add_attention_tactics, add_plain_tactics}) {
+      add(cpu_, problem, tactics);
     }
     return tactics;
   }

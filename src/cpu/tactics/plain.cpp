@@ -10,7 +10,11 @@
 #include "graph/ops/pool.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/resize.h"
+#include "graph/ops/scan.h"
+#include "graph/ops/scatter.h"
 #include "graph/ops/softmax.h"
+#include "graph/ops/suppress.h"
+#include "graph/ops/top_k.h"
 
 namespace tare::cpu {
 namespace {
@@ -150,6 +154,39 @@ Plain plain(const ops::Softmax& op, const Problem& problem) {
   return {"softmax", line_cycles(problem, {op.axis}, 2.5), true};
 }
 
+Attributes attributes_of(const ops::Scan& op) {
+  return {axes_attribute({op.axis}), {"multiplies", {op.kind == ops::Scan::Kind::kProduct}}};
+}
+Plain plain(const ops::Scan& op, const Problem& problem) {
+  return {"scan", line_cycles(problem, {op.axis}, 4), true};
+}
+
+Attributes attributes_of(const ops::Scatter& op) {
+  return {axes_attribute({op.axis}), enum_attribute("reduction", op.reduction)};
+}
+Plain plain(const ops::Scatter& op, const Problem& problem) {
+  return {"scatter", 3 * line_cycles(problem, {op.axis}, 0) + 30 * usual_count(problem.inputs[2]),
+          true, problem.inputs[0].shape[op.axis].at_max() * kWideScratch};
+}
+
+Attributes attributes_of(const ops::Suppress& op) {
+  return {{.name = "overlap", .reals = {op.overlap}},
+          {.name = "threshold", .reals = {op.threshold}}};
+}
+Plain plain(const ops::Suppress& /*op*/, const Problem& problem) {
+  const Strided& scores = problem.inputs[1];
+  return {"suppress", 50 * usual_count(scores), false,
+          2 * scores.shape[2].at_max() * kRankedScratch};
+}
+
+Attributes attributes_of(const ops::TopK& op) {
+  return {axes_attribute({op.axis}), {"largest", {op.largest}}};
+}
+Plain plain(const ops::TopK& op, const Problem& problem) {
+  return {"top_k", line_cycles(problem, {op.axis}, 4) + 400 * usual_count(problem.outputs[0]),
+          false, op.k.at_max() * kRankedScratch};
+}
+
 template <class Operator>
 void add_for(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   const auto* op = problem.op->as<Operator>();
@@ -169,7 +206,8 @@ void add_for(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   for (const auto add :
        {add_for<ops::Elementwise>, add_for<ops::Gather>, add_for<ops::Normalize>, add_for<ops::Pad>,
-        add_for<ops::Pool>, add_for<ops::Reduce>, add_for<ops::Resize>, add_for<ops::Softmax>}) {
+        add_for<ops::Pool>, add_for<ops::Reduce>, add_for<ops::Resize>, add_for<ops::Softmax>,
+        add_for<ops::Scan>, add_for<ops::Scatter>, add_for<ops::Suppress>, add_for<ops::TopK>}) {
     add(cpu, problem, tactics);
   }
 }

@@ -91,8 +91,7 @@ void add_attention_tactics(const Cpu& cpu, const Problem& problem, Tactics& tact
     return Attributes{{.name = "scale", .reals = {scale}}};
   });
   tactic.seconds = cpu.seconds({.cycles = cycles, .moved_bytes = moved_bytes(problem)});
-  const int64_t most_keys = std::max(v[2].at_max(), v[2].highest());
-  tactic.scratch_bytes = cpu.scratch_bytes(attention_scratch(most_keys), cycles);
+  tactic.scratch_bytes = cpu.scratch_bytes(attention_scratch(v[2].at_max()), cycles);
   tactics.push_back(std::move(tactic));
 }
 

@@ -33,6 +33,7 @@ using Tactics = std::vector<Tactic>;
 using Attributes = std::vector<CpuCall::Attribute>;
 
 void add_conv_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
+void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_matmul_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_attention_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 // For the operators whose one tactic only hands their attributes on.

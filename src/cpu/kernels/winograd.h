@@ -1,0 +1,23 @@
+// The transforms of Winograd's F(4x4, 3x3). Each of a tile's 36 points has a matrix of its own, and
+// those are `pitch` floats apart.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "cpu/layout.h"
+
+namespace tare::cpu {
+
+// One tile's 6x6 pixels become a row of `channels`, a multiple of 16, at each point.
+void transform_inputs(const std::array<const float*, kTilePoints>& pixels, int64_t channels,
+                      float* to, int64_t pitch);
+
+// Nine panels, whose rows are `step` apart, become a panel [channels][16] at each point.
+void transform_weights(const std::array<const float*, 9>& taps, int64_t step, int64_t channels,
+                       float* to, int64_t pitch);
+
+// The sums [tiles][16] of tiles that lie side by side become pixels [4][4 * tiles][16].
+void transform_sums(const float* sums, int64_t pitch, int64_t tiles, float* to);
+
+}  // namespace tare::cpu

@@ -1,0 +1,129 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/units.h"
+#include "cpu/layout.h"
+#include "cpu/tactics/packing.h"
+#include "cpu/tactics/products.h"
+#include "graph/ops/conv.h"
+
+namespace tare::cpu {
+namespace {
+
+constexpr auto kName = "simd.conv/winograd";
+
+// Why it does not apply; null if it does.
+const char* obstacle(const Problem& problem, const ops::Conv& conv) {
+  const Strided& x = problem.inputs[0];
+  for (const ops::Sliding& axis : std::span(conv.axes).last(2)) {
+    if (axis.stride != 1 || axis.dilation != 1) return "needs a stride and dilation of 1";
+  }
+  if (conv.groups != 1 || conv.transposed) return "needs an ungrouped, forward convolution";
+  if (!can_pack(problem.inputs[1])) return "its weights are not constant";
+  if (x.shape[1] == 0 || x.shape[1].divisor() % kPanel != 0) return "needs channels in 16s";
+  if (!is_dense_along(x, 1)) return "needs channels-last float32";
+  return nullptr;
+}
+
+class Layer {
+ public:
+  Layer(const Cpu& cpu, const Problem& problem, const ops::Conv& conv)
+      : cpu_(cpu),
+        problem_(problem),
+        channels_(problem.inputs[1].shape[1].constant()),
+        filters_(problem.inputs[1].shape[0].constant()),
+        planes_(conv.axes.size() == 3 ? conv.axes[0].size : 1) {
+    const Strided& y = problem.outputs[0];
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      const int64_t extent = std::max<int64_t>(y.shape[axis].at_usual(), 1);
+      if (axis != 1) tiles_ *= axis < y.rank() - 2 ? extent : ceil_div(extent, kTileSide);
+    }
+  }
+
+  // Blocks of even sizes, within these.
+  WinogradBlocks fitted(const WinogradBlocks& most) const {
+    const auto even = [](int64_t total, int64_t limit) {
+      return ceil_div(total, ceil_div(total, limit));
+    };
+    WinogradBlocks blocks = most;
+    blocks.tiles = std::min(tiles_, most.tiles);
+    blocks.depth = round_up(even(channels_, most.depth), kPanel);
+    blocks.columns = chunks(blocks) == 1 ? kPanel : round_up(even(filters_, most.columns), kPanel);
+    return blocks;
+  }
+
+  Tactic tactic(const std::string& name, const WinogradBlocks& blocks) const {
+    Tactic tactic = make_tactic(
+        name, "winograd.k16", problem_, [op = problem_.op, type = problem_.inputs[1].type, blocks] {
+          Attributes attributes = window_attributes(op->as<ops::Conv>()->axes);
+          attributes.push_back(weight_type_attribute(type));
+          attributes.push_back(
+              {"blocks", {blocks.tiles, blocks.depth, blocks.columns, blocks.prepares}});
+          return attributes;
+        });
+    const double cycles = cycles_with(blocks);
+    tactic.weights = {pack_filters(problem_.inputs[1].constant, 1)};
+    tactic.seconds = cpu_.seconds({.cycles = cycles,
+                                   .weight_bytes = weight_bytes(problem_),
+                                   .moved_bytes = moved_bytes(problem_)});
+    tactic.scratch_bytes = cpu_.scratch_bytes(blocks.scratch(), cycles) + prepared_bytes(blocks);
+    return tactic;
+  }
+
+  int64_t prepared_bytes(const WinogradBlocks& blocks) const {
+    return blocks.shared_scratch(chunks(blocks), filters_) * size_of(DataType::kFloat32);
+  }
+
+ private:
+  int64_t chunks(const WinogradBlocks& blocks) const {
+    return planes_ * ceil_div(channels_, blocks.depth);
+  }
+
+  double cycles_with(const WinogradBlocks& blocks) const {
+    // To transform 16 channels of a tile, a row of a panel of weights, and a tile of 16 sums.
+    constexpr double kInputCycles = 260;
+    constexpr double kWeightCycles = 170;
+    constexpr double kOutputCycles = 300;
+    const auto tiles = static_cast<double>(tiles_);
+    const auto depth = static_cast<double>(planes_ * channels_);
+    const auto panels = static_cast<double>(ceil_div(filters_, kPanel));
+    const auto down = static_cast<double>(ceil_div(tiles_, blocks.tiles));
+    const auto across =
+        static_cast<double>(chunks(blocks) == 1 ? 1 : ceil_div(filters_, blocks.columns));
+    return product_cycles({.rows = tiles / down,
+                           .columns = static_cast<double>(filters_),
+                           .depth = depth / static_cast<double>(chunks(blocks)),
+                           .copies = kTilePoints * down * static_cast<double>(chunks(blocks))}) +
+           kInputCycles * tiles * depth / kPanel * across +
+           kWeightCycles * depth * panels * (blocks.prepares ? 1 : down) +
+           kOutputCycles * tiles * panels + epilogue_cycles(problem_, 1);
+  }
+
+  const Cpu& cpu_;
+  const Problem& problem_;
+  int64_t channels_;
+  int64_t filters_;
+  int64_t planes_;  // taps along a third axis
+  int64_t tiles_ = 1;
+};
+
+}  // namespace
+
+void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
+  const auto* conv = problem.op->as<ops::Conv>();
+  if (conv == nullptr || conv->axes.size() < 2) return;
+  const auto plane = std::span(conv->axes).last(2);
+  if (plane[0].size != 3 || plane[1].size != 3 || problem.outputs[0].shape[1] == 0) return;
+  if (const char* reason = obstacle(problem, *conv))
+    return tactics.push_back(decline(kName, reason));
+
+  const Layer layer(cpu, problem, *conv);
+  const WinogradBlocks prepared = layer.fitted({24, 128, 128, true});
+  if (layer.prepared_bytes(prepared) <= 3 * kMiB) {
+    tactics.push_back(layer.tactic(std::string(kName) + "-prepared", prepared));
+  }
+  tactics.push_back(layer.tactic(kName, layer.fitted({48, 128, 128, false})));
+  tactics.push_back(layer.tactic(std::string(kName) + "-lean", layer.fitted({24, 64, 64, false})));
+}
+
+}  // namespace tare::cpu
