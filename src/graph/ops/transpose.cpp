@@ -6,16 +6,12 @@
 #include "graph/rules.h"
 
 namespace tare::ops {
-namespace {
 
-template <class List>
-List permuted(const List& list, const std::vector<int>& order) {
-  List result;
-  for (const int axis : order) result.push_back(list[axis]);
+std::vector<int> inverse(const std::vector<int>& order) {
+  std::vector<int> result(order.size());
+  for (int i = 0; i < std::ssize(order); ++i) result[order[i]] = i;
   return result;
 }
-
-}  // namespace
 
 Shape Transpose::signature() const { return joined({}, order); }
 
@@ -38,9 +34,7 @@ void Transpose::reference(std::span<const Array> inputs, std::span<const Array> 
 
 std::optional<Tile> Transpose::tile(std::span<const Shape> /*inputs*/, const Shape& /*output*/,
                                     const Box& window) const {
-  Box x(window.size());
-  for (size_t i = 0; i < order.size(); ++i) x[order[i]] = window[i];
-  return Tile{shared_from_this(), {x}};
+  return Tile{shared_from_this(), {permuted(window, inverse(order))}};
 }
 
 std::optional<Layout> Transpose::view(const Shape& /*input*/, const Layout& layout) const {

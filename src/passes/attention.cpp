@@ -1,0 +1,214 @@
+// softmax(q k^T) v, with scales on the queries, the keys or the scores, masks that are added or
+// filled in, heads folded into the batch, and the guard that turns rows of NaN into zeros.
+#include "graph/ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/elementwise.h"
+#include "graph/ops/matmul.h"
+#include "graph/ops/reshape.h"
+#include "graph/ops/slice.h"
+#include "graph/ops/softmax.h"
+#include "passes/composer.h"
+#include "passes/each.h"
+#include "passes/expression.h"
+#include "passes/views.h"
+
+namespace tare::passes {
+namespace {
+
+// Adding this to a score swallows it, so filling and adding are the same.
+constexpr float kLargestFill = -1e9F;
+
+struct Mask {
+  ValueId value;
+  Shape frame;   // of the scores where it is applied
+  float factor;  // of an added mask; otherwise what is filled in
+  std::optional<bool> fills_where = {};
+};
+
+struct Scores {
+  const Node* product = nullptr;
+  float scale = 1;
+  std::vector<Mask> masks = {};
+};
+
+// The input of a Reshape that changes only batch axes.
+std::optional<ValueId> before_rebatching(const Editor& editor, ValueId id) {
+  const Node* node = editor.plain<ops::Reshape>(id);
+  if (node == nullptr) return {};
+  const Shape& from = editor[node->inputs[0]].shape;
+  const Shape& to = editor[id].shape;
+  if (from.size() < 2 || to.size() < 2 || !std::equal(to.end() - 2, to.end(), from.end() - 2))
+    return {};
+  return node->inputs[0];
+}
+
+// The x and the number of x * number or x / number.
+std::optional<std::pair<Expression, float>> as_scaled(const Expression& e) {
+  if (e.fn() == Fn::kDiv && e.b().number() > 0) return std::pair{e.a(), 1 / e.b().number().value()};
+  for (const auto& [x, factor] : e.both_ways(Fn::kMul)) {
+    if (factor.number() > 0) return std::pair{x, factor.number().value()};
+  }
+  return {};
+}
+
+std::optional<Scores> find_scores(const Editor& editor, const Expression& e, Scores found,
+                                  int depth) {
+  found.product = e.plain<ops::MatMul>();
+  if (found.product != nullptr) return found;
+  if (depth-- == 0) return {};
+  if (const auto inner = before_rebatching(editor, e.owner())) {
+    return find_scores(editor, {editor, *inner}, found, depth);
+  }
+  if (const auto scaled = as_scaled(e)) {
+    found.scale *= scaled->second;
+    return find_scores(editor, scaled->first, found, depth);
+  }
+  const auto with_mask = [&](const Expression& scores, const Expression& mask, float factor,
+                             std::optional<bool> fills_where) -> std::optional<Scores> {
+    if (!mask.value()) return {};
+    Scores masked = found;
+    masked.masks.push_back({mask.owner(), editor.shape(e.owner()), factor, fills_where});
+    return find_scores(editor, scores, masked, depth);
+  };
+  for (const auto& [scores, mask] : e.both_ways(Fn::kAdd)) {
+    if (auto result = with_mask(scores, mask, found.scale, {})) return result;
+  }
+  if (e.fn() != Fn::kSelect) return {};
+  const bool where = e.b().number().has_value();
+  const float fill = (where ? e.b() : e.c()).number().value_or(0) * found.scale;
+  return fill <= kLargestFill ? with_mask(where ? e.c() : e.b(), e.a(), fill, where) : std::nullopt;
+}
+
+const Node* find_softmax(const Editor& editor, ValueId weights) {
+  if (!editor.has_one_reader(weights)) return nullptr;
+  Expression e(editor, weights);
+  while (const auto inner = before_rebatching(editor, e.owner())) e = {editor, *inner};
+  const bool guarded = e.fn() == Fn::kSelect && e.b().number() == 0;
+  if (guarded) {
+    const Node* test = editor.producer(e.a().owner());
+    if (test == nullptr || test->operands.size() != 1 || test->epilogue.terms.size() != 2 ||
+        test->epilogue.terms[1].fn != Fn::kIsNan ||
+        Expression(editor, test->operands[0]) != e.c()) {
+      return nullptr;
+    }
+    e = e.c();
+  }
+  const Node* node = e.plain<ops::Softmax>();
+  if (node == nullptr || !(guarded || editor.has_one_reader(e.owner()))) return nullptr;
+  const auto& softmax = *node->op->as<ops::Softmax>();
+  return !softmax.log && softmax.axis == editor[e.owner()].rank() - 1 ? node : nullptr;
+}
+
+// Takes a scale out of the queries or keys, and multiplies `scale` by it.
+ValueId unscaled(Editor& editor, ValueId id, float& scale) {
+  const ViewChain chain = views_behind(editor, id);
+  const auto scaled = as_scaled({editor, chain.source});
+  if (!scaled || !scaled->first.value() ||
+      editor[scaled->first.owner()].shape != editor[chain.source].shape)
+    return id;
+  scale *= scaled->second;
+  return replay(editor, chain, scaled->first.owner());
+}
+
+// The scores' shape as [B, H, Q, S].
+Shape four_axes(const Editor& editor, const Scores& scores) {
+  Shape shape = editor.shape(scores.product->outputs[0]);
+  const auto queries = before_rebatching(editor, scores.product->inputs[0]);
+  if (shape.size() == 3 && queries && editor[*queries].rank() == 4 && scores.masks.empty()) {
+    const Shape q = editor.shape(*queries);
+    if (q[0] * q[1] == shape[0]) return {q[0], q[1], shape[1], shape[2]};
+  }
+  for (const Mask& mask : scores.masks) {
+    if (mask.frame.size() > shape.size()) shape = mask.frame;
+  }
+  while (shape.size() < 4) shape.insert(shape.end() - 2, 1);
+  for (; shape.size() > 4; shape.erase(shape.begin())) shape[1] *= shape[0];
+  return shape;
+}
+
+// A side of `product`, broadcast to its batch, which is then made that of `four`.
+ValueId as_heads(Editor& editor, ValueId id, const Node& product, const Shape& four) {
+  const Shape own = editor.shape(id);
+  const Shape full = editor.shape(product.outputs[0]);
+  ops::SliceAttributes repeat;
+  bool repeats = false;
+  for (size_t i = 0; i < own.size(); ++i) {
+    const bool spread = i + 2 < own.size() && own[i] == 1 && full[i] != 1;
+    repeat.axes.push_back(spread ? ops::Cut{0, full[i], 0} : ops::Cut{0, own[i]});
+    repeats |= spread;
+  }
+  if (repeats) id = editor.add({make_op<ops::Slice>(repeat), {id}});
+  return reshaped(editor, id, {four[0], four[1], own[own.size() - 2], own.back()});
+}
+
+ValueId sum_of_masks(Editor& editor, const std::vector<Mask>& masks, const Shape& four) {
+  Composer composer(editor);
+  Shape shape(4, 1);
+  int sum = -1;
+  for (const Mask& mask : masks) {
+    const Shape own = reshaped_operand(editor.shape(mask.value), mask.frame, four).value();
+    const ValueId value = reshaped(editor, mask.value, own);
+    if (masks.size() == 1 && !mask.fills_where && mask.factor == 1) return value;
+    for (int axis = 0; axis < 4; ++axis) {
+      if (own[axis] != 1) shape[axis] = own[axis];
+    }
+    int term = composer.operand(value);
+    const int factor = composer.real(mask.factor);
+    const int zero = composer.real(0);
+    term = !mask.fills_where ? composer.apply(Fn::kMul, term, factor)
+                             : composer.apply(Fn::kSelect, term, *mask.fills_where ? factor : zero,
+                                              *mask.fills_where ? zero : factor);
+    sum = sum < 0 ? term : composer.apply(Fn::kAdd, sum, term);
+  }
+  return editor.add(composer.finish(make_op<ops::Elementwise>({shape}), {}, sum).value());
+}
+
+// Whether nothing on the way broadcasts the scores, and every mask can follow them to four axes.
+bool fits(const Editor& editor, const Node& node, const Scores& scores, const Shape& four) {
+  const ValueId product = scores.product->outputs[0];
+  const Shape& output = editor[node.outputs[0]].shape;
+  const Shape& weights = editor[node.inputs[0]].shape;
+  const auto follows = [&](const Mask& mask) {
+    return reshaped_operand(editor[mask.value].shape, mask.frame, four).has_value();
+  };
+  return editor.has_one_reader(product) && is_float(editor[scores.product->inputs[1]].type) &&
+         is_float(editor[node.inputs[1]].type) && std::isfinite(scores.scale) &&
+         element_count(editor[product].shape) == element_count(weights) &&
+         std::equal(output.begin(), output.end() - 1, weights.begin()) &&
+         std::all_of(scores.masks.begin(), scores.masks.end(), follows);
+}
+
+Replacement attention(Editor& editor, const Node& node) {
+  if (editor.plain<ops::MatMul>(node.outputs[0]) == nullptr) return {};
+  const Node* softmax = find_softmax(editor, node.inputs[0]);
+  if (softmax == nullptr) return {};
+  constexpr int kDepth = 7;
+  std::optional<Scores> scores = find_scores(editor, {editor, softmax->inputs[0]}, {}, kDepth);
+  if (!scores) return {};
+  const Node& product = *scores->product;
+  // Products with weights are layers of their own, whose tactics pack them.
+  if (editor[product.inputs[1]].constant || editor[node.inputs[1]].constant) return {};
+  const Shape four = four_axes(editor, *scores);
+  if (!fits(editor, node, *scores, four)) return {};
+
+  const ValueId q = unscaled(editor, product.inputs[0], scores->scale);
+  const ValueId k = unscaled(editor, product.inputs[1], scores->scale);
+  std::vector<ValueId> inputs = {
+      as_heads(editor, q, product, four),
+      transposed(editor, as_heads(editor, k, product, four), {0, 1, 3, 2}),
+      as_heads(editor, node.inputs[1], node, four)};
+  if (!scores->masks.empty()) inputs.push_back(sum_of_masks(editor, scores->masks, four));
+  const TensorType output = editor[node.outputs[0]];
+  const ValueId result =
+      editor.add({make_op<ops::Attention>({scores->scale}), inputs}, output.type);
+  return reshaped(editor, result, output.shape);
+}
+
+}  // namespace
+
+void recognise_attention(Graph& graph) { Editor::sweep(graph, attention); }
+
+}  // namespace tare::passes

@@ -1,0 +1,33 @@
+#include "passes/passes.h"
+
+#include "passes/each.h"
+
+namespace tare {
+
+void run_passes(Graph& graph, const PassOptions& options) {
+  using namespace passes;
+  check_options(graph, options);
+  resolve_counts(graph);
+  cast_ports(graph, options);
+  remove_dead_code(graph);
+  simplify_views(graph);
+  share_results(graph);
+
+  recognise_norms(graph);
+  recognise_gelu(graph);
+  recognise_attention(graph);
+
+  flatten_products(graph);
+  keep_quantised(graph);
+  fuse_elementwise(graph);
+  simplify_views(graph);
+  share_results(graph);
+  fold_padding(graph);
+  fold_scales(graph);
+  merge_projections(graph);
+
+  if (options.weight_type == DataType::kInt8) quantise_weights(graph);
+  set_precision(graph, options);
+}
+
+}  // namespace tare
