@@ -64,7 +64,7 @@ void encode_tensor_map(const TensorMapRecipe& recipe, std::byte* view, SymbolVal
   const auto steps = evaluated<cuuint32_t>(recipe.steps, symbols);
   std::byte* start = view + recipe.offset.at(symbols);
 
-  alignas(64) CUtensorMap map;
+  CUtensorMap map;
   static_assert(sizeof map == kTensorMapBytes);
   if (recipe.lower_corner.empty()) {
     TARE_CU(cuTensorMapEncodeTiled, &map, element_type(recipe.type), rank, start, sizes.data(),
