@@ -37,6 +37,12 @@ struct BuildOptions {
   std::string nvrtc = {};         // the library's path; empty: search for it
   std::string kernel_cache = {};  // a folder; empty: $TARE_CACHE, else tare/ in the user's cache
 
+  // A file of GPU tactics' measured times, which replace the estimates. What it lacks is measured
+  // and added if this machine has the target's GPU. The same file gives the same engine anywhere.
+  std::string tune = {};
+  std::optional<double> tune_seconds = {};  // start no more measurements after this long
+  std::function<void(size_t done, size_t total)> on_tuning = {};
+
   std::function<void(std::string_view)> on_warning = {};
 };
 

@@ -25,7 +25,13 @@ Program make_header(const BuildOptions& options) {
 }
 
 std::unique_ptr<Backend> open_backend(const Program& header, const BuildOptions& options) {
-  const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache};
+  if (!options.tune.empty() && header.target.device == Device::kCpu && options.on_warning) {
+    options.on_warning("--tune times GPU kernels, and does nothing for a CPU engine");
+  }
+  const Tuning tuning{options.tune,    options.tune_seconds, options.device,
+                      options.tactics, options.on_tuning,    options.on_warning};
+  const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache,
+                              tuning};
   return header.target.device == Device::kCpu ? cpu::make_backend(wanted)
                                               : cuda::make_backend(wanted);
 }

@@ -1,6 +1,7 @@
 #include "cli/build_flags.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -57,6 +58,14 @@ DataType parse_either(const std::string& text, DataType one, DataType other) {
   fail("'{}' is neither {} nor {}", text, name_of(one), name_of(other));
 }
 
+// A bar that is drawn over itself on a terminal; in a log, a line for each step.
+void show_tuning(size_t done, size_t total) {
+  constexpr size_t kWidth = 30;
+  const bool redraws = isatty(STDERR_FILENO) != 0 && done < total;
+  print(stderr, "Tuning [{:<{}}] {} of {} kinds of layer{}",
+        std::string(kWidth * done / total, '#'), kWidth, done, total, redraws ? '\r' : '\n');
+}
+
 }  // namespace
 
 bool is_same_file(const std::string& a, const std::string& b) {
@@ -69,6 +78,7 @@ bool is_same_file(const std::string& a, const std::string& b) {
 BuildFlags::BuildFlags() {
   import_options.on_warning = warn;
   build_options.on_warning = warn;
+  build_options.on_tuning = show_tuning;
 }
 
 void BuildFlags::declare_machine(Options& options) {
@@ -83,6 +93,13 @@ void BuildFlags::declare_machine(Options& options) {
                  build_options.tactics);
   options.option("--nvrtc", "PATH", "The NVRTC library that compiles GPU kernels",
                  build_options.nvrtc);
+  options.option("--tune", "FILE", "Time GPU tactics on the device, and keep the times in FILE",
+                 build_options.tune);
+  options.option("--tune-seconds", "N", "Stop timing after this long; the next build goes on",
+                 [this](const std::string& text) {
+                   build_options.tune_seconds = parse_number(text);
+                   if (*build_options.tune_seconds < 0) fail("it must not be negative");
+                 });
 }
 
 void BuildFlags::declare_memory(Options& options) {

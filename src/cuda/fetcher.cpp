@@ -8,7 +8,7 @@ namespace tare::cuda {
 
 Fetcher::Fetcher(const Resident& resident) : resident_(resident) {
   const Program& program = resident.engine.program;
-  if (!resident.streamed) staging_ = allocate_pinned(staging_bytes(program));
+  if (!resident.streamed) staging_ = allocate_pinned(kFetchStagingBytes);
   for (int i = 0; i < static_cast<int>(program.steps.size()); ++i) {
     if (!std::holds_alternative<FetchCall>(program.steps[i].call)) continue;
     const View& source = program.steps[i].views.front();
@@ -17,7 +17,7 @@ Fetcher::Fetcher(const Resident& resident) : resident_(resident) {
     }
     const int64_t from = offset_of(program, source, {});
     const int64_t bytes = reach_of(source, {});
-    const int64_t most = staging_ ? staging_bytes(program) : bytes;
+    const int64_t most = staging_ ? kFetchStagingBytes : bytes;
     std::vector<Piece>& pieces = fetches_[i].pieces;
     for (int64_t done = 0; done < bytes; done += most) {
       pieces.push_back({this, from + done, done, std::min(most, bytes - done)});

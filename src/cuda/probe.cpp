@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
+#include "base/process.h"
 #include "base/units.h"
 #include "cuda/driver.h"
 #include "cuda/nvml.h"
@@ -24,19 +24,6 @@ double fp16_per_clock(int sm) {
   if (sm == 80 || sm == 87) return 2048;
   return sm >= 90 && sm < 120 ? 4096 : 512;
 }
-
-// A line of a file in /proc that `pattern` matches, in bytes.
-int64_t proc_figure(const char* path, const char* pattern) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path, "r"), std::fclose);
-  std::array<char, 256> line = {};
-  long long kibibytes = 0;
-  while (file && std::fgets(line.data(), line.size(), file.get()) != nullptr) {
-    if (std::sscanf(line.data(), pattern, &kibibytes) == 1) break;
-  }
-  return kibibytes * kKiB;
-}
-int64_t resident_bytes() { return proc_figure("/proc/self/status", "VmRSS: %lld"); }
-int64_t available_bytes() { return proc_figure("/proc/meminfo", "MemAvailable: %lld"); }
 
 struct DriverCost {
   int64_t host = 0;

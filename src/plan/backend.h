@@ -106,11 +106,22 @@ class Backend {
   virtual bool finish(Program& /*program*/) { return true; }
 };
 
+// Timing tactics on the device, as BuildOptions has it.
+struct Tuning {
+  std::string file = {};  // empty: none
+  std::optional<double> seconds = {};
+  int device = 0;
+  std::vector<std::string> patterns = {};
+  std::function<void(size_t done, size_t total)> on_progress = {};
+  std::function<void(std::string_view)> on_warning = {};
+};
+
 struct BackendOptions {
   Target target;
   int threads = 1;
   std::string nvrtc = {};
   std::string kernel_cache = {};
+  Tuning tuning = {};
 };
 
 namespace cpu {

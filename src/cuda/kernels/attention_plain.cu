@@ -1,8 +1,8 @@
 // softmax(scale * q k^T + mask) v in fp32, for any strides and sizes.
 //
-// A warp takes kQueries queries and 32 * kColumns columns of v. In each turn a lane scores one of 32
-// keys; then the weights go round by shuffle while each lane sums its own columns. A row keeps its
-// maximum and sum so far, and is rescaled when the maximum rises.
+// A warp takes kQueries queries and 32 * kColumns columns of v. In each turn a lane scores one of
+// 32 keys; then the weights go round by shuffle while each lane sums its own columns. A row keeps
+// its maximum and sum so far, and is rescaled when the maximum rises.
 
 template <class Combine>
 INLINE float over_warp(float value, Combine combine) {
@@ -71,7 +71,8 @@ KERNEL kernel(PARAMS p) {
 #pragma unroll
     for (int i = 0; i < kQueries; ++i) {
       const float own = base + lane < keys ? weights[i] : -infinity();
-      const float top = fmaxf(tops[i], over_warp(own, [](float a, float b) { return fmaxf(a, b); }));
+      const float top =
+          fmaxf(tops[i], over_warp(own, [](float a, float b) { return fmaxf(a, b); }));
       const float shift = top == -infinity() ? 0 : top;
       const float shrink = fn_exp(tops[i] - shift);
       tops[i] = top;

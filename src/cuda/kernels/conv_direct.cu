@@ -17,7 +17,8 @@ INLINE void compute(const Params& p, const Position& out, Wide (&results)[kRun])
 #pragma unroll 9
   for (int number = 0; number < kWindow; ++number) {
     Position from = out.with(1, first_input);
-    Position weight = {{kTransposed ? first_input : out.at[1], kTransposed ? out.at[1] % outputs : 0}};
+    Position weight = {
+        {kTransposed ? first_input : out.at[1], kTransposed ? out.at[1] % outputs : 0}};
     split_tap(number, weight.at + 2);
     bool inside = true;
 #pragma unroll

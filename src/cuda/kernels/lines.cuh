@@ -1,19 +1,21 @@
 // For operators that gather a line of x (all positions on some axes) into one value.
 //
-// A team of kTeam threads shares a line of p.length runs, spread over p.line_extent(axis). The sweep
-// numbers the lines. If memory runs along the line (kAlong), teammates are neighbours and a run is
-// part of one line. Otherwise neighbours take neighbouring lines, and a run holds kRun of them.
+// A team of kTeam threads shares a line of p.length runs, spread over p.line_extent(axis). The
+// sweep numbers the lines. If memory runs along the line (kAlong), teammates are neighbours and a
+// run is part of one line. Otherwise neighbours take neighbouring lines, and a run holds kRun of
+// them.
 #include "sweep.cuh"
 
 using Wide = Params::Tensor_x::Wide;
 using Run = Wide[kRun];
 
-constexpr int kLines = kThreads / kTeam;      // of a block
-constexpr int kApart = kAlong ? 1 : kLines;   // threads between teammates
+constexpr int kLines = kThreads / kTeam;     // of a block
+constexpr int kApart = kAlong ? 1 : kLines;  // threads between teammates
 constexpr int kSpan = kApart * kTeam;
 constexpr int kHeld = kHeldRuns > 0 ? kHeldRuns : 1;
 
-// Combines each value over the whole line, in a fixed order. Every thread of the block must call it.
+// Combines each value over the whole line, in a fixed order. Every thread of the block must call
+// it.
 template <class T, class Combine>
 INLINE void over_line(T (&values)[kRun], Combine combine) {
   constexpr int kSeparate = kAlong ? 1 : kRun;
@@ -125,7 +127,8 @@ class Share {
  private:
   INLINE Position position(Index step) const {
     Position where = start_;
-    advance(step, [&](int axis) { return p_.line_extent(axis); }, where.at);
+    advance(
+        step, [&](int axis) { return p_.line_extent(axis); }, where.at);
     return where;
   }
 

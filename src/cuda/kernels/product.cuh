@@ -16,10 +16,10 @@ struct Part {
   int index[kRank];
   Index a_offset;
   Index b_offset;
-  int taps[3];        // on each spatial axis
-  int first_tap[3];   // their place in the filter
+  int taps[3];       // on each spatial axis
+  int first_tap[3];  // their place in the filter
   int first_input[3];
-  int chunks;         // of the whole depth
+  int chunks;  // of the whole depth
 };
 
 struct Tile {
@@ -28,7 +28,7 @@ struct Tile {
   int first_column;
 };
 
-INLINE int chunks_per_tap(const Params& p) { 
+INLINE int chunks_per_tap(const Params& p) {
   return ceil_div<int>(p.channels, kChannelStep) * (kChannelStep / kChunk);
 }
 
@@ -83,8 +83,8 @@ INLINE Row row_of(const Params& p, const Part& part, Index number) {
   for (int axis = 0; axis < kRank; ++axis) {
     const int i = axis - 2;
     const bool slides = i >= 0 && i < kSpatialAxes;
-    const int at = slides ? indices[axis] * kInputStep(i) + part.first_input[slides ? i : 0]
-                          : indices[axis];
+    const int at =
+        slides ? indices[axis] * kInputStep(i) + part.first_input[slides ? i : 0] : indices[axis];
     if (axis != kColumnAxis) row.offset += at * static_cast<Index>(p.a_row_stride(axis));
     if (!slides || !kIsChecked(i)) continue;
 #pragma unroll

@@ -19,9 +19,9 @@ static_assert(kSliceThreads * kSlices == kThreads, "");
 
 constexpr int kDown = kWarpRows / 16;  // multiplies
 constexpr int kAcross = kWarpColumns / 8;
-constexpr int kRuns = 2 * kAcross / kRun;              // of one of a thread's rows
+constexpr int kRuns = 2 * kAcross / kRun;  // of one of a thread's rows
 constexpr int kTileChunks = kTileDepth / kChunk;
-constexpr int kTurns = kTileDepth / 16 / kSlices;      // of a warp, in one stage
+constexpr int kTurns = kTileDepth / 16 / kSlices;  // of a warp, in one stage
 constexpr int kAhead = kFitsRing ? kStages : kStages - 1;
 constexpr bool kBytes = sizeof(B) == 1;
 
@@ -89,8 +89,9 @@ class Loader {
         const int chunk = step * kTileChunks + SheetB::own_piece() * (kBytes ? 2 : 1);
         const Depth depth = depth_of(p_, tile_.part, chunk);
         const Index column = column_offset(p_, tile_.first_column + column_in(SheetB::own_line(i)));
-        const int bytes = kPackedB ? (depth.bits & kNever ? 0 : 16)
-                                   : (depth.channels > 0 ? bytes_of(p_.channels, depth.channels) : 0);
+        const int bytes = kPackedB
+                              ? (depth.bits & kNever ? 0 : 16)
+                              : (depth.channels > 0 ? bytes_of(p_.channels, depth.channels) : 0);
         SheetB::copy(sheet, i, p_.b.data + (column + depth.b_offset), bytes);
       }
     }

@@ -41,7 +41,8 @@ struct Loader {
 
   INLINE void load(int turn, const Element* from, bool exists) {
     held[turn] = {};
-    if (exists && takes_part()) held[turn] = *reinterpret_cast<const Vector<Element, kChunk>*>(from);
+    if (exists && takes_part())
+      held[turn] = *reinterpret_cast<const Vector<Element, kChunk>*>(from);
   }
 
   INLINE void store(Stage& stage) const {

@@ -15,8 +15,8 @@ INLINE Candidate best_of_block(Candidate best) {
   __shared__ Candidate of_warps[kThreads / 32];
 #pragma unroll
   for (int apart = 1; apart < 32; apart *= 2) {
-    best = better(best, {__shfl_xor_sync(~0U, best.score, apart),
-                         __shfl_xor_sync(~0U, best.index, apart)});
+    best = better(
+        best, {__shfl_xor_sync(~0U, best.score, apart), __shfl_xor_sync(~0U, best.index, apart)});
   }
   __syncthreads();
   if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = best;
@@ -43,9 +43,8 @@ INLINE Box box_of(const Params& p, int image, int index) {
 
 // Products are rounded on their own, as the reference's are, so that close calls fall alike.
 INLINE float overlap_of(const Box& a, const Box& b) {
-  const float common =
-      __fmul_rn(fmaxf(fminf(a.high[0], b.high[0]) - fmaxf(a.low[0], b.low[0]), 0),
-                fmaxf(fminf(a.high[1], b.high[1]) - fmaxf(a.low[1], b.low[1]), 0));
+  const float common = __fmul_rn(fmaxf(fminf(a.high[0], b.high[0]) - fmaxf(a.low[0], b.low[0]), 0),
+                                 fmaxf(fminf(a.high[1], b.high[1]) - fmaxf(a.low[1], b.low[1]), 0));
   return common > 0 ? common / (a.area() + b.area() - common) : 0;
 }
 

@@ -28,7 +28,8 @@ struct Position {
 
 INLINE Position position_of(const Params& p, Unsigned flat) {
   Position position = {};
-  advance(flat, [&](int axis) { return p.extent(axis); }, position.at);
+  advance(
+      flat, [&](int axis) { return p.extent(axis); }, position.at);
   return position;
 }
 

@@ -1,34 +1,22 @@
 // The GPU as the planner sees it: gathers the families' offers, and compiles the chosen ones.
 #include <map>
+#include <utility>
 
 #include "base/failure.h"
 #include "base/units.h"
-#include "cuda/tactics/compiler.h"
-#include "cuda/tactics/families.h"
 #include "cuda/tactics/needs.h"
 #include "cuda/tactics/pooled_conv.h"
+#include "cuda/tactics/tuner.h"
 
 namespace tare::cuda {
 namespace {
 
-const std::initializer_list<Family> kFamilies = {
-    offer_wgmma, offer_mma_stem, offer_mma_attention, offer_window, offer_row_norm,
-};
-
-// Tells problems apart well enough to remember that a kernel did not compile cleanly.
-std::string signature(const Problem& problem) {
-  std::string all = fmt::format("{} {}", problem.op->name(), problem.epilogue.text());
-  for (int view = 0; view < problem.scratch_view(); ++view) {
-    const Strided& tensor = problem.view(view);
-    all += fmt::format(" {} {}", name_of(tensor.type), text(tensor.shape));
-  }
-  return all;
-}
-
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const BackendOptions& options)
-      : target_(options.target), compiler_(options) {}
+      : target_(options.target), compiler_(options) {
+    if (!options.tuning.file.empty()) tuner_.emplace(options);
+  }
 
   void rewrite(Graph& graph) const override { fuse_pooling(graph, target_); }
 
@@ -37,28 +25,30 @@ class CudaBackend final : public Backend {
   }
 
   std::vector<Tactic> tactics(const Problem& problem) override {
-    Offers offers;
-    for (const Family family : kFamilies) family(problem, target_, offers);
     const auto kept = std::make_shared<const Problem>(problem);
-    const std::string id = rejected_.empty() ? "" : signature(problem);
+    const std::string id = rejected_.empty() && !tuner_ ? "" : describe(problem);
     std::vector<Tactic> all;
-    for (Offer& offer : offers) {
+    for (Offer& offer : all_offers(problem, target_)) {
       Tactic& tactic = all.emplace_back(std::move(offer.tactic));
-      if (!tactic.declined.empty()) continue;
       if (const auto found = rejected_.find({tactic.name, id}); found != rejected_.end()) {
         tactic.declined = found->second;
-        continue;
       }
+      if (!tactic.declined.empty()) continue;
       tactic.call = [this, kept, name = tactic.name, make = std::move(offer.kernel)] {
-        return admit(make(*kept), {name, signature(*kept)});
+        const auto used = problems_.emplace(describe(*kept), kept).first;
+        return admit(make(*kept), {name, used->first});
       };
     }
+    if (tuner_) tuner_->apply(id, all);
     return all;
   }
 
   int64_t code_estimate() const override { return 24 * kKiB; }
 
   bool finish(Program& program) override {
+    const Problems problems = std::exchange(problems_, {});
+    if (tuner_ && tuner_->measure(problems, program, compiler_)) return false;
+
     // Only the kernels that the program uses, numbered in its order.
     std::map<int, int> numbers;
     std::vector<std::string> sources;
@@ -83,7 +73,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  using Use = std::pair<std::string, std::string>;  // a tactic's name, a problem's signature
+  using Use = std::pair<std::string, std::string>;  // a tactic's name, a problem's description
   struct Known {
     const std::string* source;
     std::vector<Use> uses = {};
@@ -94,12 +84,14 @@ class CudaBackend final : public Backend {
     if (fresh) kernels_.push_back({&entry->first});
     kernels_[entry->second].uses.push_back(std::move(use));
     kernel.call.code = entry->second;
-    kernel.call.starts_early = target_.gpu.sm >= 90;
+    kernel.call.starts_early = starts_early(target_.gpu);
     return std::move(kernel.call);
   }
 
   Target target_;
   Compiler compiler_;
+  std::optional<Tuner> tuner_;
+  Problems problems_;                   // whose calls were made since the last finish()
   std::map<std::string, int> numbers_;  // of kernels_, by source
   std::vector<Known> kernels_;
   std::map<Use, std::string> rejected_;

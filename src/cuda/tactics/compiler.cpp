@@ -1,7 +1,6 @@
 #include "cuda/tactics/compiler.h"
 
 #include <malloc.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,6 +8,7 @@
 #include <future>
 
 #include "base/failure.h"
+#include "base/process.h"
 #include "cuda/tactics/kernel_cache.h"
 #include "cuda/tactics/nvrtc.h"
 
@@ -51,11 +51,6 @@ Compiler::Output from_entry(const std::string& entry) {
   return {{entry.front() == 'p', entry.substr(newline + 1)}, entry.substr(1, newline - 1)};
 }
 
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 }  // namespace
 
 Compiler::Compiler(const BackendOptions& options) : options_(options) {}
@@ -83,7 +78,7 @@ std::vector<Compiler::Output> Compiler::compile(std::span<const std::string> sou
 
   std::vector<Output> outputs(sources.size());
   std::atomic<size_t> next = 0;
-  std::vector<std::future<void>> workers(std::min(sources.size(), usable_cores()));
+  std::vector<std::future<void>> workers(std::min<size_t>(sources.size(), usable_cores()));
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
       for (size_t i = next++; i < sources.size(); i = next++) outputs[i] = compile_one(sources[i]);

@@ -76,7 +76,8 @@ std::string why_not(const Problem& problem, const Product& product, const Gpu& g
     return "needs fp16";
   }
   if (run_length(a, product.depth_axis) < kChunk ||
-      (!b.constant && run_length(b, b.rank() - 2) < kChunk && run_length(b, b.rank() - 1) < kChunk)) {
+      (!b.constant && run_length(b, b.rank() - 2) < kChunk &&
+       run_length(b, b.rank() - 1) < kChunk)) {
     return "needs contiguous rows that are aligned to 16 bytes";
   }
   if (product.parts[product.column_axis] != 1 &&
@@ -107,9 +108,9 @@ std::optional<Fitted> fit(const Tiling& tiling, const Operands& operands, const 
   fitted.shared_bytes = static_cast<int>(std::max(stages * stage, partial_sums));
   // Beside its sums a thread holds two sets of fragments, its rows' addresses and some operands.
   const int registers = tiling.sums() >= 128 ? 255 : tiling.sums() >= 64 ? 168 : 128;
-  fitted.blocks_per_sm = static_cast<int>(std::clamp<int64_t>(
-      gpu.shared_per_multiprocessor / (fitted.shared_bytes + kKiB), 1,
-      std::max(65536 / (registers * tiling.threads()), 1)));
+  fitted.blocks_per_sm = static_cast<int>(
+      std::clamp<int64_t>(gpu.shared_per_multiprocessor / (fitted.shared_bytes + kKiB), 1,
+                          std::max(65536 / (registers * tiling.threads()), 1)));
   return fitted;
 }
 
@@ -129,7 +130,8 @@ bool is_plausible(const Tiling& tiling, const Product& product, const Operands& 
 double estimate(const Problem& problem, const Product& product, const Operands& operands,
                 const Fitted& tiling, const Target& target) {
   const double multiprocessors = target.gpu.multiprocessors;
-  const double blocks = std::ceil(product.usual_tiles(tiling.rows, tiling.columns) / multiprocessors);
+  const double blocks =
+      std::ceil(product.usual_tiles(tiling.rows, tiling.columns) / multiprocessors);
   const double steps = std::ceil(product.usual_depth(operands.format.channel_step) / tiling.depth);
   const double depth = steps * tiling.depth;
   // Hopper reaches its peak only through wgmma.
@@ -147,7 +149,8 @@ double estimate(const Problem& problem, const Product& product, const Operands& 
 Kernel make_kernel(const Problem& problem, const Fitted& tiling) {
   const Product product = product_of(problem).value();
   const Operands operands = operands_of(problem, product);
-  const int run = operands.columns_inside ? 2 : product.result_run(std::min(tiling.warp_columns / 4, 8));
+  const int run =
+      operands.columns_inside ? 2 : product.result_run(std::min(tiling.warp_columns / 4, 8));
   const bool is_small = tiling.sums() <= 16;
   KernelSource source("product_mma.cu", problem);
   declare_product(problem, operands.format, source);
@@ -172,7 +175,7 @@ Kernel make_kernel(const Problem& problem, const Fitted& tiling) {
 
 }  // namespace
 
-void mma_product(const Problem& problem, const Target& target, Offers& offers) {
+void offer_mma_product(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Product> product = product_of(problem);
   if (!product) return;
   const std::string family = fmt::format("mma.{}", product->operation);

@@ -35,7 +35,7 @@ Kernel make_kernel(const Problem& problem) {
 
 }  // namespace
 
-void plain_attention(const Problem& problem, const Target& target, Offers& offers) {
+void offer_plain_attention(const Problem& problem, const Target& target, Offers& offers) {
   if (problem.op->as<ops::Attention>() == nullptr) return;
   const Dim threads = warps_of(problem.outputs[0].shape) * kWarpThreads;
   const double instructions =

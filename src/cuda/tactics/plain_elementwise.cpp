@@ -68,8 +68,7 @@ const Strided* crosswise_operand(const Problem& problem) {
 Sweep transposing_sweep(const Strided& y, const Strided& x) {
   const auto merit = [](const Strided& along, const Strided& across) {
     const int64_t threads = across.shape[innermost(across)].at_usual();
-    return std::pair(std::min<int64_t>(threads, kWarpThreads),
-                     run_length(along, innermost(along)));
+    return std::pair(std::min<int64_t>(threads, kWarpThreads), run_length(along, innermost(along)));
   };
   const bool along_y = merit(y, x) >= merit(x, y);
   const Strided& along = along_y ? y : x;
@@ -114,7 +113,7 @@ void offer(const char* variant, const Problem& flat, const Sweep& sweep, double 
 
 }  // namespace
 
-void plain_elementwise(const Problem& problem, const Target& target, Offers& offers) {
+void offer_elementwise(const Problem& problem, const Target& target, Offers& offers) {
   if (problem.op->as<ops::Elementwise>() == nullptr) return;
   const Problem flat = merged(problem);
   const Strided& y = flat.outputs[0];

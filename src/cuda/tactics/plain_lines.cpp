@@ -68,8 +68,9 @@ void size_teams(Teams& teams, const Operation& operation, const Target& target, 
   const int64_t to_fill = ceil_div(target.gpu.multiprocessors * 1024, std::max<int64_t>(lines, 1));
   // Neighbours must cover whole sectors: on a line, or else across lines.
   const int64_t least = teams.along ? std::max<int64_t>(8, ceil_div(length * run, kMostHeld)) : 1;
-  const int neighbours = teams.along ? 1 : static_cast<int>(std::bit_ceil<uint64_t>(
-                                               std::clamp<int64_t>(lines, 1, run > 1 ? 2 : 8)));
+  const int neighbours = teams.along ? 1
+                                     : static_cast<int>(std::bit_ceil<uint64_t>(
+                                           std::clamp<int64_t>(lines, 1, run > 1 ? 2 : 8)));
   const bool is_long = length * neighbours >= 16 * kSweepThreads;
   if (!lean && is_long && to_fill * neighbours >= kMostThreads) teams.threads = kMostThreads;
   const int64_t wanted = std::min(std::max(least, std::min(to_fill, ceil_div(length, 2))), length);
@@ -97,7 +98,7 @@ Kernel make_kernel(const Problem& problem, const Teams& teams) {
 
 }  // namespace
 
-void plain_lines(const Problem& problem, const Target& target, Offers& offers) {
+void offer_lines(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Operation> operation = operation_of(*problem.op);
   if (!operation) return;
   const Strided& x = problem.inputs[0];
@@ -113,12 +114,12 @@ void plain_lines(const Problem& problem, const Target& target, Offers& offers) {
     size_teams(teams, *operation, target, lean);
     const auto runs = static_cast<double>(ceil_div(teams.line.count().at_usual(), teams.team));
     const double instructions = operation->passes * (60 + runs * (12 + 4 * run));
-    offers.push_back(
-        {{.name = fmt::format("plain.{}/{}", operation->name, lean ? "lean" : "teams"),
-          .seconds = sweep_seconds(problem, target, teams.lines.count() * teams.team, instructions) *
-                     (lean ? 1.5 : 1),
-          .may_overwrite = overwritable},
-         [teams](const Problem& chosen) { return make_kernel(chosen, teams); }});
+    offers.push_back({{.name = fmt::format("plain.{}/{}", operation->name, lean ? "lean" : "teams"),
+                       .seconds = sweep_seconds(problem, target, teams.lines.count() * teams.team,
+                                                instructions) *
+                                  (lean ? 1.5 : 1),
+                       .may_overwrite = overwritable},
+                      [teams](const Problem& chosen) { return make_kernel(chosen, teams); }});
   }
 }
 

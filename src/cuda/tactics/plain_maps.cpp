@@ -118,7 +118,8 @@ void declare_resize(const Problem& problem, KernelSource& source) {
 std::optional<Map> map_of(const Problem& problem) {
   const Op& op = *problem.op;
   if (op.as<ops::Conv>() != nullptr) {
-    const int64_t results = std::max<int64_t>(element_count(problem.outputs[0].shape).at_usual(), 1);
+    const int64_t results =
+        std::max<int64_t>(element_count(problem.outputs[0].shape).at_usual(), 1);
     return Map{"conv/direct", "conv_direct.cu", problem.flops() / static_cast<double>(results),
                [](int) { return -1; }, declare_conv};
   }
@@ -152,24 +153,23 @@ std::optional<Map> map_of(const Problem& problem) {
 void offer(const Map& map, const Sweep& sweep, const Problem& problem, const Target& target,
            Offers& offers) {
   const double instructions = 10.0 * problem.outputs[0].rank() + map.reads * (4 + 2 * sweep.run);
-  offers.push_back(
-      {{.name = fmt::format("plain.{}{}", map.name, sweep.run > 1 ? "-vector" : ""),
-        .seconds = sweep_seconds(problem, target, sweep.count(), instructions) +
-                   (sweep.run > 1 ? 0 : 0.5) * memory_seconds(target, problem.bytes()),
-        .may_overwrite = operand_views(problem)},
-       [sweep, file = map.file, declare = map.declare](const Problem& chosen) {
-         KernelSource source(file, chosen);
-         sweep.declare(source);
-         source.tensor("x", 0);
-         declare(chosen, source);
-         source.epilogue();
-         return source.finish(sweep.launch());
-       }});
+  offers.push_back({{.name = fmt::format("plain.{}{}", map.name, sweep.run > 1 ? "-vector" : ""),
+                     .seconds = sweep_seconds(problem, target, sweep.count(), instructions) +
+                                (sweep.run > 1 ? 0 : 0.5) * memory_seconds(target, problem.bytes()),
+                     .may_overwrite = operand_views(problem)},
+                    [sweep, file = map.file, declare = map.declare](const Problem& chosen) {
+                      KernelSource source(file, chosen);
+                      sweep.declare(source);
+                      source.tensor("x", 0);
+                      declare(chosen, source);
+                      source.epilogue();
+                      return source.finish(sweep.launch());
+                    }});
 }
 
 }  // namespace
 
-void plain_maps(const Problem& problem, const Target& target, Offers& offers) {
+void offer_maps(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Map> map = map_of(problem);
   if (!map) return;
   const Strided& y = problem.outputs[0];

@@ -32,15 +32,18 @@ std::optional<Ordered> ordered_of(const Problem& problem) {
     pieces.axis = scatter->axis;
     pieces.run = kWarpThreads;
     const int64_t turns = ceil_div(problem.inputs[1].shape[scatter->axis].at_usual(), kWarpThreads);
-    return Ordered{"scatter", scatter->axis, pieces, kWarpThreads, turns,
-                   [scatter](KernelSource& source) {
-                     source.constant("kReduction", static_cast<int>(scatter->reduction));
-                     source.tensor("indices", 1);
-                     source.tensor("updates", 2);
-                   }};
+    return Ordered{
+        "scatter", scatter->axis, pieces, kWarpThreads, turns, [scatter](KernelSource& source) {
+          source.constant("kReduction", static_cast<int>(scatter->reduction));
+          source.tensor("indices", 1);
+          source.tensor("updates", 2);
+        }};
   }
   if (const auto* top = problem.op->as<ops::TopK>()) {
-    return Ordered{"top_k", top->axis, sweep_of(problem.inputs[0]), kWarpThreads,
+    return Ordered{"top_k",
+                   top->axis,
+                   sweep_of(problem.inputs[0]),
+                   kWarpThreads,
                    ceil_div(top->k.at_usual(), 8),
                    [top, positions = problem.output_view(1)](KernelSource& source) {
                      source.flag("kLargest", top->largest);
@@ -63,7 +66,7 @@ Kernel make_kernel(const Problem& problem) {
 
 }  // namespace
 
-void plain_ordered(const Problem& problem, const Target& target, Offers& offers) {
+void offer_ordered(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Ordered> ordered = ordered_of(problem);
   if (!ordered) return;
   const double instructions = 50 + 30 * static_cast<double>(ordered->turns);

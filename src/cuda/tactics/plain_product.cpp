@@ -64,8 +64,8 @@ Kernel tiled_kernel(const Problem& problem, const Tiling& tiling, bool halves) {
   source.constant("kRun", product.result_run(4));
   source.flag("kADepthInside", memory_order(problem.inputs[0]).back() == product.depth_axis);
   source.flag("kBDepthInside", has_contiguous_depth(problem.inputs[1]));
-  return source.finish({.grid = {product.tiles(tiling.rows, tiling.columns), 1, 1},
-                        .threads = tiling.threads()});
+  return source.finish(
+      {.grid = {product.tiles(tiling.rows, tiling.columns), 1, 1}, .threads = tiling.threads()});
 }
 
 double tiled_seconds(const Problem& problem, const Product& product, const Target& target,
@@ -73,10 +73,10 @@ double tiled_seconds(const Problem& problem, const Product& product, const Targe
   constexpr double kStepSeconds = 0.45e-6;  // a block alone waits for each stage's loads
   const double tiles = product.usual_tiles(tiling.rows, tiling.columns);
   const double steps = std::ceil(product.usual_depth(1) / kTileDepth) + 2;
-  const double rate = target.fp32_flops / target.gpu.multiprocessors * tiling.efficiency *
-                      (chunk > 1 ? 1 : 0.7) * (halves ? 1.4 : 1) *
-                      std::min(1.0, std::ceil(tiles / target.gpu.multiprocessors) *
-                                            tiling.threads() / 512 + 0.5);
+  const double rate =
+      target.fp32_flops / target.gpu.multiprocessors * tiling.efficiency * (chunk > 1 ? 1 : 0.7) *
+      (halves ? 1.4 : 1) *
+      std::min(1.0, std::ceil(tiles / target.gpu.multiprocessors) * tiling.threads() / 512 + 0.5);
   const double step_seconds = std::ceil(tiles / target.gpu.multiprocessors) * 2 * tiling.rows *
                               tiling.columns * kTileDepth / rate;
   return launch_seconds(target) + std::max(steps * std::max(step_seconds, kStepSeconds),
@@ -97,7 +97,9 @@ void offer_tiled(const Problem& problem, const Product& product, const Target& t
             .seconds = tiled_seconds(problem, product, target, tiling, format.chunk, halves),
             .weights = weights,
             .may_overwrite = operand_views(problem)},
-           [tiling, halves](const Problem& chosen) { return tiled_kernel(chosen, tiling, halves); }});
+           [tiling, halves](const Problem& chosen) {
+             return tiled_kernel(chosen, tiling, halves);
+           }});
     }
   }
 }
@@ -133,7 +135,7 @@ void offer_thin(const Problem& problem, const Product& product, const Target& ta
 
 }  // namespace
 
-void plain_product(const Problem& problem, const Target& target, Offers& offers) {
+void offer_plain_product(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Product> product = product_of(problem);
   if (!product) return;
   if (!product->declined.empty()) {

@@ -56,8 +56,8 @@ std::string describe(const Problem& problem) {
 
 Timings::Timings(std::string path, const Target& target)
     : path_(std::move(path)),
-      gpu_(fmt::format("sm_{} with {} multiprocessors", target.gpu.sm,
-                       target.gpu.multiprocessors)) {
+      gpu_(
+          fmt::format("sm_{} with {} multiprocessors", target.gpu.sm, target.gpu.multiprocessors)) {
   if (access(path_.c_str(), F_OK) != 0) return;
   const Status status = guarded([&] { read(); });
   if (!status) {
@@ -103,14 +103,16 @@ void Timings::save() const {
                                      ? fmt::format(R"("us": {}, "estimated_us": {})",
                                                    entry.microseconds, entry.estimated_microseconds)
                                      : R"("rejected": )" + quoted(entry.rejected);
-      lines += fmt::format("{}\n      {}: {{{}}}", lines.empty() ? "" : ",", quoted(tactic), values);
+      lines +=
+          fmt::format("{}\n      {}: {{{}}}", lines.empty() ? "" : ",", quoted(tactic), values);
     }
-    problems +=
-        fmt::format("{}\n    {}: {{{}\n    }}", problems.empty() ? "" : ",", quoted(problem), lines);
+    problems += fmt::format("{}\n    {}: {{{}\n    }}", problems.empty() ? "" : ",",
+                            quoted(problem), lines);
   }
-  write_file(path_,
-             fmt::format("{{\n  \"tare_tuning\": {},\n  \"gpu\": {},\n  \"problems\": {{{}\n  }}\n}}\n",
-                         kFormat, quoted(gpu_), problems));
+  write_file(
+      path_,
+      fmt::format("{{\n  \"tare_tuning\": {},\n  \"gpu\": {},\n  \"problems\": {{{}\n  }}\n}}\n",
+                  kFormat, quoted(gpu_), problems));
 }
 
 }  // namespace tare::cuda

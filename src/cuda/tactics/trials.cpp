@@ -45,6 +45,22 @@ class Layouter {
   int64_t end_ = 0;
 };
 
+// Zeros would flatter the tensor cores. These are small, finite numbers in both float types.
+void fill_with_noise(Executor& executor, std::byte* memory, int64_t bytes) {
+  std::vector<uint16_t> noise(std::min(bytes, 4 * kMiB) / 2);
+  uint32_t state = 1;
+  for (uint16_t& half : noise) {
+    state = state * 1664525 + 1013904223;
+    half = static_cast<uint16_t>(0x2C00 | (state >> 16 & 0x83FF));
+  }
+  const std::span<const std::byte> piece = std::as_bytes(std::span(noise));
+  for (int64_t done = 0; done < bytes; done += std::ssize(piece)) {
+    executor.upload(memory + done, piece.first(std::min(std::ssize(piece), bytes - done)));
+  }
+}
+
+}  // namespace
+
 void add_step(const Trial& trial, Program& program) {
   const Problem& problem = *trial.problem;
   const Tactic& tactic = *trial.tactic;
@@ -64,22 +80,6 @@ void add_step(const Trial& trial, Program& program) {
   program.code.push_back(trial.code);
   program.steps.push_back(std::move(step));
 }
-
-// Zeros would flatter the tensor cores. These are small, finite numbers in both float types.
-void fill_with_noise(Executor& executor, std::byte* memory, int64_t bytes) {
-  std::vector<uint16_t> noise(std::min(bytes, 4 * kMiB) / 2);
-  uint32_t state = 1;
-  for (uint16_t& half : noise) {
-    state = state * 1664525 + 1013904223;
-    half = static_cast<uint16_t>(0x2C00 | (state >> 16 & 0x83FF));
-  }
-  const std::span<const std::byte> piece = std::as_bytes(std::span(noise));
-  for (int64_t done = 0; done < bytes; done += std::ssize(piece)) {
-    executor.upload(memory + done, piece.first(std::min(std::ssize(piece), bytes - done)));
-  }
-}
-
-}  // namespace
 
 std::vector<double> run_trials(std::span<const Trial> trials, const Program& model, int device) {
   EngineFile engine;

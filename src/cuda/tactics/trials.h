@@ -15,6 +15,10 @@ struct Trial {
   Code code;
 };
 
+// Appends the trial's step, with each of its views at the usual shapes in a buffer of its own. The
+// buffers of different steps overlap.
+void add_step(const Trial& trial, Program& program);
+
 // The seconds of each at the usual shapes. `model` gives the target and the symbols.
 std::vector<double> run_trials(std::span<const Trial> trials, const Program& model, int device);
 
