@@ -84,6 +84,16 @@ Summary summarise(const Inventory& side, const std::vector<int>& members) {
           distinct(fusions), seconds};
 }
 
+// Not that of a copy or a fetch which only serves the model's layer.
+std::string name_for(const Inventory& side, const std::vector<int>& members) {
+  for (const int i : members) {
+    for (const std::string& source : side.layers[i].sources) {
+      if (side.layers[i].name.starts_with(source)) return side.layers[i].name;
+    }
+  }
+  return side.layers[members[0]].name;
+}
+
 // A group of layers, or an amount that belongs to none.
 struct Change {
   struct Aspect {
@@ -173,7 +183,7 @@ class Comparison {
 
   Change change_of(const Group& group) const {
     const int side = group[0].empty() ? 1 : 0;
-    Change change{.name = sides_[side]->layers[group[side][0]].name, .is_layer = true};
+    Change change{.name = name_for(*sides_[side], group[side]), .is_layer = true};
     for (const auto& [a, b] : tallies_) {
       int64_t& bytes = change.bytes.emplace_back();
       for (const int i : group[0]) bytes -= a->by_layer.empty() ? 0 : a->by_layer[i];

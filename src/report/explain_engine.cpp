@@ -79,22 +79,23 @@ class Explainer {
     if (!ledger_.bounds_host) figures.push_back({"Host", size_text(ledger_.total(Memory::kHost))});
     if (ledger_.budget) figures.push_back({"Budget", size_text(*ledger_.budget)});
     figures.push_back({"File", size_text(file_bytes)});
-    figures.push_back({measured_.empty() ? "Estimated" : "Measured", time_text(total_seconds())});
+    figures.push_back(
+        {measured_.empty() ? "Estimated time" : "Measured time", time_text(total_seconds())});
     return figures;
   }
 
   Chapter ledger() const {
     Chapter chapter{
         .title = "The whole process",
-        .table = {.columns = {"Size", "Memory", "Paid per", "Basis", "What"}, .bar = 0}};
+        .table = {.columns = {"Size", "What", "Memory", "Paid per", "Basis"}, .bar = 0}};
     std::vector<Ledger::Line> lines = ledger_.lines;
     std::stable_sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
       return std::pair(a.memory, a.bytes) > std::pair(b.memory, b.bytes);
     });
     for (const Ledger::Line& line : lines) {
       if (line.bytes == 0) continue;
-      chapter.table.rows.push_back({size_cell(line.bytes), word(line.memory), word(line.scope),
-                                    word(line.basis), line.name});
+      chapter.table.rows.push_back({size_cell(line.bytes), line.name, word(line.memory),
+                                    word(line.scope), word(line.basis)});
     }
     chapter.chart =
         stack_chart({parts_of(ledger_, Memory::kDevice), parts_of(ledger_, Memory::kHost)});
@@ -134,7 +135,9 @@ class Explainer {
         .table = {.columns = {"Size", "Steps", "Shape", "Tensor"}, .screen_rows = 5, .bar = 0}};
     for (const int i : footprint_.at_peak) {
       const Buffer& buffer = program_.buffers[i];
-      const Cell life(fmt::format("{} to {}", buffer.first, buffer.last), buffer.first);
+      const std::string until =
+          buffer.last > buffer.first ? fmt::format(" to {}", buffer.last) : "";
+      const Cell life(std::to_string(buffer.first) + until, buffer.first);
       chapter.table.rows.push_back(
           {size_cell(buffer.bytes), life, footprint_.shapes[i], buffer.name});
     }

@@ -20,12 +20,13 @@ def test_names_the_tensors_at_the_peak_and_the_largest_weights(tare, engine):
     report = tare.json("explain", engine)
     arena = report["arena"]
     assert report["steps"][arena["peak_step"]]["name"] == "narrow"
-    assert arena["at_peak"][:2] == [
+    assert [tensor for tensor in arena["at_peak"] if "scratch" not in tensor["name"]] == [
         {"name": "wide.out", "bytes": 128 * PLANE},
         {"name": "narrow.out", "bytes": 64 * PLANE},
     ]
     assert sum(tensor["bytes"] for tensor in arena["at_peak"]) == arena["lower_bound"]
-    assert report["weights"][0] == {"name": "narrow.weight", "bytes": 64 * 128 * 9 * 4}
+    assert report["weights"][0]["name"] == "narrow.weight"
+    assert 0 <= report["weights"][0]["bytes"] - 64 * 128 * 9 * 4 < 256  # packing may pad it
 
 
 def test_fits_one_screen_until_steps_are_asked_for(tare, engine):

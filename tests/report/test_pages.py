@@ -32,15 +32,17 @@ function tipsOf(root, points = 40) {
 """
 
 
-@pytest.fixture
-def browse(tmp_path):
+@pytest.fixture(scope="module")
+def browse(tmp_path_factory):
     """Opens a page, and gives what a script returns there."""
     browser = shutil.which("chromium")
     if not browser:
         pytest.skip("chromium is not installed")
 
+    profile = tmp_path_factory.mktemp("chromium")
+
     def run(page, script):
-        probe = tmp_path / "probe.html"
+        probe = page.with_name("probe.html")
         catch = "<script>const errors = []; onerror = (text) => errors.push(text)</script>"
         probe.write_text(
             page.read_text().replace("<main>", catch + "<main>")
@@ -50,7 +52,7 @@ def browse(tmp_path):
         )
         command = [browser, "--headless", "--no-sandbox", "--disable-gpu", "--window-size=1200,900"]
         command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        command += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", probe.as_uri()]
+        command += [f"--user-data-dir={profile}", "--dump-dom", probe.as_uri()]
         dom = subprocess.run(
             command, capture_output=True, text=True, timeout=120, check=True
         ).stdout

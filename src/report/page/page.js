@@ -6,9 +6,16 @@ const MORE_ROWS = 200; // the rest stay out of the document, which keeps long ta
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell ?? "");
 const valueOf = (cell) => (Array.isArray(cell) ? cell[1] : -Infinity);
 
-function cellView(cell, numeric, barScale) {
+// Prose has commands between backticks.
+const prose = (text) => text.split("`").map((part, i) => (i % 2 ? element("code", "", part) : part));
+
+function kindOf(cells) {
+  if (cells.some(Array.isArray)) return "number";
+  return cells.some((cell) => textOf(cell).length > 36) ? "long" : "short";
+}
+
+function cellView(cell, kind, barScale) {
   const [first, ...rest] = textOf(cell).split("\n");
-  const kind = numeric ? "number" : textOf(cell).length > 28 ? "long" : "short";
   const view = element("td", kind, first);
   if (rest.length) view.append(element("small", "", rest.join("\n")));
   if (barScale) {
@@ -21,7 +28,8 @@ function cellView(cell, numeric, barScale) {
 }
 
 function addTable(section, { columns, rows, bar }) {
-  const numeric = columns.map((_, i) => rows.some((row) => Array.isArray(row[i])));
+  const kinds = columns.map((_, i) => kindOf(rows.map((row) => row[i])));
+  const numeric = kinds.map((kind) => kind === "number");
   const barScale = largest(rows.map((row) => (Array.isArray(row[bar]) ? Math.abs(row[bar][1]) : 0)));
   const body = element("tbody");
   const more = element("button");
@@ -33,7 +41,7 @@ function addTable(section, { columns, rows, bar }) {
     const wanted = filter.value.toLowerCase();
     const matches = (row) => row.some((cell) => textOf(cell).toLowerCase().includes(wanted));
     const found = wanted ? sorted.filter(matches) : sorted;
-    const cells = (row) => columns.map((_, i) => cellView(row[i], numeric[i], i === bar && barScale));
+    const cells = (row) => columns.map((_, i) => cellView(row[i], kinds[i], i === bar && barScale));
     body.replaceChildren(...found.slice(0, limit).map((row) => element("tr", "", ...cells(row))));
     more.hidden = found.length <= limit;
     more.textContent = `Show more (${found.length - limit} left)`;
@@ -73,10 +81,10 @@ function addTable(section, { columns, rows, bar }) {
 function addChapter(main, { title, text, chart, table, points }) {
   const section = element("section", "", element("h2", "", title));
   main.append(section);
-  if (text) section.append(element("p", "", text));
+  if (text) section.append(element("p", "", ...prose(text)));
   if (chart) CHARTS[chart.kind](section, chart);
   if (table.rows.length) addTable(section, table);
-  if (points.length) section.append(element("ul", "", ...points.map((p) => element("li", "", p))));
+  if (points.length) section.append(element("ul", "", ...points.map((p) => element("li", "", ...prose(p)))));
 }
 
 function themeButton() {
