@@ -20,6 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
 
 add_subdirectory(src)
+add_subdirectory(examples)
 if(TARE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -6,9 +6,8 @@
 
 #include "base/failure.h"
 #include "base/units.h"
-#include "cli/findings.h"
+#include "cli/interpreter.h"
 #include "cli/session.h"
-#include "data/labels.h"
 #include "data/npy.h"
 
 namespace tare::cli {
@@ -34,11 +33,11 @@ class Run final : public Command {
   void declare(Options& options) override {
     session_.declare(options);
     options.option("-o,--output", "FOLDER", "Where to write each output, as NAME.npy", folder_);
-    options.option("--labels", "FILE", "Names of classes: print the best five", labels_path_);
+    interpreter_.declare(options);
   }
 
   int run() override {
-    const auto labels = labels_path_.empty() ? Labels() : read_labels(labels_path_);
+    interpreter_.read_labels();
     session_.open();
     for (const Port* port : session_.fill_inputs()) {
       fail(ErrorCode::kInvalidArgument, "input '{0}' ({1} {2}) needs a file: add --input {0}=FILE",
@@ -48,8 +47,8 @@ class Run final : public Command {
     unwrap(session_.context().run());
 
     Json result = Json::Object{{"outputs", save_outputs()}};
-    if (!labels.empty()) show_classes(labels, result);
-    if (json) print_json(result);
+    const std::string findings = interpreter_.interpret(session_, result);
+    json ? print_json(result) : print("{}", findings);
     return kDone;
   }
 
@@ -94,21 +93,9 @@ class Run final : public Command {
     return outputs;
   }
 
-  void show_classes(const Labels& labels, Json& result) {
-    Json::Array found;
-    for (const Finding& best : best_classes(session_, labels.size())) {
-      found.emplace_back(Json::Object{{"item", best.item},
-                                      {"class", best.label},
-                                      {"label", labels[best.label]},
-                                      {"score", best.score}});
-      if (!json) print("{:6.1f} %  {}\n", 100 * best.score, labels[best.label]);
-    }
-    result.set("classes", found);
-  }
-
   Session session_;
   std::string folder_;
-  std::string labels_path_;
+  Interpreter interpreter_;
 };
 
 const Registration<Run> kRun({
@@ -116,7 +103,8 @@ const Registration<Run> kRun({
     .summary = "Run an engine on tensors or pictures",
     .example = "tare run unet.tare --input image.npy --output results\n"
                "tare run resnet50.onnx --input cat.png --mean 0.485,0.456,0.406 "
-               "--std 0.229,0.224,0.225 --labels imagenet.txt",
+               "--std 0.229,0.224,0.225 --labels imagenet.txt\n"
+               "tare run yolov3.cfg --input dog.jpg --labels coco.names --draw boxes.png",
 });
 
 }  // namespace

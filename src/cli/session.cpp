@@ -87,11 +87,6 @@ void Session::open(std::initializer_list<std::string_view> allowed_build_flags) 
   }
 }
 
-void Session::close() {
-  context_.reset();
-  engine_.reset();
-}
-
 const Program& Session::program() const { return Engine::Impl::of(*engine_).program(); }
 
 Dims Session::shape(const std::string& port) {

@@ -19,7 +19,6 @@ class Session {
 
   // Builds the model if it is one, loads the engine and makes a context.
   void open(std::initializer_list<std::string_view> allowed_build_flags = {});
-  void close();
 
   // Fills the inputs that --input names, and gives the others.
   std::vector<const Port*> fill_inputs();

@@ -27,8 +27,6 @@ class ImageTensor {
 
   const Image& image() const { return image_; }
   const Dims& dims() const { return dims_; }
-  int width() const { return width_; }
-  int height() const { return height_; }
 
   void read(const Normalization& normalization, const TakePiece& take) const;
 

@@ -13,9 +13,7 @@ using Part = Ledger::Part;
 using Scope = Ledger::Scope;
 using Basis = Ledger::Basis;
 
-// What an executor keeps for each step of each context. For a GPU that is a node of a graph, with
-// the kernel's arguments, on both sides.
-constexpr int64_t kCpuStepBytes = 512;
+// What the driver keeps for each step of each context: a node of a graph, with its arguments.
 constexpr int64_t kGraphNodeHostBytes = 8 * kKiB;
 constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
 
@@ -88,11 +86,8 @@ class Accountant {
   }
 
   void add_cpu() {
-    const int further_threads = program_.threads - 1 + (program_.streamed_bytes > 0 ? 1 : 0);
     add({"threads", Memory::kHost, Part::kPlatform, Scope::kContext, outside_,
-         further_threads * platform_.thread});
-    add({"prepared steps", Memory::kHost, Part::kCode, Scope::kContext, Basis::kEstimated,
-         std::ssize(program_.steps) * kCpuStepBytes});
+         (program_.threads - 1) * platform_.thread});
     add_tensors(Memory::kHost);
   }
 

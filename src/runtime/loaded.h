@@ -10,7 +10,8 @@ namespace tare {
 
 struct Engine::Impl {
   // For the command line, whose engines may have no path.
-  static Engine load(std::shared_ptr<const File> source, const LoadOptions& options);
+  [[gnu::visibility("hidden")]] static Engine load(std::shared_ptr<const File> source,
+                                                   const LoadOptions& options);
   static const Impl& of(const Engine& engine) { return *engine.impl_; }
 
   EngineFile file;
