@@ -122,9 +122,9 @@ void check_sum(const File& file, const Section& section, uint64_t found) {
 
 // No checksum covers the gaps between sections, so they must be zero.
 void check_gap(const File& file, int64_t begin, int64_t end) {
-  std::vector<std::byte> gap(end - begin);
-  file.read(begin, gap);
-  if (std::any_of(gap.begin(), gap.end(), [](std::byte b) { return b != std::byte{0}; })) {
+  std::string gap(end - begin, '\0');
+  file.read(begin, std::as_writable_bytes(std::span(gap)));
+  if (gap.find_first_not_of('\0') != gap.npos) {
     fail_as_damaged(file, fmt::format("bytes {} to {} should be zero", begin, end));
   }
 }
