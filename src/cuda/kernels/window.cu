@@ -79,7 +79,7 @@ KERNEL kernel(PARAMS p) {
   await_predecessor();
   if (item >= p.items) return;
 
-#pragma unroll(kMaximum&& kFilter(kD) <= 3 ? kFilter(kD) : 1)
+#pragma unroll(kMaximum&& kFilter(kD) <= 2 ? kFilter(kD) : 1)
   for (int plane = 0; plane < kFilter(kD); ++plane) {
     if (plane > 0) load_weights(p, plane, channel, weights);
     const Pixel corner = {out.w * kStride(kW) - p.pad(kW), out.h * kStride(kH) - p.pad(kH),

@@ -18,7 +18,7 @@ std::vector<int> widths(const ImplicitGemm& gemm) {
   std::vector<int> all;
   for (const int64_t most : {32, 64, 96, 128, 192, 256}) {
     const int64_t width = round_up(ceil_div(columns, ceil_div(columns, most)), 16);
-    const bool wasteful = round_up(columns, width) * 8 > round_up(columns, 16) * 9;
+    const bool wasteful = width > 64 && round_up(columns, width) * 8 > round_up(columns, 16) * 9;
     const bool awkward = width > 64 && width % 32 != 0 && width < columns && columns % width != 0;
     if (!wasteful && !awkward && std::count(all.begin(), all.end(), width) == 0) {
       all.push_back(static_cast<int>(width));
