@@ -33,8 +33,21 @@ std::string read_standard_input() {
   return bytes;
 }
 
+// Blanks the lines of backticks that come with text from a forum.
+std::string without_fences(std::string text) {
+  for (size_t at = 0; (at = text.find("```", at)) != text.npos; ++at) {
+    const size_t length = std::min(text.find('\n', at), text.size()) - at;
+    constexpr size_t kLongestFence = 12;  // "```console"
+    if ((at == 0 || text[at - 1] == '\n') && length <= kLongestFence)
+      text.replace(at, length, length, ' ');
+    at += length - 1;
+  }
+  return text;
+}
+
 std::string read_text(const std::string& path) {
-  return plain_text(path == "-" ? read_standard_input() : read_file(path, kLargestText));
+  return without_fences(
+      plain_text(path == "-" ? read_standard_input() : read_file(path, kLargestText)));
 }
 
 }  // namespace

@@ -98,6 +98,11 @@ def test_a_log_has_no_peak_to_check(tare):
     assert "holds no peak" in tare("explain", "-", "--max", "1G", input=FRAGMENT, status=2).stderr
 
 
+def test_reads_json_from_a_forum_post(explain):
+    layers = '{"Layers": ["a + b"]}'
+    assert explain(f"```json\n{layers}\n```\n") == explain(layers)
+
+
 def test_reads_names_that_trtexec_did_not_escape(explain):
     entry = '{ "name" : "say "hi" \\ there", "timeMs" : 4, "averageMs" : 2, "percentage" : 100 }'
     steps = explain(f'[\n  {{ "count" : 2 }}\n, {entry}\n]\n')["steps"]

@@ -80,7 +80,7 @@ def test_leaves_arguments_input_output_and_status_alone(tare):
     script = "print(sys.argv[1:], input()); sys.exit(7)"
     result = tare("watch", "--", *python(script), *words, input="typed\n", status=7)
     assert result.stdout == f"{words} typed\n"
-    assert "exit status 7" in " ".join(result.stderr.split())
+    assert "status 7" in " ".join(result.stderr.split())
 
 
 def test_a_signal_or_a_missing_program_gives_a_shell_s_status(tare):

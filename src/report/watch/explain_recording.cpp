@@ -193,7 +193,7 @@ Report explain_recording(const std::string& title, const Recording& recording,
                          std::optional<int> status) {
   Report report{.title = title,
                 .subtitle = join({"watched for " + time_text(recording.seconds),
-                                  status ? fmt::format("exit status {}", *status) : ""}),
+                                  status ? fmt::format("status {}", *status) : ""}),
                 .figures = {{"Host peak", size_text(recording.host_peak)}},
                 .chapters = {over_time(recording)},
                 .data = data_of(recording, status)};

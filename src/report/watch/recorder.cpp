@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 
 #include "base/process.h"
 #include "base/units.h"
@@ -24,10 +24,13 @@ constexpr double kLongestJump = 0.5;  // seconds; a longer climb is told in part
 constexpr double kLongestQuiet = 2;   // between censuses
 
 template <class Body>
-double seconds_for(Body&& body) {
-  const auto start = std::chrono::steady_clock::now();
+double seconds_for(clockid_t clock, Body&& body) {
+  timespec start = {};
+  timespec end = {};
+  clock_gettime(clock, &start);
   body();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  clock_gettime(clock, &end);
+  return (end.tv_sec - start.tv_sec) + 1e-9 * (end.tv_nsec - start.tv_nsec);
 }
 
 bool is_jump(const Sample& from, const Sample& to) {
@@ -99,10 +102,14 @@ bool Recorder::sample(double time) {
   if (sizes.empty()) return false;
   Sample sample{time, host_bytes(sizes), latest_.device};
   if (time >= next_device_read_) {
-    next_device_read_ = time + kDeviceRest * seconds_for([&] { read_device(sizes, sample); });
+    next_device_read_ =
+        time + kDeviceRest * seconds_for(CLOCK_MONOTONIC, [&] { read_device(sizes, sample); });
   }
-  if (is_census_due(sizes, sample) && time >= next_census_) {
-    const double cost = seconds_for([&] { take_census(sizes, sample); });
+  // A new high may be gone before it settles. There can be few of them, so they need not wait.
+  const bool is_new_high = sample.host > highest_counted_ * 5 / 4 + 16 * kMiB;
+  if ((is_census_due(sizes, sample) && time >= next_census_) || is_new_high) {
+    highest_counted_ = std::max(highest_counted_, sample.host);
+    const double cost = seconds_for(CLOCK_THREAD_CPUTIME_ID, [&] { take_census(sizes, sample); });
     next_census_ = std::max(next_census_, time - kSavedRest) + kCensusRest * cost;
   }
   recording_.host_peak = std::max(recording_.host_peak, sample.host);
@@ -149,9 +156,9 @@ bool Recorder::is_census_due(const std::vector<ProcessSize>& sizes, const Sample
   const auto is_counted = [&](const ProcessSize& size) {
     return census_.processes.contains(size.pid);
   };
-  if (sizes.size() != census_.processes.size() ||
-      !std::all_of(sizes.begin(), sizes.end(), is_counted))
-    return true;
+  const bool is_same_tree = sizes.size() == census_.processes.size() &&
+                            std::all_of(sizes.begin(), sizes.end(), is_counted);
+  if (!is_same_tree) return true;
   if (!is_jump(census_.at, sample)) {
     moving_since_ = -1;
     return sample.time >= census_.at.time + kLongestQuiet;
@@ -159,9 +166,7 @@ bool Recorder::is_census_due(const std::vector<ProcessSize>& sizes, const Sample
   if (moving_since_ < 0) moving_since_ = latest_.time;
   const bool has_settled =
       std::abs(sample.host - latest_.host) < kMiB / 4 && sample.device == latest_.device;
-  // A spike may be gone before it settles.
-  const bool is_spike = sample.host > recording_.fullest.at.host * 5 / 4 + 16 * kMiB;
-  return has_settled || is_spike || sample.time >= moving_since_ + kLongestJump;
+  return has_settled || sample.time >= moving_since_ + kLongestJump;
 }
 
 void Recorder::take_census(const std::vector<ProcessSize>& sizes, Sample& sample) {

@@ -85,6 +85,7 @@ class Recorder {
   Recording::Sample latest_;
   Recording::Census census_;
   std::map<int, ProcessSize> first_seen_;
+  int64_t highest_counted_ = 0;
   bool maps_driver_ = false;
   double moving_since_ = -1;
   double next_census_ = -1;
