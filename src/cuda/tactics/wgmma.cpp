@@ -108,7 +108,7 @@ std::vector<TensorMapRecipe> output_maps(const Problem& problem, int view, const
                                          const Tiling& t) {
   const Grid whole = gemm.grid(problem.view(view));
   if (t.route.gather != Gather::kPatch)
-    return {map_of(view, whole.as_line().value(), {t.box_columns(), 16})};
+    return {map_of(view, whole.as_line().value(), {t.box_columns, 16})};
   std::vector<TensorMapRecipe> maps;
   for (int64_t phase = 0; phase < gemm.phases(); ++phase) {
     Grid grid = whole;
@@ -121,7 +121,7 @@ std::vector<TensorMapRecipe> output_maps(const Problem& problem, int view, const
       grid.sizes[a] = ceil_div(whole.sizes[a] - place, gemm.cell[a]);
       grid.strides[a] *= gemm.cell[a];
     }
-    maps.push_back(map_of(view, grid, {t.box_columns(), 8, 2}));
+    maps.push_back(map_of(view, grid, {t.box_columns, 8, 2}));
     maps.back().offset = offset;
   }
   return maps;
@@ -167,7 +167,7 @@ void describe_tiling(KernelSource& source, const Tiling& t) {
   source.flag("kRefillX", t.refill_x);
   source.flag("kRefillW", t.refill_w);
   source.flag("kManyTiles", t.tiles.highest() > t.workers.highest());
-  source.constant("kBoxColumns", t.box_columns());
+  source.constant("kBoxColumns", t.box_columns);
   source.constant("kTrayBytes", t.tray_bytes);
   source.constant("kSharedBytes", t.shared_bytes);
   source.dim("tiles", t.tiles);

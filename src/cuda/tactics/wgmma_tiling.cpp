@@ -1,6 +1,7 @@
 #include "cuda/tactics/wgmma_tiling.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/failure.h"
 
@@ -75,7 +76,7 @@ bool fit_stages(const ImplicitGemm& gemm, const Gpu& gpu, int64_t turns, bool ke
 // Works out the rest of a tiling. False if it cannot run, or plainly should not.
 bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tiling& t) {
   if (!has_registers(t) || t.tile_n % (8 * t.split) != 0) return false;
-  if (gemm.phases() > 1 && t.route.staged && gemm.out_channels % t.box_columns() != 0) return false;
+  t.box_columns = std::gcd(std::gcd(t.tile_n, 64), gemm.phases() > 1 ? gemm.out_channels : 0);
   const int64_t across = ceil_div(gemm.columns(), t.tile_n);
   const int64_t most_blocks = blocks.highest();
   const int64_t tiles = ceil_div(most_blocks, t.tile_blocks()) * across;

@@ -35,11 +35,11 @@ struct Tiling {
   int w_stages = 0;
   bool refill_x = false;  // whether a stage is ever used twice
   bool refill_w = false;
+  int box_columns = 0;  // stored by one copy
   int tray_bytes = 0;
   int shared_bytes = 0;
 
   int tile_blocks() const { return take_turns ? blocks : consumers * blocks; }
-  int box_columns() const { return tile_n % 64 == 0 ? 64 : (tile_n % 32 == 0 ? 32 : 16); }
   int threads() const { return 128 * consumers + 64; }
   std::string name() const;
 };
