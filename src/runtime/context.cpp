@@ -33,7 +33,7 @@ void check_arena(std::span<std::byte> arena, int64_t needed) {
     fail(kInvalid, "the arena has {} bytes, and the engine needs {}", arena.size(), needed);
   }
   if (!is_aligned(arena.data(), Engine::kAlignment)) {
-    fail(kInvalid, "the arena must be aligned to {} bytes", Engine::kAlignment);
+    fail(kInvalid, "the arena must be aligned to {} bytes", int64_t{Engine::kAlignment});
   }
 }
 
