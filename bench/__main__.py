@@ -57,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--out", type=absolute, help="gets the tables and charts (default: WORK/results)")
     add("--tactics", action="append", default=[], metavar="PATTERN", help="as for tare build")
     add("--tune", type=absolute, metavar="FILE", help="as for tare build")
+    add("--tune-seconds", type=int, metavar="N", help="as for tare build, for each case")
     add("--cudnn", action="store_true", help="time cuDNN again beside its recorded figures")
     add("--profile", type=absolute, metavar="FILE", help="gets each timed case's steps")
     add("--time", default="/usr/bin/time", metavar="FILE", help="GNU time")

@@ -67,9 +67,9 @@ class Table:
             try:
                 self.rows[label] = measure(item)
                 news = ", ".join(f"{key} {figure}" for key, figure in self.rows[label].items())
-            except Failure as failure:
-                self.failures[label] = str(failure)
-                news = f"FAILED: {failure}"
+            except Exception as error:  # output that makes no sense spoils only its own row
+                self.failures[label] = str(error) if isinstance(error, Failure) else repr(error)
+                news = f"FAILED: {self.failures[label]}"
             print(f"{self.name} {label}: {news}", file=sys.stderr, flush=True)
         return self
 

@@ -33,6 +33,7 @@ class Settings:
     only: list[str]
     tactics: list[str]
     tune: Path | None
+    tune_seconds: int | None
     cudnn: bool
     profile: Path | None
     timeout: float
@@ -142,6 +143,7 @@ class Workshop:
         words += [] if self.on_gpu else ["--threads", CPU_THREADS]
         words += ["--budget", f"{build.budget}B"] if build.budget else []
         words += ["--tune", settings.tune] if settings.tune else []
+        words += ["--tune-seconds", settings.tune_seconds] if settings.tune_seconds else []
         return words + [word for pattern in settings.tactics for word in ("--tactics", pattern)]
 
     def tare(self, *arguments: object) -> str:

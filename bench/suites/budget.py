@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from bench.cases import MIB, SINGLE_ITEMS, Case
 from bench.process import run_module
-from bench.suites.memory import resident_peak
+from bench.suites.memory import device_peak, resident_peak
 from bench.tables import Figure, Row, Table, mib, ms
 from bench.workshop import Build, Workshop
 
@@ -43,7 +43,7 @@ PLANS_TRIED = 4  # of each frontier, from end to end
 def time_and_peak(shop: Workshop, build: Build) -> tuple[float, int]:
     """The peak is in the memory that a budget bounds."""
     result = shop.bench(build)
-    peak = result["memory"]["device"]["measured"] if shop.on_gpu else resident_peak(shop, build)
+    peak = device_peak(result) if shop.on_gpu else resident_peak(shop, build)
     return result["latency_ms"]["median"], peak
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 from bench.cases import MIB, SINGLE_ITEMS, SIZES
 from bench.process import Failure
@@ -13,6 +14,12 @@ def resident_peak(shop: Workshop, build: Build) -> int:
     if (peak := shop.outcome(build).peak) is None:
         raise Failure(f"{shop.settings.time} is missing: install GNU time, or name it with --time")
     return peak
+
+
+def device_peak(bench: Any) -> int:
+    if (peak := bench["memory"]["device"]["measured"]) is None:
+        raise Failure("NVML does not list this process, as happens in some containers")
+    return int(peak)
 
 
 def agreement(memory: str, predicted: int, measured: int) -> Row:
@@ -38,7 +45,7 @@ def memory(shop: Workshop) -> Iterator[Table]:
         return row | {"host measured": mib(peak, limit)}
 
     def device(build: Build) -> Row:
-        ledger, measured = explain(build)["device"], bench(build)["memory"]["device"]["measured"]
+        ledger, measured = explain(build)["device"], device_peak(bench(build))
         tensors = sum(ledger["parts"][part] for part in ("weights", "activations", "io"))
         overhead = {"beyond tensors": mib(measured - tensors, 275 * MIB)}
         return agreement("device", ledger["peak"], measured) | overhead
