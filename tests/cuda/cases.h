@@ -1,0 +1,35 @@
+// Single layers, chosen to reach the corners of the GPU's kernels.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "plan/backend.h"
+#include "support/net.h"
+
+namespace tare::test {
+
+// How the tensors that are not constant lie in memory.
+enum class Lying : uint8_t {
+  kRowMajor,      // dense
+  kPaddedRows,    // row-major, with rows padded to 16 bytes
+  kChannelsLast,  // with channels padded to 16 bytes
+  kToChannelsLast,
+  kFromChannelsLast,
+  kSecondTransposed,  // as kPaddedRows, with the last two axes of the second input exchanged
+};
+
+struct Case {
+  std::string name;
+  Lying lying = Lying::kRowMajor;
+  std::function<void(Net&)> define;  // adds one node, whose tensors are inputs and constants
+
+  Net net() const;
+  Problem problem(const Net& net) const;
+};
+
+const std::vector<Case>& cases();
+const Case& find_case(std::string_view name);
+
+}  // namespace tare::test

@@ -1,0 +1,178 @@
+// Every tactic that is offered for each case, not just the one that would be chosen, against the
+// operator's reference. All memory that a kernel should not touch is NaN before, and must be after.
+#include <algorithm>
+#include <cstring>
+
+#include "cuda/cases.h"
+#include "cuda/probe.h"
+#include "cuda/tactics/compiler.h"
+#include "cuda/tactics/families.h"
+#include "cuda/tactics/trials.h"
+#include "engine/views.h"
+#include "graph/elements.h"
+#include "support/harness.h"
+
+namespace tare::test {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+constexpr auto kPoison = std::byte{0xFF};
+
+class Writer final : public Sink {
+ public:
+  explicit Writer(std::byte* to) : next(to) {}
+  void write(std::span<const std::byte> bytes) override {
+    next = std::copy(bytes.begin(), bytes.end(), next);
+  }
+  std::byte* next;
+};
+
+// One tactic's step, and an image of its arena on the host.
+class Bench {
+ public:
+  Bench(const Net& net, const cuda::Trial& trial, const Target& target) : net_(net), trial_(trial) {
+    engine_.program.target = target;
+    cuda::add_step(trial, engine_.program);
+    machine_ = cuda::open_machine(engine_, {});
+    machine_->load();
+    arena_ = machine_->allocate(engine_.program.arena_bytes);
+    executor_ = machine_->make_executor();
+  }
+
+  std::vector<Array> run(const Dims& symbols, std::span<const Array> inputs) {
+    symbols_ = symbols;
+    image_.assign(engine_.program.arena_bytes, kPoison);
+    place_inputs(inputs);
+    frame_ = {.symbols = symbols_, .arena = arena_.get()};
+    executor_->prepare(frame_);
+    executor_->upload(arena_.get(), image_);
+    executor_->run();
+    const Bytes before = image_;
+    executor_->download(image_, arena_.get());
+
+    std::vector<Array> outputs = take_outputs();
+    if (trial_.tactic->scratch_bytes > 0) {
+      std::fill_n(start_of(views().back()), trial_.tactic->scratch_bytes, kPoison);
+    }
+    EXPECT_TRUE(image_ == before) << "it wrote outside its outputs";
+    return outputs;
+  }
+
+ private:
+  const std::vector<View>& views() const { return engine_.program.steps[0].views; }
+  std::byte* start_of(const View& view) {
+    return image_.data() + offset_of(engine_.program, view, symbols_);
+  }
+
+  // Calls visit(the element in the image, the element in the array, its size).
+  template <class Visit>
+  void pair_up(const View& view, const Array& array, Visit visit) {
+    const Dims strides = dims_at(view.strides, symbols_);
+    const int64_t size = size_of(view.type);
+    std::byte* start = start_of(view);
+    std::byte* dense = array.bytes().data();
+    for_each_index(array.dims(), [&](const Dims& at, int64_t flat) {
+      visit(start + dot(at, strides) * size, dense + flat * size, size);
+    });
+  }
+
+  Array value_of(ValueId id, std::span<const Array> inputs) const {
+    if (net_[id].constant) return net_[id].constant->read();
+    const auto port = std::find_if(net_.inputs.begin(), net_.inputs.end(),
+                                   [&](const Graph::Port& one) { return one.value == id; });
+    return inputs[port - net_.inputs.begin()];
+  }
+
+  void place_inputs(std::span<const Array> inputs) {
+    std::vector<ValueId> read = net_.nodes[0].inputs;
+    read.insert(read.end(), net_.nodes[0].operands.begin(), net_.nodes[0].operands.end());
+    for (const PackedWeight& weight : trial_.tactic->weights) {
+      Writer writer(start_of(views()[weight.view]));
+      weight.write(writer);
+      EXPECT_EQ(writer.next - start_of(views()[weight.view]), weight.bytes);
+      read[weight.view] = -1;
+    }
+    for (size_t view = 0; view < read.size(); ++view) {
+      if (read[view] >= 0) pair_up(views()[view], value_of(read[view], inputs), std::memcpy);
+    }
+  }
+
+  // Leaves poison in their place.
+  std::vector<Array> take_outputs() {
+    std::vector<Array> outputs;
+    for (int i = trial_.problem->output_view(); i < trial_.problem->scratch_view(); ++i) {
+      const View& view = views()[i];
+      outputs.emplace_back(view.type, dims_at(view.shape, symbols_));
+      pair_up(view, outputs.back(), [](std::byte* placed, std::byte* dense, int64_t size) {
+        std::copy_n(placed, size, dense);
+        std::fill_n(placed, size, kPoison);
+      });
+    }
+    return outputs;
+  }
+
+  const Net& net_;
+  const cuda::Trial& trial_;
+  EngineFile engine_;
+  std::unique_ptr<Machine> machine_;
+  std::shared_ptr<std::byte> arena_;
+  std::unique_ptr<Executor> executor_;
+  Dims symbols_;
+  Frame frame_;
+  Bytes image_;
+};
+
+class EveryTactic : public testing::TestWithParam<std::string> {};
+
+TEST_P(EveryTactic, MatchesTheReference) {
+  TARE_NEEDS_TARGET("cuda");
+  const Case& chosen = find_case(GetParam());
+  const Net net = chosen.net();
+  const Problem problem = chosen.problem(net);
+  const Target target = cuda::describe_gpu(0);
+  cuda::Offers offers = cuda::all_offers(problem, target);
+  std::erase_if(offers, [](const cuda::Offer& offer) { return !offer.tactic.declined.empty(); });
+
+  std::vector<std::string> sources;
+  std::vector<CudaCall> calls;
+  for (const cuda::Offer& offer : offers) {
+    const cuda::Kernel kernel = offer.kernel(problem);
+    sources.push_back(kernel.source);
+    calls.push_back(kernel.call);
+  }
+  const std::vector<cuda::Compiler::Output> compiled = cuda::Compiler({target}).compile(sources);
+
+  const std::vector<Dims> runs = trial_symbols(net);
+  std::vector<std::vector<Array>> expected;
+  for (const Dims& symbols : runs) expected.push_back(evaluate(net, random_inputs(net, symbols)));
+  const bool has_halves = std::any_of(net.values.begin(), net.values.end(), [](const Value& value) {
+    return value.type == DataType::kFloat16;
+  });
+
+  int tried = 0;
+  for (size_t i = 0; i < offers.size(); ++i) {
+    if (!compiled[i].rejected.empty()) continue;
+    SCOPED_TRACE(offers[i].tactic.name);
+    const cuda::Trial trial = {&problem, &offers[i].tactic, calls[i], compiled[i].code};
+    Bench bench(net, trial, target);
+    for (size_t run = 0; run < runs.size(); ++run) {
+      EXPECT_TRUE(matches(bench.run(runs[run], random_inputs(net, runs[run])), expected[run],
+                          has_halves ? kFp16Tolerance : kFp32Tolerance))
+          << "with the symbols at " << text(runs[run]);
+    }
+    ++tried;
+  }
+  EXPECT_GT(tried, 0);
+}
+
+std::vector<std::string> case_names() {
+  std::vector<std::string> names;
+  for (const Case& one : cases()) names.push_back(one.name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, EveryTactic, testing::ValuesIn(case_names()),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace tare::test
