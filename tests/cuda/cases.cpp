@@ -151,7 +151,7 @@ void add_elementwise(Cases& all) {
                  }});
   all.push_back({"elementwise_positions", kChannelsLast, [](Net& net) {
                    Formula f;
-                   const int channel = f.position(1, 2);
+                   const int channel = f.position(1, net.symbol(1, 3));
                    f.apply(Fn::kMul, channel, f.position(2));
                    net.node(make_op<ops::Elementwise>({{2, 5, 7}}), {}, f);
                  }});

@@ -110,9 +110,8 @@ TEST_F(Compiling, WorksWhereTheCacheCannotBeWritten) {
 
 TEST_F(Compiling, RejectsAKernelWithAStackAlsoFromTheCache) {
   for (int time = 0; time < 2; ++time) {
-    EXPECT_EQ(
-        compile("int a[64]; for (int i = 0; i < 64; ++i) a[i] = p[i]; *p = a[p[64]];").rejected,
-        "it needs 256 bytes of stack");
+    EXPECT_EQ(compile("volatile int a[64]; a[p[0]] = p[1]; *p = a[p[2]];").rejected,
+              "it needs 256 bytes of stack");
   }
 }
 
