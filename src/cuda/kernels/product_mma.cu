@@ -181,6 +181,7 @@ INLINE void multiply_all(const Loader& loader, const Warp& warp, u32 ring, int s
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       const Fragments present = next;
+      if (turn < kTurns - 1) next.load(warp, stage, turn + 1);
       if (!kFitsRing && turn == 0) loader.load_a(step + kAhead, spent);
       if (!kFitsRing && turn == (kTurns > 2 ? 1 : 0)) loader.load_b(step + kAhead, spent);
       if (turn == kTurns - 1) {
@@ -189,8 +190,8 @@ INLINE void multiply_all(const Loader& loader, const Warp& warp, u32 ring, int s
         __syncthreads();
         spent = stage;
         stage = stage == ring + (kStages - 1) * kStageBytes ? ring : stage + kStageBytes;
+        next.load(warp, stage, 0);
       }
-      next.load(warp, stage, (turn + 1) % kTurns);
       present.multiply(sums);
     }
   }
