@@ -45,6 +45,7 @@ constexpr std::array<Foreign, 5> kByName = {{
 }};
 
 [[noreturn]] void fail_foreign(std::string_view name, std::string_view head) {
+  head.remove_prefix(std::min(head.find_first_not_of(" \r\n"), head.size()));
   if (head.empty()) fail("the file is empty");
   for (const auto& [mark, advice] : kByContent) {
     if (head.starts_with(mark)) fail("{}", advice);

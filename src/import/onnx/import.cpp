@@ -31,6 +31,14 @@ struct Scope {
   }
 };
 
+const std::string& name_of(const Node& node) {
+  if (!node.name.empty()) return node.name;
+  for (const std::string& output : node.outputs) {
+    if (!output.empty()) return output;
+  }
+  return node.type;
+}
+
 // Walks on past what is unsupported, so that all of it is reported at once.
 class Importer {
  public:
@@ -105,8 +113,7 @@ class Importer {
     if (scope.depth > kMaxNesting) fail("functions are nested more than {} deep", kMaxNesting);
     for (const Node& node : body.nodes) {
       if (++visited_ > Graph::kMaxNodes) fail("it expands to more than {} nodes", Graph::kMaxNodes);
-      const bool named = !node.name.empty() || node.outputs.empty();
-      const std::string name = scope.prefix + (named ? node.name : node.outputs[0]);
+      const std::string name = scope.prefix + name_of(node);
       Exprs outputs;
       refusing(key_of(node), name, [&] { outputs = add_node(node, name, scope); });
       outputs.resize(node.outputs.size());
