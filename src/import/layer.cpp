@@ -109,12 +109,15 @@ const std::vector<Family>& families() {
 }
 
 const Operator* find_operator(std::string_view type) {
-  for (const Family& family : families()) {
-    for (const Operator& op : family.operators) {
-      if (op.type == type) return &op;
+  static const auto by_type = [] {
+    std::map<std::string_view, const Operator*> all;
+    for (const Family& family : families()) {
+      for (const Operator& op : family.operators) all[op.type] = &op;
     }
-  }
-  return nullptr;
+    return all;
+  }();
+  const auto found = by_type.find(type);
+  return found == by_type.end() ? nullptr : found->second;
 }
 
 Exprs lower_layer(const Layer& layer) {

@@ -18,7 +18,6 @@ using lower::Exprs;
 struct Scope {
   Scope* outer = nullptr;  // a branch sees the graph around it; a function does not
   int opset = 0;
-  int depth = 0;
   std::string prefix = {};                                 // of its nodes' names
   std::map<std::string, const Attribute*> arguments = {};  // of the function
   // An empty Expr is the result of a node that was refused.
@@ -110,9 +109,7 @@ class Importer {
   }
 
   Exprs walk(const Body& body, Scope& scope) {
-    if (scope.depth > kMaxNesting) fail("functions are nested more than {} deep", kMaxNesting);
     for (const Node& node : body.nodes) {
-      if (++visited_ > Graph::kMaxNodes) fail("it expands to more than {} nodes", Graph::kMaxNodes);
       const std::string name = scope.prefix + name_of(node);
       Exprs outputs;
       refusing(key_of(node), name, [&] { outputs = add_node(node, name, scope); });
@@ -172,7 +169,6 @@ class Importer {
 
   Exprs call(const Function& function, const Node& node, const std::string& name, Scope& caller) {
     Scope scope = {.opset = function.opset > 0 ? function.opset : caller.opset,
-                   .depth = caller.depth + 1,
                    .prefix = name + "/",
                    .arguments = attributes_of(node, caller)};
     for (const Attribute& one : function.defaults) scope.arguments.emplace(one.name, &one);
@@ -193,9 +189,10 @@ class Importer {
            condition);
     }
     const std::string key = condition != 0 ? "then_branch" : "else_branch";
-    const Attribute* chosen = attributes_of(node, outer)[key];
-    if (chosen == nullptr || !chosen->graph) fail("it has no {}", key);
-    Scope scope = {&outer, outer.opset, outer.depth + 1, outer.prefix, outer.arguments};
+    const auto chosen = std::find_if(node.attributes.begin(), node.attributes.end(),
+                                     [&](const Attribute& one) { return one.name == key; });
+    if (chosen == node.attributes.end() || !chosen->graph) fail("it has no {}", key);
+    Scope scope = {&outer, outer.opset, outer.prefix, outer.arguments};
     scope.absent = outer.absent;
     declare(*chosen->graph, scope);
     return results(*chosen->graph, node, scope);
@@ -213,7 +210,6 @@ class Importer {
   Tensors tensors_{file_};
   lower::Composer& composer_;
   lower::Refusals refusals_;
-  int64_t visited_ = 0;
 };
 
 }  // namespace

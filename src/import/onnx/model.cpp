@@ -57,12 +57,15 @@ Port parse_port(Message message) {
   return port;
 }
 
+[[noreturn]] void too_deep() {
+  fail(ErrorCode::kUnsupported, "its graphs or functions are nested more than {} deep",
+       kMaxNesting);
+}
+
 class Parser {
  public:
   Body graph(Message message) {
-    if (++depth_ > kMaxNesting) {
-      fail(ErrorCode::kUnsupported, "its graphs are nested more than {} deep", kMaxNesting);
-    }
+    if (++depth_ > kMaxNesting) too_deep();
     Body body;
     while (message.next()) {
       count();
@@ -161,6 +164,44 @@ class Parser {
   int64_t entries_ = 0;
 };
 
+// Counts what functions expand to, without expanding them: a few that each call the next twice
+// would otherwise keep the importer busy for long.
+class Expansion {
+ public:
+  explicit Expansion(const Model& model) : model_(model) {}
+
+  struct Size {
+    int64_t nodes = 0;
+    int depth = 0;
+  };
+
+  Size of(const Body& body, int depth) {
+    if (depth > kMaxNesting) too_deep();
+    if (const auto found = known_.find(&body); found != known_.end()) return found->second;
+    Size size;
+    const auto add = [&](const Body& inner) {
+      const Size more = of(inner, depth + 1);
+      size = {size.nodes + more.nodes, std::max(size.depth, more.depth + 1)};
+      if (size.depth > kMaxNesting) too_deep();
+    };
+    for (const Node& node : body.nodes) {
+      const auto called = model_.functions.find(key_of(node));
+      if (called != model_.functions.end()) add(called->second);
+      for (const Attribute& attribute : node.attributes) {
+        if (attribute.graph) add(*attribute.graph);
+      }
+      if (++size.nodes > Graph::kMaxNodes) {
+        fail(ErrorCode::kUnsupported, "it expands to more than {} nodes", Graph::kMaxNodes);
+      }
+    }
+    return known_[&body] = size;
+  }
+
+ private:
+  const Model& model_;
+  std::map<const Body*, Size> known_;
+};
+
 }  // namespace
 
 Model Model::parse(WireFile& file) {
@@ -180,10 +221,12 @@ Model Model::parse(WireFile& file) {
   }
   if (!has_graph) fail("it holds no graph, so it is cut short or not an ONNX model");
   if (!has_opsets) fail("it names no opset, so it is cut short or older than ONNX 1.0");
+  Expansion(model).of(model.graph, 0);
   return model;
 }
 
 std::string key_of(const Node& node) {
+  if (node.domain.empty() && node.overload.empty()) return node.type;
   return fmt::format("{}{}{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.type,
                      node.overload.empty() ? "" : ":", node.overload);
 }
