@@ -39,3 +39,14 @@ template <int kStillPending>
 INLINE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kStillPending) : "memory");
 }
+
+// Four int8 as four halves. Under the high byte 0x64 a byte u reads as 1024 + u, and u is the value
+// plus 128.
+INLINE uint2 bytes_to_halves(u32 bytes) {
+  uint2 halves = {__byte_perm(bytes ^ 0x80808080, 0x64, 0x4140),
+                  __byte_perm(bytes ^ 0x80808080, 0x64, 0x4342)};
+  asm("sub.f16x2 %0, %0, %2; sub.f16x2 %1, %1, %2;"
+      : "+r"(halves.x), "+r"(halves.y)
+      : "r"(0x64806480));
+  return halves;
+}

@@ -13,85 +13,8 @@
 //           ragged extents cost no instructions.
 // Aliasing: y may be an operand, which is read only by the warp that overwrites it. y may not be x.
 // Ordering: only weights and the bias are touched before the earlier kernel has ended.
+#include "wgmma_loaders.cuh"
 #include "wgmma_results.cuh"
-
-INLINE void load_activations(const Params& p, Share share) {
-  constexpr int kLoadsW = kGather == kPatch ? 1 : kFilter(kW);
-  constexpr int kLoadsH = kGather == kPatch ? 1 : kFilter(kH);
-  warm(p.x_map[0]);
-  u32 tile = share.first_tile;
-#pragma unroll 1
-  do {
-    Pixel corners[kGather == kPatch ? kTileBlocks : 1];
-#pragma unroll
-    for (int b = 0; b < (kGather == kPatch ? kTileBlocks : 1); ++b) {
-      const u32 block = first_block_of(tile) + b;
-      const Pixel out =
-          kGather == kIm2col ? pixel_number(p, 64 * block) : mapped_pixel(p, block, 0);
-      corners[b] = {out.w * kStride(kW) - p.pad(kW), out.h * kStride(kH) - p.pad(kH),
-                    out.d * kStride(kD) - p.pad(kD), out.n};
-    }
-    // One thread runs this loop, so it counts taps rather than divide for them.
-    int tap_w = share.first_load % kLoadsW;
-    int tap_h = share.first_load / kLoadsW % kLoadsH;
-    int tap_d = share.first_load / (kLoadsW * kLoadsH) % kFilter(kD);
-    int channel = share.first_load / kLoadsPerSlice * kTileK;
-    if (tile == share.first_tile) await_earlier_kernel();
-#pragma unroll 1
-    for (u32 left = share.loads; left != 0; --left, share.x.step()) {
-      const Barrier full = share.x.full();
-      if (kRefillX) share.x.free().wait(share.x.lap ^ 1);
-      full.expect(kTileBlocks * kBlockBytes);
-      if (kGather == kIm2col) {
-        fetch_tap(share.x.data(), p.x_map[0], channel, corners[0], tap_w * kDilation(kW),
-                  tap_h * kDilation(kH), tap_d * kDilation(kD), full);
-      } else {
-#pragma unroll
-        for (int b = 0; b < (kGather == kPatch ? kTileBlocks : 1); ++b) {
-          Pixel corner = corners[b];
-          corner.d += tap_d * kDilation(kD);
-          fetch_box(share.x.data() + b * kBlockPitch, p.x_map[0], channel, corner, full);
-        }
-      }
-      if (++tap_w == kLoadsW) tap_w = 0, ++tap_h;
-      if (tap_h == kLoadsH) tap_h = 0, ++tap_d;
-      if (tap_d == kFilter(kD)) tap_d = 0, channel += kTileK;
-    }
-    tile += p.workers;
-  } while (kManyTiles && tile < p.tiles);
-  release_next_kernel();
-}
-
-INLINE void load_weights(const Params& p, Share share) {
-  constexpr int kPackedColumns = ceil_div(kColumns, 8) * 8;
-  constexpr i64 kSlabPitch = kPackedColumns * kRowBytes;
-  const u32 slabs = share.loads * kSlabsPerLoad;
-  u32 tile = share.first_tile;
-#pragma unroll 1
-  do {
-    // The last tile may be short. What the stage held before reaches only columns that are dropped.
-    const u32 column = first_column_of(tile);
-    const u32 bytes =
-        kRowBytes * (kPackedColumns % kTileN == 0 ? kTileN : min(kTileN, kPackedColumns - column));
-    const u8* from = p.weights + share.first_load * kSlabsPerLoad * kSlabPitch + column * kRowBytes;
-#pragma unroll 1
-    for (u32 slab = 0; slab < slabs; ++slab, from += kSlabPitch, share.w.step()) {
-      if (kRefillW && slab == kWStages && tile == share.first_tile) {
-        // The ring is full and the earlier kernel may still be running. The blocks that read these
-        // columns share out the asking for the rest.
-        const u32 readers = ceil_div(p.workers, kTilesAcross);
-#pragma unroll 1
-        for (u32 i = tile / kTilesAcross; i < slabs - slab; i += readers) {
-          fetch_to_l2(from + i * kSlabPitch, bytes);
-        }
-      }
-      if (kRefillW) share.w.free().wait(share.w.lap ^ 1);
-      share.w.full().expect(bytes);
-      fetch_bytes(share.w.data(), from, bytes, share.w.full());
-    }
-    tile += p.workers;
-  } while (kRefillW && kManyTiles && tile < p.tiles);
-}
 
 // Issues every multiply of the block's tile number `turn`. A stage is freed a step late, when the
 // multiplies that read it are known to have ended; the last ones are returned.
@@ -153,6 +76,7 @@ INLINE void consume(const Params& p, const Share& share, u32 warp, u32 tray, Bar
                        first_column_of(tile), tray, filled};
     Sums sums;
     begin_sums(p, sums, part, share.rank == 0);
+    if (turn < kTurnStep) warm_operands(p, part);
     if (kSplit > 1) {
       if (one_lane()) filled.expect(kTrayBytes);
       cluster_wait();  // the other blocks' barriers now exist
@@ -233,6 +157,8 @@ KERNEL CLUSTER kernel(PARAMS p) {
     consume(p, share, warp, shared + kTraysAt + warp * kTrayBytes, filled);
   } else if (warp == kConsumerWarps) {
     if (one_lane()) load_activations(p, share);
+  } else if (kByteWeights) {
+    widen_weights(p, share, warp - kConsumerWarps - 1);
   } else if (one_lane()) {
     load_weights(p, share);
   }

@@ -53,6 +53,14 @@ INLINE void load_pair(const Params& p, Place place, Operands (&pair)[2]) {
   }
 }
 
+// Brings constants that vary by channel, such as scales, near before the sums are waited for.
+INLINE void warm_operands(const Params& p, const Part& part) {
+  const Place place = place_of(p, 0, 0, part.column + min(threadIdx.x % 32 * 8, kTileN - 1));
+#define WARM(name) asm volatile("prefetch.global.L1 [%0];" ::"l"(address(p.name, place.at)));
+  EACH_LATE_CONSTANT(WARM)
+#undef WARM
+}
+
 INLINE void store_pair(const Params& p, const Place& place, const float* sums,
                        const Operands (&pair)[2]) {
   const float results[2] = {sums[0], sums[1]};

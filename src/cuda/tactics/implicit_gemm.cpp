@@ -81,6 +81,7 @@ std::optional<ImplicitGemm> as_implicit_gemm(const Problem& problem, std::string
   const auto* conv = problem.op->as<ops::Conv>();
   why = conv != nullptr ? describe_conv(*conv, gemm) : describe_product(problem, gemm);
   if (!why.empty()) return std::nullopt;
+  gemm.byte_weights = weights->type() == DataType::kInt8;
   gemm.in_channels = weights->dims()[gemm.weight_in_axis];
   gemm.out_channels = weights->dims()[gemm.weight_out_axis];
   if (gemm.in_channels == 0 || gemm.out_channels == 0) {

@@ -26,6 +26,7 @@ struct ImplicitGemm : Axes {
   PerAxis<Dim> extent;  // the rows: output pixels, or cells
   int64_t in_channels = 0;
   int64_t out_channels = 0;
+  bool byte_weights = false;  // int8
   // Where the weights' constant has its channels; taps follow in row-major order.
   int weight_in_axis = 0;
   int weight_out_axis = 0;

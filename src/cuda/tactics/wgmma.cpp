@@ -150,6 +150,7 @@ void describe_layer(KernelSource& source, const ImplicitGemm& gemm) {
   source.constants("kCell", gemm.cell);
   source.constant("kInChannels", gemm.in_channels);
   source.constant("kOutChannels", gemm.out_channels);
+  source.flag("kByteWeights", gemm.byte_weights);
   source.constant("kColumns", gemm.columns());
   source.dims("extent", {gemm.extent.begin(), gemm.extent.end()});
 }
@@ -191,9 +192,15 @@ Kernel make_kernel(const Problem& problem, const ImplicitGemm& gemm, const Tilin
   }
   source.pointer("weights", 1, "const u8");
   epilogue_after_bias(source, problem, static_cast<int>(gemm.axis[kC]));
+  std::string late = "#define EACH_LATE_CONSTANT(F)";
+  const int bias = split_bias(problem, static_cast<int>(gemm.axis[kC])).operand;
+  for (int i = 0; i < std::ssize(problem.operands); ++i) {
+    if (i != bias && problem.operands[i].constant) late += fmt::format(" F(operand{})", i);
+  }
+  source.declare(late);
   describe_layer(source, gemm);
   describe_tiling(source, t);
-  return source.finish({{t.workers * t.split, 1, 1}, t.threads(), t.shared_bytes, t.per_sm});
+  return source.finish({{t.workers * t.split, 1, 1}, t.threads, t.shared_bytes, t.per_sm});
 }
 
 }  // namespace
@@ -202,8 +209,9 @@ void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
   const bool is_conv = problem.op->as<ops::Conv>() != nullptr;
   if ((!is_conv && problem.op->as<ops::MatMul>() == nullptr) || target.gpu.sm != 90) return;
   const std::string family = is_conv ? "wgmma.conv" : "wgmma.matmul";
-  if (problem.inputs[1].type != DataType::kFloat16)
-    return decline(offers, family, "the weights are not fp16");
+  if (problem.inputs[1].type != DataType::kFloat16 && problem.inputs[1].type != DataType::kInt8) {
+    return decline(offers, family, "the weights are neither fp16 nor int8");
+  }
   std::string why;
   std::optional<ImplicitGemm> described = as_implicit_gemm(problem, why);
   if (!described) return decline(offers, family, why);

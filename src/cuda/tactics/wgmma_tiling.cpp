@@ -30,7 +30,7 @@ std::vector<int> widths(const ImplicitGemm& gemm) {
 
 bool has_registers(const Tiling& t) {
   // Each of a multiprocessor's four quarters has 512 registers a lane, handed out in eights.
-  const int64_t registers = 512 / ceil_div(t.threads() / 32 * t.per_sm, 4) / 8 * 8;
+  const int64_t registers = 512 / ceil_div(t.threads / 32 * t.per_sm, 4) / 8 * 8;
   const int sums = t.blocks * t.tile_n / 2;
   if (t.split > 1 && sums > 64) return false;
   return sums + (t.split > 1 ? sums / t.split : 0) + 32 <= registers;
@@ -75,6 +75,7 @@ bool fit_stages(const ImplicitGemm& gemm, const Gpu& gpu, int64_t turns, bool ke
 
 // Works out the rest of a tiling. False if it cannot run, or plainly should not.
 bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tiling& t) {
+  t.threads = 128 * t.consumers + (gemm.byte_weights ? 128 : 64);
   if (!has_registers(t) || t.tile_n % (8 * t.split) != 0) return false;
   t.box_columns = std::gcd(std::gcd(t.tile_n, 64), gemm.phases() > 1 ? gemm.out_channels : 0);
   const int64_t across = ceil_div(gemm.columns(), t.tile_n);

@@ -29,6 +29,7 @@ struct Tiling {
 
   // What follows from those.
   int tile_k = 64;
+  int threads = 0;
   Dim tiles = 0;
   Dim workers = 0;  // thread blocks, or clusters
   int x_stages = 0;
@@ -40,7 +41,6 @@ struct Tiling {
   int shared_bytes = 0;
 
   int tile_blocks() const { return take_turns ? blocks : consumers * blocks; }
-  int threads() const { return 128 * consumers + 64; }
   std::string name() const;
 };
 

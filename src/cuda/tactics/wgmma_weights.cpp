@@ -21,28 +21,30 @@ struct Packing {
 };
 
 // Channels [first, first + slice) of `part`, as far as it has them.
-void pack_slice(const Packing& packing, const Array& part, int64_t first, uint16_t* to) {
+template <class Element>
+void pack_slice(const Packing& packing, const Array& part, int64_t first, Element* to) {
   const Dims strides = dims_at_max(dense_strides(to_shape(part.dims())));
   const int64_t in_stride = strides[packing.in_axis];
   const int64_t out_channels = part.dims()[packing.out_axis];
   const int64_t count = std::min(packing.slice, part.dims()[packing.in_axis] - first);
-  const uint16_t* source = part.as<uint16_t>().data() + first * in_stride;
+  const Element* source = part.as<Element>().data() + first * in_stride;
   for (int64_t out = 0; out < out_channels; ++out) {
     // One of the two counts is 1, so `place` is the tap or the phase.
     for (int64_t place = 0; place < packing.taps * packing.phases; ++place) {
       const int64_t row = out + place * (packing.phases > 1 ? out_channels : packing.columns);
       const int64_t start = row * packing.slice;
       const int64_t flip = start >> 3 & (packing.slice - 8);
-      const uint16_t* from = source + out * strides[packing.out_axis] + place;
+      const Element* from = source + out * strides[packing.out_axis] + place;
       for (int64_t c = 0; c < count; ++c) to[start + (c ^ flip)] = from[c * in_stride];
     }
   }
 }
 
+template <class Element>
 void write_packed(const Packing& packing, Sink& sink) {
   const int64_t channels = packing.source->dims()[packing.in_axis];
   const int64_t batch = std::max<int64_t>(1, 2 * kMiB / packing.slice_elements()) * packing.slice;
-  std::vector<uint16_t> packed;
+  std::vector<Element> packed;
   for (int64_t begin = 0; begin < channels; begin += batch) {
     const int64_t end = std::min(begin + batch, channels);
     const Array part = packing.source->read(packing.in_axis, begin, end);
@@ -60,10 +62,12 @@ PackedWeight pack_for_wgmma(const Problem& problem, const ImplicitGemm& gemm) {
   const Packing packing = {problem.inputs[1].constant, gemm.weight_in_axis, gemm.weight_out_axis,
                            slice_channels(gemm),       gemm.taps(),         gemm.phases(),
                            round_up(gemm.columns(), 8)};
+  const auto write = gemm.byte_weights ? write_packed<int8_t> : write_packed<uint16_t>;
   return {.view = 1,
           .layout = fmt::format("wgmma.in{}.taps{}", packing.in_axis, packing.taps),
-          .bytes = 2 * ceil_div(gemm.in_channels, packing.slice) * packing.slice_elements(),
-          .write = [packing](Sink& sink) { write_packed(packing, sink); }};
+          .bytes = size_of(packing.source->type()) * ceil_div(gemm.in_channels, packing.slice) *
+                   packing.slice_elements(),
+          .write = [=](Sink& sink) { write(packing, sink); }};
 }
 
 }  // namespace tare::cuda

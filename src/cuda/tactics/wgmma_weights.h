@@ -1,5 +1,5 @@
-// Weights as wgmma_conv.cu reads them: [slice of input channels][tap][column][channel], in fp16,
-// with each row swizzled as in shared memory, so that a stage is one plain copy.
+// Weights as wgmma_conv.cu reads them: [slice of input channels][tap][column][channel], fp16 or
+// int8, with each row swizzled as in shared memory, so that a stage is one plain copy.
 #pragma once
 
 #include "cuda/tactics/implicit_gemm.h"
