@@ -65,24 +65,33 @@ INLINE int own_column(int j) { return (j / 4 * kAcross + threadIdx.x % kAcross) 
 
 using Sums = float[kRows][kColumns];
 
-template <int kPitchA, int kPitchB>
-INLINE void multiply(const float (*a)[kPitchA], const float (*b)[kPitchB], Sums& sums) {
-  using Four = Vector<float, 4>;
+// A thread's rows and columns at one depth, in fours.
+template <class Four>
+struct Factors {
+  Four x[kRows / 4];
+  Four w[kColumns / 4];
+
+  template <class T>
+  INLINE Factors(const T* a, const T* b) {
 #pragma unroll
-  for (int k = 0; k < kTileDepth; ++k) {
-    Four x[kRows / 4];
-    Four w[kColumns / 4];
-#pragma unroll
-    for (int i = 0; i < kRows; i += 4) x[i / 4] = *reinterpret_cast<const Four*>(&a[k][own_row(i)]);
+    for (int i = 0; i < kRows; i += 4) x[i / 4] = *reinterpret_cast<const Four*>(a + own_row(i));
 #pragma unroll
     for (int j = 0; j < kColumns; j += 4) {
-      w[j / 4] = *reinterpret_cast<const Four*>(&b[k][own_column(j)]);
+      w[j / 4] = *reinterpret_cast<const Four*>(b + own_column(j));
     }
+  }
+};
+
+template <int kPitchA, int kPitchB>
+INLINE void multiply(const float (*a)[kPitchA], const float (*b)[kPitchB], Sums& sums) {
+#pragma unroll
+  for (int k = 0; k < kTileDepth; ++k) {
+    const Factors<Vector<float, 4>> f(a[k], b[k]);
 #pragma unroll
     for (int n = 0; n < kRows * kColumns; ++n) {
       const int i = n / kColumns;
       const int j = n % kColumns;
-      sums[i][j] = fmaf(x[i / 4].items[i % 4], w[j / 4].items[j % 4], sums[i][j]);
+      sums[i][j] = fmaf(f.x[i / 4].items[i % 4], f.w[j / 4].items[j % 4], sums[i][j]);
     }
   }
 }
@@ -105,24 +114,17 @@ INLINE u32 multiply_pair(u32 x, bool high, u32 w, u32 sum) {
 
 template <int kPitchA, int kPitchB>
 INLINE void multiply(const f16 (*a)[kPitchA], const f16 (*b)[kPitchB], Sums& sums) {
-  using Four = Vector<u32, 2>;
   constexpr int kPairs = kColumns / 2;
   u32 pairs[kRows * kPairs] = {};
 #pragma unroll
   for (int k = 0; k < kTileDepth; ++k) {
-    Four x[kRows / 4];
-    Four w[kColumns / 4];
-#pragma unroll
-    for (int i = 0; i < kRows; i += 4) x[i / 4] = *reinterpret_cast<const Four*>(&a[k][own_row(i)]);
-#pragma unroll
-    for (int j = 0; j < kColumns; j += 4) {
-      w[j / 4] = *reinterpret_cast<const Four*>(&b[k][own_column(j)]);
-    }
+    const Factors<Vector<u32, 2>> f(a[k], b[k]);
 #pragma unroll
     for (int n = 0; n < kRows * kPairs; ++n) {
       const int i = n / kPairs;
       const int j = n % kPairs;
-      pairs[n] = multiply_pair(x[i / 4].items[i / 2 % 2], i % 2, w[j / 2].items[j % 2], pairs[n]);
+      pairs[n] =
+          multiply_pair(f.x[i / 4].items[i / 2 % 2], i % 2, f.w[j / 2].items[j % 2], pairs[n]);
     }
   }
 #pragma unroll
