@@ -9,6 +9,7 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/normalize.h"
+#include "passes/passes.h"
 #include "support/harness.h"
 
 namespace tare::test {
@@ -214,16 +215,17 @@ std::vector<Case> other_cases() {
 
 class FastKernels : public testing::TestWithParam<Case> {
  protected:
-  void SetUp() override { GetParam().define(net_); }
+  void SetUp() override {
+    GetParam().define(net_);
+    // Beforehand, so that the reference has the same rounded weights.
+    if (GetParam().weight_type) run_passes(net_, {.weight_type = GetParam().weight_type});
+  }
 
   BuildOptions options(const std::string& target_name, const std::string& tactic) const {
     Target target = find_target(target_name, 0);
     target.gpu.multiprocessors = GetParam().multiprocessors;
     write_file(folder_ / "target.json", target_json(target).dump());
-    return {.target = folder_ / "target.json",
-            .precision = kHalf,
-            .weight_type = GetParam().weight_type,
-            .tactics = {tactic}};
+    return {.target = folder_ / "target.json", .precision = kHalf, .tactics = {tactic}};
   }
 
   template <class Steps>
