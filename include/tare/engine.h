@@ -53,7 +53,9 @@ class TARE_API Context {
 
   // Chooses an input's extents within its range. They start at the top of the range.
   Status set_shape(std::string_view input, std::span<const int64_t> dims);
-  // The present extents of an input or output; valid until the next set_shape().
+  // The present extents of an input or output; valid until the next set_shape(). An extent that
+  // depends on the data, as after NonZero, is its bound at first and its true value once a run has
+  // ended. The tensor is dense at its true extents, and the output "NAME.count" holds that one.
   Result<std::span<const int64_t>> shape(std::string_view port);
 
   // Uses the caller's memory, on the engine's device, for an input or output. It must be aligned

@@ -129,7 +129,7 @@ class Decoder {
   }
 
   Program::Port read(const stored::Port& in) {
-    return {text(in.name()), type_of(in.type()), dims(in.shape())};
+    return {text(in.name()), type_of(in.type()), dims(in.shape()), in.count(), in.counted_axis()};
   }
 
   Buffer read(const stored::Buffer& in) {

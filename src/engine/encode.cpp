@@ -82,7 +82,8 @@ class Encoder {
 
   Offset<stored::Port> write(const Program::Port& port) {
     const auto name = write(port.name);
-    return stored::CreatePort(out_, name, number(port.type), dims(port.shape));
+    return stored::CreatePort(out_, name, number(port.type), dims(port.shape), port.count,
+                              port.counted_axis);
   }
 
   Offset<stored::Buffer> write(const Buffer& buffer) {

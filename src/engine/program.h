@@ -74,6 +74,9 @@ struct Program {
     std::string name;
     DataType type = DataType::kFloat32;
     Shape shape;  // an input's extents are constants or single symbols
+    // If set, the int64 output with this number holds the true extent of `counted_axis`.
+    int count = -1;
+    int counted_axis = 0;
   };
   // Another way to build the same model, and what planning it gave.
   struct Alternative {

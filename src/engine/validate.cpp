@@ -57,6 +57,14 @@ void validate_port(const Program::Port& port, bool is_input) {
   require_within(port_bytes(port), 0, kMaxBytes, "its size");
 }
 
+void validate_count(const Program& program, const Program::Port& port) {
+  if (port.count == -1) return;
+  require_index(port.count, program.outputs, "its count");
+  require_index(port.counted_axis, port.shape, "its counted axis");
+  const Program::Port& count = program.outputs[port.count];
+  require(count.type == DataType::kInt64 && count.shape == Shape{1}, "its count is not one int64");
+}
+
 void validate_buffer(const Program& program, const Buffer& buffer) {
   require_within(buffer.first, -1, std::ssize(program.steps), "its first step");
   require_within(buffer.last, -1, std::ssize(program.steps), "its last step");
@@ -154,6 +162,8 @@ void validate_program(const Program& program) {
   validate_sizes(program);
   for (const auto& port : program.inputs) at_place(port.name, [&] { validate_port(port, true); });
   for (const auto& port : program.outputs) at_place(port.name, [&] { validate_port(port, false); });
+  for (const auto& port : program.outputs)
+    at_place(port.name, [&] { validate_count(program, port); });
   for (const Buffer& buffer : program.buffers) {
     at_place(buffer.name, [&] { validate_buffer(program, buffer); });
   }

@@ -94,7 +94,7 @@ class Lowering {
   Place add_port(const Graph::Port& port, Space space, std::vector<Program::Port>& ports) {
     const Value& value = graph_[port.value];
     const auto number = static_cast<int64_t>(ports.size());
-    ports.push_back({port.name, value.type, value.shape});
+    ports.push_back({port.name, value.type, value.shape, port.count, port.counted_axis});
     return {plan_.add_buffer({port.name, space, number, bytes_of(value)}),
             {dense_strides(value.shape)}};
   }

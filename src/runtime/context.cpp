@@ -49,6 +49,7 @@ struct Context::Impl {
     Dims dims = {};            // at present
     std::vector<int> symbols;  // behind each axis of an input, or -1
     std::byte* own = nullptr;
+    Dims counted = dims;  // what the latest run found
   };
 
   Impl(std::shared_ptr<Engine::Impl> loaded, const ContextOptions& options)
@@ -153,6 +154,7 @@ struct Context::Impl {
   void settle_shapes() {
     if (!shapes_changed) return;
     frame_changed = true;
+    has_run = false;
     take_symbols_from_inputs();
     check_views(engine->program(), symbols);
     for (Slot& slot : std::span(slots).subspan(input_count)) {
@@ -166,6 +168,20 @@ struct Context::Impl {
   const Dims& dims(size_t port) {
     if (port >= input_count) settle_shapes();
     return slots[port].dims;
+  }
+
+  // As dims(), but with an extent that depends on the data read from its count.
+  const Dims& true_dims(size_t port) {
+    const Dims& bound = dims(port);
+    if (port < input_count || !has_run) return bound;
+    const Program::Port& planned = engine->program().outputs[port - input_count];
+    if (planned.count < 0) return bound;
+    int64_t count = 0;
+    executor->download(std::as_writable_bytes(std::span(&count, 1)),
+                       address(input_count + planned.count));
+    Dims& counted = slots[port].counted = bound;
+    counted[planned.counted_axis] = std::clamp<int64_t>(count, 0, bound[planned.counted_axis]);
+    return counted;
   }
 
   int64_t bytes(size_t port) { return element_count(dims(port)) * size_of(slots[port].port->type); }
@@ -194,6 +210,7 @@ struct Context::Impl {
     }
     if (frame_changed) executor->prepare(frame);
     frame_changed = false;
+    has_run = true;
     return *executor;
   }
 
@@ -208,6 +225,7 @@ struct Context::Impl {
   bool shapes_changed = false;
   bool frame_changed = false;
   bool all_bound = false;
+  bool has_run = false;                // at these shapes
   std::unique_ptr<Executor> executor;  // last, as it uses all of the above until it has gone
 };
 
@@ -231,7 +249,7 @@ Status Context::set_shape(std::string_view input, std::span<const int64_t> dims)
 
 Result<std::span<const int64_t>> Context::shape(std::string_view port) {
   return guarded([&]() -> std::span<const int64_t> {
-    return impl_->dims(impl_->find(port, Impl::Side::kEither));
+    return impl_->true_dims(impl_->find(port, Impl::Side::kEither));
   });
 }
 
