@@ -4,7 +4,6 @@
 
 #include "base/failure.h"
 #include "graph/elements.h"
-#include "graph/graph.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
@@ -104,51 +103,71 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
   return symbols;
 }
 
-std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
-  std::vector<int64_t> symbols = symbols_for(graph, inputs);
-  const std::vector<size_t> last = last_readers(graph);
-  std::vector<Array> arrays(graph.values.size());
+Evaluation::Evaluation(const Graph& graph, std::span<const Array> inputs)
+    : graph_(graph),
+      symbols_(symbols_for(graph, inputs)),
+      last_readers_(last_readers(graph)),
+      arrays_(graph.values.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueId id = graph.inputs[i].value;
-    arrays[id] = inputs[i].converted(graph[id].type);
+    arrays_[id] = inputs[i].converted(graph[id].type);
   }
-  const auto take_counts = [&] {
-    for (const Graph::Count& count : graph.counts) {
-      if (arrays[count.value].count() == 0) continue;
-      symbols[count.symbol] =
-          std::clamp<int64_t>(integer_in(arrays[count.value]), 0, graph.symbols[count.symbol].max);
-    }
-  };
-  const auto fetch = [&](std::span<const ValueId> ids) {
-    std::vector<Array> found;
-    for (const ValueId id : ids) {
-      found.push_back(graph[id].constant ? graph[id].constant->read() : arrays[id]);
-    }
-    return found;
-  };
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    take_counts();
-    const Node& node = graph.nodes[i];
-    const auto outputs = evaluate(graph, node, fetch(node.inputs), fetch(node.operands), symbols);
-    for (size_t k = 0; k < outputs.size(); ++k) arrays[node.outputs[k]] = outputs[k];
-    for (const auto* ids : {&node.inputs, &node.operands}) {
-      for (const ValueId id : *ids) {
-        if (last[id] == i) arrays[id] = {};
-      }
+  take_counts();
+}
+
+void Evaluation::take_counts() {
+  for (const Graph::Count& count : graph_.counts) {
+    if (arrays_[count.value].count() == 0) continue;
+    symbols_[count.symbol] =
+        std::clamp<int64_t>(integer_in(arrays_[count.value]), 0, graph_.symbols[count.symbol].max);
+  }
+}
+
+Array Evaluation::operator[](ValueId id) const {
+  return graph_[id].constant ? graph_[id].constant->read() : arrays_[id];
+}
+
+std::vector<Array> Evaluation::operator[](std::span<const ValueId> ids) const {
+  std::vector<Array> arrays;
+  for (const ValueId id : ids) arrays.push_back((*this)[id]);
+  return arrays;
+}
+
+const Node* Evaluation::next() const {
+  return next_ < graph_.nodes.size() ? &graph_.nodes[next_] : nullptr;
+}
+
+std::vector<Array> Evaluation::compute(const Node& node) const {
+  return evaluate(graph_, node, (*this)[node.inputs], (*this)[node.operands], symbols_);
+}
+
+void Evaluation::advance(std::span<const Array> outputs) {
+  const Node& node = graph_.nodes[next_];
+  for (size_t i = 0; i < outputs.size(); ++i) arrays_[node.outputs[i]] = outputs[i];
+  for (const auto* ids : {&node.inputs, &node.operands}) {
+    for (const ValueId id : *ids) {
+      if (last_readers_[id] == next_) arrays_[id] = {};
     }
   }
-  std::vector<ValueId> outputs;
-  for (const Graph::Port& port : graph.outputs) outputs.push_back(port.value);
-  std::vector<Array> results = fetch(outputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Graph::Port& port = graph.outputs[i];
+  take_counts();
+  ++next_;
+}
+
+std::vector<Array> Evaluation::finish() {
+  while (const Node* node = next()) advance(compute(*node));
+  std::vector<Array> results;
+  for (const Graph::Port& port : graph_.outputs) {
+    Array& result = results.emplace_back((*this)[port.value]);
     if (port.count < 0) continue;
-    Dims dims = results[i].dims();
-    dims[port.counted_axis] = integer_in(results[port.count]);
-    results[i] = cropped(results[i].reshaped({results[i].count()}), {{0, element_count(dims)}})
-                     .reshaped(dims);
+    Dims dims = result.dims();
+    dims[port.counted_axis] = integer_in((*this)[graph_.outputs[port.count].value]);
+    result = cropped(result.reshaped({result.count()}), {{0, element_count(dims)}}).reshaped(dims);
   }
   return results;
+}
+
+std::vector<Array> evaluate(const Graph& graph, std::span<const Array> inputs) {
+  return Evaluation(graph, inputs).finish();
 }
 
 }  // namespace tare

@@ -1,8 +1,7 @@
-// The two halves of evaluating a node: its operator, then its epilogue.
+// The parts of evaluating a graph by the references: an operator, an epilogue, a node at a time.
 #pragma once
 
-#include "base/formula.h"
-#include "graph/op.h"
+#include "graph/graph.h"
 
 namespace tare {
 
@@ -14,5 +13,31 @@ std::vector<Array> evaluate(const Op& op, std::span<const Array> inputs,
 // `formula` for every element of a tensor of type `stored`. Only what it refers to is read.
 Array evaluate(const Formula& formula, const Array& result, std::span<const Array> operands,
                const TensorType& stored, SymbolValues symbols);
+
+// A graph part of the way through its nodes. It holds only the values that are still to be read.
+class Evaluation {
+ public:
+  Evaluation(const Graph& graph, std::span<const Array> inputs);
+
+  SymbolValues symbols() const { return symbols_; }
+  Array operator[](ValueId id) const;
+  std::vector<Array> operator[](std::span<const ValueId> ids) const;
+
+  const Node* next() const;  // null after the last
+  std::vector<Array> compute(const Node& node) const;
+  // Takes these as the next node's outputs.
+  void advance(std::span<const Array> outputs);
+  // Computes the nodes that are left, and gives the graph's outputs.
+  std::vector<Array> finish();
+
+ private:
+  void take_counts();
+
+  const Graph& graph_;
+  std::vector<int64_t> symbols_;
+  std::vector<size_t> last_readers_;
+  std::vector<Array> arrays_;
+  size_t next_ = 0;
+};
 
 }  // namespace tare
