@@ -140,7 +140,11 @@ class Comparison {
           names_[0], sides[0]->kind, names_[1], sides[1]->kind);
     }
     timed_ = has_layers && sides[0]->layers[0].seconds && sides[1]->layers[0].seconds;
-    if (has_layers) {
+    // A log without layers says nothing of them, but an engine without steps has lost them all.
+    const auto is_divided = [](const auto& tally) {
+      return !tally[0]->by_layer.empty() || !tally[1]->by_layer.empty();
+    };
+    if (has_layers || std::any_of(tallies_.begin(), tallies_.end(), is_divided)) {
       for (const Group& group : match_layers(sides)) changes_.push_back(change_of(group));
     }
     unchanged_ = std::erase_if(changes_, [](const Change& change) { return change.is_nothing(); });
