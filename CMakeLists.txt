@@ -21,6 +21,7 @@ include(cmake/Parts.cmake)
 
 add_subdirectory(src)
 add_subdirectory(examples)
+add_subdirectory(bench)
 if(TARE_TESTS)
   enable_testing()
   add_subdirectory(tests)

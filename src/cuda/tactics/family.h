@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "cuda/tactics/cost.h"
 #include "cuda/tactics/kernel_source.h"
 
 namespace tare::cuda {
@@ -12,6 +13,7 @@ struct Offer {
   Tactic tactic;  // all but its call
   // Given the same problem. Called only for chosen tactics, so it holds its own copies.
   std::function<Kernel(const Problem&)> kernel = {};
+  Cost cost = {};  // behind tactic.seconds, where the family has a fitted model
 };
 using Offers = std::vector<Offer>;
 

@@ -230,11 +230,13 @@ void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
   for (const Gather gather : {Gather::kFlat, Gather::kIm2col, Gather::kPatch}) {
     if (!can_gather(problem, *gemm, gather)) continue;
     for (const Tiling& t : tilings(*gemm, route_for(problem, *gemm, gather), target.gpu)) {
+      const Cost cost = cost_of(problem, *gemm, t, target.gpu);
       offers.push_back({{.name = family + "/" + t.name(),
-                         .seconds = estimate_seconds(problem, *gemm, t, target),
+                         .seconds = cost.seconds(),
                          .weights = {weights},
                          .may_overwrite = operand_views(problem)},
-                        [gemm, t](const Problem& p) { return make_kernel(p, *gemm, t); }});
+                        [gemm, t](const Problem& p) { return make_kernel(p, *gemm, t); },
+                        cost});
     }
   }
   if (offers.size() == before)

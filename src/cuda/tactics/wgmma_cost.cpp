@@ -2,32 +2,111 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/tactics/family.h"
+#include "base/units.h"
 #include "cuda/tactics/wgmma_tiling.h"
 
 namespace tare::cuda {
+namespace {
 
-double estimate_seconds(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t,
-                        const Target& target) {
+constexpr Rate kRates[] = {
+    {"launch", Lane::kSerial, 1100},
+    {"fills the multiprocessor", Lane::kSerial, 400},
+    {"shares the multiprocessor", Lane::kSerial, 200},
+    {"split", Lane::kSerial, 250},
+    {"split ranks", Lane::kSerial, 10},
+    {"split sums", Lane::kSerial, 3},
+    {"first stage, KiB", Lane::kSerial, 8},
+    {"last tile", Lane::kSerial, 1.5},
+    {"exposed turns", Lane::kSerial, 200},
+    {"exposed tiles", Lane::kSerial, 1.5},
+    {"exposed heavy tiles", Lane::kSerial, 2},
+    {"direct tiles", Lane::kSerial, 2},
+    {"multiplies", Lane::kMultiply, 0.3},
+    {"multiplies, all chip", Lane::kMultiply, 0.02},
+    {"operand reads", Lane::kMultiply, 0.3},
+    {"lone multiplies", Lane::kMultiply, 5},
+    {"slabs", Lane::kMultiply, 5},
+    {"x, KiB", Lane::kLoad, 6},
+    {"x rows", Lane::kLoad, 0.3},
+    {"im2col rows", Lane::kLoad, 0.1},
+    {"weights, KiB", Lane::kLoad, 6},
+    {"kept weights, KiB", Lane::kLoad, 2},
+    {"all chip, KiB", Lane::kLoad, 6},
+    {"results, KiB", Lane::kLoad, 8},
+    {"x laps", Lane::kLatency, 600},
+    {"weight laps", Lane::kLatency, 600},
+    {"chain", Lane::kLatency, 0.1},
+    {"turns", Lane::kLatency, 200},
+    {"tiles", Lane::kStore, 1.5},
+    {"heavy tiles", Lane::kStore, 2},
+    {"cached, MiB", Lane::kMemory, 200},
+    {"uncached, MiB", Lane::kMemory, 370},
+};
+
+// Whether the epilogue has a function that takes tens of instructions.
+bool is_heavy(const Formula& epilogue) {
+  return std::any_of(epilogue.terms.begin(), epilogue.terms.end(), [](const Term& term) {
+    return term.fn >= Fn::kSqrt && term.fn <= Fn::kAtanh;
+  });
+}
+
+}  // namespace
+
+// Counted on the busiest multiprocessor. A "tile" is 64 results.
+Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, const Gpu& gpu) {
+  const auto when = [](bool condition, double value) { return condition ? value : 0.0; };
   const TileWork work = tile_work(gemm, t);
-  const int64_t tiles = t.tiles.at_usual() * t.split;
-  const double turns = ceil_div(tiles, target.gpu.multiprocessors);
+  const double all_tiles = t.tiles.at_usual() * t.split;
+  const double blocks = std::max<int64_t>(1, t.workers.at_usual() * t.split);
+  const double here = std::ceil(all_tiles / gpu.multiprocessors);
+  const double turns = std::ceil(all_tiles / blocks);  // of one thread block
+  const double busy = all_tiles / std::max(1.0, here) / gpu.multiprocessors;
+  const double residents = std::ceil(blocks / gpu.multiprocessors);
+  const bool hidden = t.take_turns || residents > 1;
+  const bool alone = residents == 1 && (t.consumers == 1 || t.take_turns);
+
   const double steps = work.slabs * t.tile_k / 16.0;
-  const double multiply = t.tile_blocks() * steps * std::max(t.tile_n / 2.0, 18 + t.tile_n / 4.0);
-  const double w_bytes = work.slabs * work.slab_bytes * (t.refill_w ? 1.0 : 0.3 / turns);
-  const double load =
-      (work.loads * t.tile_blocks() * (work.x_load_bytes / t.tile_blocks() / t.tile_k / 2) *
-           std::max(2.0 * t.tile_k, 96.0) +
-       w_bytes) /
-      44;
-  const double store = t.tile_blocks() * t.tile_n * (t.route.staged ? 4.0 : 7.0) + 300;
-  const bool hidden = t.take_turns || t.workers.at_usual() > target.gpu.multiprocessors;
-  const double busy =
-      std::pow(std::pow(multiply, 4) + std::pow(load, 4) + (hidden ? std::pow(store, 4) : 0), 0.25);
-  const double clocks = turns * busy + (hidden ? 1 : turns) * store + (t.split > 1 ? 600 : 0) +
-                        (t.shared_bytes > 113 * 1024 ? 900 : 0);
-  const double memory = memory_seconds(target, problem.bytes());
-  return 1e-6 + std::pow(std::pow(clocks / 1.75e9, 3) + std::pow(memory, 3), 1 / 3.0);
+  const double multiplies = here * t.tile_blocks() * steps;
+  const double area = t.tile_blocks() * t.tile_n;
+  const double heavy = when(is_heavy(problem.epilogue), area);
+  const double x_kib = here * work.loads * work.x_load_bytes / kKiB;
+  const double x_rows = x_kib * kKiB / (2 * t.tile_k);
+  const double w_kib = 1.0 * work.slabs * work.slab_bytes / kKiB;
+  const double streamed = when(t.refill_w, here * w_kib - t.w_stages * w_kib / work.slabs);
+  const double cached = std::min(problem.bytes(), 0.5 * gpu.l2_bytes);
+  return {kRates,
+          {1,
+           when(2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor, 1),
+           when(residents > 1, 1),
+           when(t.split > 1, 1),
+           when(t.split > 1, t.split),
+           when(t.split > 1, area * residents),
+           1.0 * work.x_load_bytes / kKiB * residents,
+           when(t.split == 1, area * (t.take_turns ? 1 : residents)),
+           when(!hidden, here - 1),
+           when(!hidden, (here - 1) * area),
+           hidden ? heavy : here * heavy,
+           when(t.split == 1 && !t.route.staged, here * area),
+           multiplies * t.tile_n,
+           multiplies * t.tile_n * busy,
+           multiplies * std::max(0, 96 - t.tile_n),
+           when(alone, multiplies / t.blocks),
+           when(alone, here * work.slabs),
+           x_kib,
+           x_rows,
+           when(t.route.gather == Gather::kIm2col, x_rows),
+           streamed,
+           residents * t.w_stages * w_kib / work.slabs,
+           (x_kib + streamed) * busy,
+           here * area / 8 * (t.route.residual >= 0 ? 2 : 1),
+           turns * work.loads / t.x_stages,
+           when(t.refill_w, turns * work.slabs / t.w_stages - 1),
+           turns * steps * t.blocks * (t.tile_n + 64) / (t.take_turns ? 2 : 1),
+           turns / (t.take_turns ? 2 : 1),
+           here * area,
+           here * heavy,
+           cached / kMiB,
+           (problem.bytes() - cached) / kMiB}};
 }
 
 }  // namespace tare::cuda

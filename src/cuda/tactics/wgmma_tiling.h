@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/tactics/cost.h"
 #include "cuda/tactics/implicit_gemm.h"
 
 namespace tare::cuda {
@@ -50,8 +51,8 @@ int slice_channels(const ImplicitGemm& gemm);
 inline int64_t patch_side(const ops::Sliding& window) { return 7 + window.reach(); }
 
 std::vector<Tiling> tilings(const ImplicitGemm& gemm, const Route& route, const Gpu& gpu);
-double estimate_seconds(const Problem& problem, const ImplicitGemm& gemm, const Tiling& tiling,
-                        const Target& target);
+Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& tiling,
+             const Gpu& gpu);
 
 // One tile's work, as both the fitting into shared memory and the estimate need it.
 struct TileWork {
