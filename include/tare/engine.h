@@ -8,14 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "tare/custom.h"
 #include "tare/ledger.h"
 #include "tare/types.h"
 
-struct CUstream_st;
-
 namespace tare {
-
-using Stream = CUstream_st*;  // cudaStream_t and CUstream are both this
 
 // An input or an output. Its extents may be anywhere from `min` to `max`, mostly the same.
 struct Port {
@@ -32,6 +29,7 @@ struct LoadOptions {
   // environment variables, which halves the context. Other CUDA code in the process would suffer.
   bool exclusive = false;
   bool check_free_memory = true;  // refuse an engine that needs more than is free
+  CustomLayers custom_layers = {};
 };
 
 struct ContextOptions {
@@ -98,6 +96,7 @@ class TARE_API Engine {
   // From a file's bytes, which are copied.
   static Result<Engine> load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
+  const std::string& name() const;  // the network's
   Device device() const;
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;

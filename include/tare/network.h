@@ -14,9 +14,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -38,6 +40,10 @@ struct ImportOptions {
   std::map<std::string, std::string> constants = {};
   std::string weights = {};  // of a Darknet .cfg; empty: the .weights file beside it
   std::function<void(std::string_view)> on_warning = {};
+  // Asked about each input that is not named above, with -1 for the extents that the model leaves
+  // open. No answer is as if it had not been asked.
+  std::function<std::optional<ShapeRange>(const std::string& name, const Dims& declared)>
+      choose_shape = {};
 };
 
 class Tensor;
@@ -66,6 +72,11 @@ class TARE_API Network {
   void name_next(std::string name);
   void output(const std::string& name, const Tensor& tensor);
 
+  // In the order in which they were added, so that an imported model can be built upon.
+  std::vector<std::pair<std::string, Tensor>> inputs() const;
+  std::vector<std::pair<std::string, Tensor>> outputs() const;
+  void remove_output(const std::string& name);
+
   Status status() const;
 
   struct Impl;
@@ -83,6 +94,7 @@ class TARE_API Tensor {
 
   DataType type() const;
   Dims dims() const;  // -1 where the extent is chosen at run time
+  ShapeRange range() const;
 
  private:
   friend struct Network::Impl;
@@ -161,5 +173,19 @@ TARE_API Tensor layer(const std::string& type, const std::vector<Tensor>& inputs
 TARE_API std::vector<Tensor> layer_outputs(const std::string& type, int count,
                                            const std::vector<Tensor>& inputs,
                                            const Attributes& attributes = {});
+
+// A layer whose code the program that loads the engine supplies: see tare/custom.h.
+struct CustomOptions {
+  struct Output {
+    DataType type = DataType::kFloat32;
+    Tensor shape;  // from Network::integers(), or from arithmetic on layer("Shape", {x})
+  };
+  std::vector<Output> outputs;
+  std::string state = {};     // any bytes, stored in the engine
+  int64_t scratch_bytes = 0;  // enough for the largest shapes
+};
+TARE_API std::vector<Tensor> custom_layer(const std::string& type,
+                                          const std::vector<Tensor>& inputs,
+                                          const CustomOptions& options);
 
 }  // namespace tare

@@ -95,7 +95,8 @@ Dims dims_at(const Shape& shape, SymbolValues values);
 Dims dims_at_max(const Shape& shape);
 bool is_constant(const Shape& shape);
 Dim element_count(const Shape& shape);
-Shape dense_strides(const Shape& shape);  // row-major
+Shape dense_strides(const Shape& shape);                  // row-major
+bool is_dense(const Shape& shape, const Shape& strides);  // those, but on axes of extent 1
 // "1x3x224x224", or "scalar".
 std::string text(const Shape& shape);
 std::string text(std::span<const int64_t> dims);

@@ -39,6 +39,14 @@ Shape dense_strides(const Shape& shape) {
   return strides;
 }
 
+bool is_dense(const Shape& shape, const Shape& strides) {
+  const Shape dense = dense_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != dense[axis]) return element_count(shape) == 0;
+  }
+  return true;
+}
+
 std::string text(const Shape& shape) {
   std::string all;
   for (const Dim& extent : shape) {

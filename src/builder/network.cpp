@@ -59,6 +59,16 @@ void check_name(const std::vector<Graph::Port>& ports, const std::string& name) 
   }
 }
 
+std::vector<std::pair<std::string, Tensor>> handles(Network::Impl& network,
+                                                    const std::vector<Graph::Port>& ports) {
+  std::vector<std::pair<std::string, Tensor>> named;
+  for (const Graph::Port& port : ports) {
+    const auto value = [&](const Exprs&) { return Exprs{network.composer.value(port.value)}; };
+    named.emplace_back(port.name, network.attempt(port.name, 1, {}, value)[0]);
+  }
+  return named;
+}
+
 }  // namespace
 
 Expr Network::Impl::value_of(const Tensor& tensor) {
@@ -176,6 +186,22 @@ void Network::output(const std::string& name, const Tensor& tensor) {
   });
 }
 
+std::vector<std::pair<std::string, Tensor>> Network::inputs() const {
+  return handles(*impl_, impl_->composer.graph.inputs);
+}
+
+std::vector<std::pair<std::string, Tensor>> Network::outputs() const {
+  return handles(*impl_, impl_->composer.graph.outputs);
+}
+
+void Network::remove_output(const std::string& name) {
+  impl_->attempt(fmt::format("output '{}'", name), 0, {}, [&](const Exprs&) {
+    const auto is_named = [&](const Graph::Port& port) { return port.name == name; };
+    if (std::erase_if(impl_->composer.graph.outputs, is_named) == 0) fail("there is none");
+    return Exprs{};
+  });
+}
+
 Status Network::status() const { return impl_->error ? Status(*impl_->error) : Status(); }
 
 DataType Tensor::type() const {
@@ -189,6 +215,19 @@ Dims Tensor::dims() const {
     dims.push_back(extent.is_constant() ? extent.constant() : -1);
   }
   return dims;
+}
+
+ShapeRange Tensor::range() const {
+  ShapeRange range;
+  if (!*this) return range;
+  Dims least;
+  for (const Symbol& symbol : network_->composer.graph.symbols) least.push_back(symbol.min);
+  for (const Dim& extent : network_->tensors[index_].shape()) {
+    range.min.push_back(extent.at(least));
+    range.max.push_back(extent.at_max());
+    range.usual.push_back(extent.at_usual());
+  }
+  return range;
 }
 
 const Graph& graph_of(const Network& network) {

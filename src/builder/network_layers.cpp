@@ -1,5 +1,6 @@
 // The public API's layers, each in terms of the operator table.
 #include "builder/network.h"
+#include "graph/ops/custom.h"
 #include "import/layer.h"
 
 namespace tare {
@@ -56,6 +57,29 @@ std::vector<Tensor> layer_outputs(const std::string& type, int count,
 Tensor layer(const std::string& type, const std::vector<Tensor>& inputs,
              const Attributes& attributes) {
   return layer_outputs(type, 1, inputs, attributes)[0];
+}
+
+std::vector<Tensor> custom_layer(const std::string& type, const std::vector<Tensor>& inputs,
+                                 const CustomOptions& options) {
+  std::vector<Tensor> all = inputs;
+  for (const CustomOptions::Output& output : options.outputs) all.push_back(output.shape);
+  const auto count = static_cast<int>(options.outputs.size());
+  return Network::Impl::add_layer(type, count, all, [&](const Exprs& given) {
+    ops::CustomAttributes custom{
+        .type = type, .state = options.state, .scratch_bytes = options.scratch_bytes};
+    Node node;
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!given[i]) fail("one of its inputs, or of its outputs' shapes, is empty");
+      if (i < inputs.size()) {
+        custom.input_types.push_back(given[i].type());
+        node.inputs.push_back(given[i].id());
+      } else {
+        custom.outputs.push_back({options.outputs[i - inputs.size()].type, dims_in(given[i])});
+      }
+    }
+    node.op = make_op<ops::Custom>(std::move(custom));
+    return given[0].composer().add_node(std::move(node));
+  });
 }
 
 Tensor conv(const Tensor& x, const Tensor& weights, const Tensor& bias,

@@ -68,19 +68,4 @@ std::string run_in_child(const std::function<std::string()>& work) {
   return text.substr(1);
 }
 
-TemporaryPath::TemporaryPath() {
-  const char* folder = std::getenv("TMPDIR");
-  if (folder == nullptr || *folder == '\0')
-    folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-  path_ = fmt::format("{}/tare-XXXXXX", folder);
-  const int descriptor = mkstemp(path_.data());
-  if (descriptor < 0) {
-    fail(ErrorCode::kSystem, "cannot make a temporary file in {}: {}; set TMPDIR to another folder",
-         folder, std::strerror(errno));
-  }
-  close(descriptor);
-}
-
-TemporaryPath::~TemporaryPath() { unlink(path_.c_str()); }
-
 }  // namespace tare::cli

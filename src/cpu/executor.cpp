@@ -4,18 +4,22 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <map>
 
 #include "base/failure.h"
 #include "base/units.h"
 #include "cpu/operations/operations.h"
+#include "engine/custom_step.h"
 #include "engine/views.h"
 
 namespace tare::cpu {
 namespace {
 
-// Null for a fetch.
+bool is_custom(const Step& step) { return std::holds_alternative<CustomCall>(step.call); }
+
+// Null for a fetch or a custom layer.
 Operation operation_of(const Step& step) {
-  if (std::holds_alternative<FetchCall>(step.call)) return nullptr;
+  if (std::holds_alternative<FetchCall>(step.call) || is_custom(step)) return nullptr;
   const auto* call = std::get_if<CpuCall>(&step.call);
   if (call == nullptr) fail("step '{}' is not for a CPU. Build the engine again.", step.name);
   const Operation operation = find_operation(call->operation);
@@ -41,10 +45,13 @@ void check_fetch(const Program& program, const Step& step, SymbolValues symbols)
 
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const EngineFile& engine, const std::byte* weights)
+  CpuExecutor(const EngineFile& engine, const std::byte* weights, const CustomLayers& layers)
       : engine_(engine), program_(engine.program), weights_(weights), workers_(program_.threads) {
     operations_.reserve(program_.steps.size());
-    for (const Step& step : program_.steps) operations_.push_back(operation_of(step));
+    for (const Step& step : program_.steps) {
+      if (is_custom(step)) customs_.try_emplace(operations_.size(), program_, step, layers);
+      operations_.push_back(operation_of(step));
+    }
   }
 
   void prepare(const Frame& frame) override { frame_ = frame; }
@@ -77,6 +84,7 @@ class CpuExecutor final : public Executor {
   void run_step(size_t i) {
     const Step& step = program_.steps[i];
     if (is_skipped(step, frame_.symbols)) return;
+    if (is_custom(step)) return customs_.at(i).run(frame_, weights_, nullptr);
     if (operations_[i] == nullptr) return fetch(step);
     operations_[i](Invocation(program_, step, frame_, weights_, &workers_));
   }
@@ -108,6 +116,7 @@ class CpuExecutor final : public Executor {
   const std::byte* weights_;
   Workers workers_;
   std::vector<Operation> operations_;
+  std::map<size_t, CustomStep> customs_;  // by step
   Frame frame_;
 };
 
@@ -118,7 +127,7 @@ void check_steps(const Program& program) {
   for (const Symbol& symbol : program.symbols) largest.push_back(symbol.max);
   for (const Step& step : program.steps) {
     const Operation operation = operation_of(step);
-    if (is_skipped(step, largest)) continue;
+    if (is_custom(step) || is_skipped(step, largest)) continue;
     if (operation == nullptr) {
       check_fetch(program, step, largest);
     } else {
@@ -127,8 +136,9 @@ void check_steps(const Program& program) {
   }
 }
 
-std::unique_ptr<Executor> make_executor(const EngineFile& engine, const std::byte* weights) {
-  return std::make_unique<CpuExecutor>(engine, weights);
+std::unique_ptr<Executor> make_executor(const EngineFile& engine, const std::byte* weights,
+                                        const CustomLayers& layers) {
+  return std::make_unique<CpuExecutor>(engine, weights, layers);
 }
 
 }  // namespace tare::cpu

@@ -9,6 +9,7 @@ namespace tare::cpu {
 void check_steps(const Program& program);
 
 // `weights` is where the engine's resident weights start.
-std::unique_ptr<Executor> make_executor(const EngineFile& engine, const std::byte* weights);
+std::unique_ptr<Executor> make_executor(const EngineFile& engine, const std::byte* weights,
+                                        const CustomLayers& layers);
 
 }  // namespace tare::cpu

@@ -30,7 +30,10 @@ std::shared_ptr<std::byte> own_pages(std::byte* start, int64_t bytes) {
 
 class CpuMachine final : public Machine {
  public:
-  explicit CpuMachine(const EngineFile& engine) : engine_(engine) { check_steps(engine.program); }
+  CpuMachine(const EngineFile& engine, const LoadOptions& options)
+      : engine_(engine), custom_layers_(options.custom_layers) {
+    check_steps(engine.program);
+  }
 
   void refresh(Platform& /*platform*/) const override {}
   int64_t free_device_bytes() const override { return 0; }
@@ -69,18 +72,19 @@ class CpuMachine final : public Machine {
   }
 
   std::unique_ptr<Executor> make_executor() const override {
-    return cpu::make_executor(engine_, weights_.get());
+    return cpu::make_executor(engine_, weights_.get(), custom_layers_);
   }
 
  private:
   const EngineFile& engine_;
+  CustomLayers custom_layers_;
   std::shared_ptr<std::byte> weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> open_machine(const EngineFile& engine, const LoadOptions& /*options*/) {
-  return std::make_unique<CpuMachine>(engine);
+std::unique_ptr<Machine> open_machine(const EngineFile& engine, const LoadOptions& options) {
+  return std::make_unique<CpuMachine>(engine, options);
 }
 
 }  // namespace tare::cpu

@@ -1,11 +1,13 @@
 // Runs an engine's steps as one CUDA graph, which is patched in place when the frame changes.
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "cuda/fetcher.h"
 #include "cuda/kernel_step.h"
 #include "cuda/nvtx.h"
+#include "engine/custom_step.h"
 
 namespace tare::cuda {
 namespace {
@@ -80,6 +82,9 @@ class GpuExecutor final : public Executor {
       std::optional<Kernel>& kernel = kernels_.emplace_back();
       if (std::holds_alternative<CudaCall>(step.call)) {
         kernel.emplace(Kernel{KernelStep(resident, step)});
+      } else if (std::holds_alternative<CustomCall>(step.call)) {
+        customs_.try_emplace(kernels_.size() - 1, resident.engine.program, step,
+                             resident.custom_layers);
       } else if (!fetcher_) {
         fetcher_.emplace(resident);
       }
@@ -90,7 +95,8 @@ class GpuExecutor final : public Executor {
   ~GpuExecutor() override {
     (void)guarded([&] {
       const Current current(resident_.context);
-      if (fetcher_) TARE_CU(cuCtxSynchronize);
+      if (fetcher_ || !customs_.empty()) TARE_CU(cuCtxSynchronize);
+      customs_.clear();
     });
   }
 
@@ -166,8 +172,9 @@ class GpuExecutor final : public Executor {
     bool enabled = true;
   };
 
-  // Switching a node off needs CUDA 11.6. Older drivers get the launches one by one.
-  bool has_graph() const { return resident_.driver_version >= 11060; }
+  // Switching a node off needs CUDA 11.6. Older drivers get the launches one by one, and so
+  // does an engine with a custom layer, whose code may do what cannot be captured.
+  bool has_graph() const { return resident_.driver_version >= 11060 && customs_.empty(); }
 
   void wait() {
     TARE_CU(cuStreamSynchronize, stream_.get());
@@ -210,6 +217,12 @@ class GpuExecutor final : public Executor {
     // A kernel overlaps only with another that is sure to run, and that waits in its turn.
     bool follows_kernel = false;
     for (int i = 0; i < static_cast<int>(steps_.size()); ++i) {
+      if (customs_.contains(i)) {
+        if (steps_[i].awaits > awaited) fetcher_->await(awaited = steps_[i].awaits, stream);
+        customs_.at(i).run(*frame_, resident_.weights.get(), stream);
+        follows_kernel = false;
+        continue;
+      }
       if (!kernels_[i]) {
         fetcher_->start(fetched = i, *frame_, stream);
         continue;
@@ -235,6 +248,8 @@ class GpuExecutor final : public Executor {
       if (kernels_[step]) {
         KernelStep& launch = kernels_[step]->launch;
         launch.enqueue(stream, i > 0 && launch.may_start_early());
+      } else if (customs_.contains(step)) {
+        customs_.at(step).run(*frame_, resident_.weights.get(), stream);
       } else {
         fetcher_->start(static_cast<int>(step), *frame_, stream);
         fetcher_->await(static_cast<int>(step), stream);
@@ -276,6 +291,7 @@ class GpuExecutor final : public Executor {
   // It keeps in order with the null stream, where a simple caller's own work is.
   Owned<CUstream> stream_ = make_stream(CU_STREAM_DEFAULT);
   std::vector<std::optional<Kernel>> kernels_;  // by step; a fetch has none
+  std::map<size_t, CustomStep> customs_;        // by step
   std::optional<Fetcher> fetcher_;
   std::optional<Recording> graph_;
 

@@ -42,6 +42,7 @@ class GpuMachine final : public Machine {
   GpuMachine(const EngineFile& engine, const LoadOptions& options) : resident_{engine} {
     if (options.exclusive) claim_process();
     check_gpu(engine.program, options.device);
+    resident_.custom_layers = options.custom_layers;
     resident_.driver_version = driver_version();
     resident_.context = primary_context(find_device(options.device), options.exclusive);
   }

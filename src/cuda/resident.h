@@ -16,6 +16,7 @@ struct Resident {
   std::vector<CUfunction> kernels = {};      // by Program::code
   std::shared_ptr<std::byte> weights = {};   // on the device
   std::shared_ptr<std::byte> streamed = {};  // pinned, if Program::streams_from_host
+  CustomLayers custom_layers = {};
 
   // Where a view starts on the device; null in a port that is not bound yet.
   std::byte* address(const View& view, const Frame& frame) const {

@@ -36,6 +36,8 @@ int64_t heap_of(const Call& call) {
     for (const CpuCall::Attribute& attribute : cpu->attributes) {
       bytes += heap_of(attribute.name) + heap_of(attribute.integers) + heap_of(attribute.reals);
     }
+  } else if (const auto* custom = std::get_if<CustomCall>(&call)) {
+    bytes += heap_of(custom->type) + heap_of(custom->state);
   } else if (const auto* cuda = std::get_if<CudaCall>(&call)) {
     bytes += heap_of(cuda->fields) + heap_of(cuda->maps);
     for (const TensorMapRecipe& map : cuda->maps) {

@@ -67,6 +67,13 @@ struct CudaCall {
 // ended, and later ones may run meanwhile, up to the first that awaits it. Fetches end in order.
 struct FetchCall {};
 
-using Call = std::variant<CpuCall, CudaCall, FetchCall>;
+// The application's own layer. Its views are the inputs, the outputs, and the scratch if it has
+// any, all dense and row-major.
+struct CustomCall {
+  std::string type;
+  std::string state;
+};
+
+using Call = std::variant<CpuCall, CudaCall, FetchCall, CustomCall>;
 
 }  // namespace tare

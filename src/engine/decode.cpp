@@ -209,6 +209,9 @@ class Decoder {
   Call call_of(const stored::Step& in) {
     if (const auto* cpu = in.call_as_CpuCall()) return read(*cpu);
     if (const auto* cuda = in.call_as_CudaCall()) return read(*cuda);
+    if (const auto* custom = in.call_as_CustomCall()) {
+      return CustomCall{text(custom->name()), text(custom->state())};
+    }
     if (in.call_as_FetchCall() != nullptr) return FetchCall{};
     fail(ErrorCode::kUnsupported, "tare {} knows no call numbered {}", version(),
          static_cast<int>(in.call_type()));

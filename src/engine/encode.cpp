@@ -149,6 +149,11 @@ class Encoder {
     if (const auto* cuda = std::get_if<CudaCall>(&call)) {
       return {stored::Call::CudaCall, write(*cuda).Union()};
     }
+    if (const auto* custom = std::get_if<CustomCall>(&call)) {
+      const auto type = write(custom->type);
+      return {stored::Call::CustomCall,
+              stored::CreateCustomCall(out_, type, write(custom->state)).Union()};
+    }
     return {stored::Call::FetchCall, stored::CreateFetchCall(out_).Union()};
   }
 

@@ -143,6 +143,16 @@ void validate_call(const Program& program, const Step& step, const FetchCall& /*
           "a fetch copies one fixed run of bytes");
 }
 
+// The layer is told only of shapes, so the bounds that are checked must be those of dense tensors.
+void validate_call(const Program& /*program*/, const Step& step, const CustomCall& /*call*/) {
+  bool written = false;
+  for (const View& view : step.views) {
+    require(is_dense(view.shape, view.strides), "a custom layer's tensor is not dense");
+    require(view.written || !written, "a custom layer's inputs do not come first");
+    written = view.written;
+  }
+}
+
 void validate_step(const Program& program, int index) {
   const Step& step = program.steps[index];
   const bool is_fetch = std::holds_alternative<FetchCall>(step.call);

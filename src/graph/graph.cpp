@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops/concat.h"
+#include "graph/ops/custom.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/slice.h"
@@ -80,7 +81,7 @@ bool folds(const Graph& graph, const Node& node, const std::vector<TensorType>& 
          std::all_of(node.operands.begin(), node.operands.end(), known) &&
          std::all_of(terms.begin(), terms.end(),
                      [](const Term& t) { return t.integer.is_constant(); }) &&
-         is_constant(node.op->signature()) &&
+         is_constant(node.op->signature()) && node.op->as<ops::Custom>() == nullptr &&
          node.op->flops(graph.shapes_of(node.inputs), results[0].shape) <= Graph::kMaxFoldedFlops;
 }
 

@@ -125,7 +125,14 @@ class Shaper {
 Exprs add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                  const ImportOptions& options) {
   const auto constants = by_input(options.constants, "--constant", inputs);
-  const auto ranges = by_input(options.shapes, "--shape", inputs);
+  auto ranges = by_input(options.shapes, "--shape", inputs);
+  for (const DeclaredInput& input : inputs) {
+    const bool is_settled = ranges.contains(input.name) || constants.contains(input.name);
+    if (!options.choose_shape || !input.shape || is_settled) continue;
+    Dims declared;
+    for (const Axis& axis : *input.shape) declared.push_back(std::max<int64_t>(axis.extent, -1));
+    if (const auto range = options.choose_shape(input.name, declared)) ranges[input.name] = *range;
+  }
   const auto each = [&](const std::function<void(size_t, const std::string&)>& body) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       at_place(fmt::format("input '{}'", inputs[i].name), [&] { body(i, inputs[i].name); });

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/ops/concat.h"
+#include "graph/ops/custom.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/transpose.h"
@@ -23,7 +24,8 @@ bool uses_positions(const Node& node) {
 const Node* host_of(const Editor& editor, ValueId id) {
   const Node* node = editor.producer(id);
   const bool can = node != nullptr && editor.has_one_reader(id) && node->outputs.size() == 1 &&
-                   !node->op->is_view() && node->op->as<ops::Concat>() == nullptr;
+                   !node->op->is_view() && node->op->as<ops::Concat>() == nullptr &&
+                   node->op->as<ops::Custom>() == nullptr;
   return can ? node : nullptr;
 }
 

@@ -11,6 +11,7 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/custom.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/reduce.h"
@@ -134,7 +135,9 @@ class Precision {
     };
     if (gives_wide_range(node)) keep(node.outputs[0]);
     if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() == 4) keep(node.inputs[3]);
-    if (!makes_indices(graph_, node)) return;
+    const bool is_custom = node.op->as<ops::Custom>() != nullptr;
+    if (is_custom) std::for_each(node.outputs.begin(), node.outputs.end(), keep);
+    if (!is_custom && !makes_indices(graph_, node)) return;
     for (const ValueId id : values_read(node)) keep(id);
   }
 
@@ -163,6 +166,7 @@ class Precision {
   DataType type_of_input(const Node& node, size_t input) {
     const ValueId id = node.inputs[input];
     const DataType own = graph_[id].type;
+    if (const auto* custom = node.op->as<ops::Custom>()) return custom->input_types[input];
     if (!is_float(own)) return own;
     if (is_kept(node)) return kFull;
     const bool half_weights = options_.weight_type == kHalf;

@@ -22,6 +22,7 @@ struct Need {
   bool strict = false;
   int alignment = 1;  // bytes, of the start and of every other stride; rows are padded to meet it
   std::optional<DataType> type = {};
+  bool dense = false;  // row-major with no gaps, from a start that is aligned to 16 bytes
 };
 
 // For each of a node's inputs, operands and outputs; a short list needs nothing of the rest.

@@ -61,6 +61,10 @@ bool grants_order(const Need& need, const Shape& shape, const Layout& layout) {
 
 bool meets(const Need& need, const TensorType& tensor, const Layout& layout) {
   if (need.type && *need.type != tensor.type) return false;
+  if (need.dense) {
+    return is_dense(tensor.shape, layout.strides) &&
+           alignment_of(tensor, layout) == kWidestAlignment;
+  }
   if (need.strict && !grants_order(need, tensor.shape, layout)) return false;
   if (need.alignment <= size_of(tensor.type)) return true;
   for (int axis = 0; axis < tensor.rank(); ++axis) {

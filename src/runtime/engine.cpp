@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "cuda/nvtx.h"
 #include "engine/accounting.h"
+#include "engine/custom_step.h"
 #include "runtime/loaded.h"
 
 namespace tare {
@@ -39,6 +40,7 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   const Program& program = engine->program();
 
   at_place(engine->file.file->path(), [&] {
+    check_custom_layers(program, options.custom_layers);
     engine->inputs = describe(program, program.inputs);
     engine->outputs = describe(program, program.outputs);
     engine->machine = program.target.device == Device::kCpu
@@ -64,6 +66,7 @@ Result<Engine> Engine::load(std::span<const std::byte> bytes, const LoadOptions&
   return guarded([&] { return Impl::load(std::make_shared<File>("the engine", bytes), options); });
 }
 
+const std::string& Engine::name() const { return impl_->program().name; }
 Device Engine::device() const { return impl_->program().target.device; }
 const std::vector<Port>& Engine::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Engine::outputs() const { return impl_->outputs; }

@@ -5,6 +5,7 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
+#include "plan/custom.h"
 
 namespace tare::cpu {
 namespace {
@@ -20,10 +21,11 @@ Needs window_needs(const Value& x) {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(const BackendOptions& options) : cpu_(options) {}
+  explicit CpuBackend(const BackendOptions& options) : target_(options.target), cpu_(options) {}
 
   Needs needs(const Graph& graph, const Node& node) const override {
     const Op& op = *node.op;
+    if (op.as<ops::Custom>()) return custom_needs(graph, node);
     if (op.as<ops::Conv>() || op.as<ops::Pool>()) return window_needs(graph[node.inputs[0]]);
     if (op.as<ops::MatMul>()) {
       const Need rows{.order = row_major(graph[node.outputs[0]].rank())};
@@ -35,6 +37,7 @@ class CpuBackend final : public Backend {
   }
 
   std::vector<Tactic> tactics(const Problem& problem) override {
+    if (problem.op->as<ops::Custom>()) return {custom_tactic(problem, target_)};
     Tactics tactics;
     for (const auto add : {add_conv_tactics, add_winograd_tactics, add_matmul_tactics,
                            add_attention_tactics, add_plain_tactics}) {
@@ -44,6 +47,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  Target target_;
   Cpu cpu_;
 };
 

@@ -7,6 +7,7 @@
 #include "cuda/tactics/needs.h"
 #include "cuda/tactics/pooled_conv.h"
 #include "cuda/tactics/tuner.h"
+#include "plan/custom.h"
 
 namespace tare::cuda {
 namespace {
@@ -21,10 +22,12 @@ class CudaBackend final : public Backend {
   void rewrite(Graph& graph) const override { fuse_pooling(graph, target_); }
 
   Needs needs(const Graph& graph, const Node& node) const override {
+    if (node.op->as<ops::Custom>()) return custom_needs(graph, node);
     return needs_of(graph, node, target_);
   }
 
   std::vector<Tactic> tactics(const Problem& problem) override {
+    if (problem.op->as<ops::Custom>()) return {custom_tactic(problem, target_)};
     const auto kept = std::make_shared<const Problem>(problem);
     const std::string id = rejected_.empty() && !tuner_ ? "" : describe(problem);
     std::vector<Tactic> all;
