@@ -118,6 +118,13 @@ Replacement join_producer(Editor& editor, const Node& node, ValueId id) {
   return replay(editor, chain, editor.add(*fused, output.type));
 }
 
+// The node in the form that merging would have left it in.
+Replacement tidied(Editor& editor, const Node& node) {
+  Composer composer(editor);
+  const std::optional<Node> tidy = composer.finish(node.op, {}, composer.epilogue_of(node));
+  return tidy && tidy->epilogue != node.epilogue ? Replacement(editor.add(*tidy)) : std::nullopt;
+}
+
 Replacement fuse(Editor& editor, const Node& node) {
   if (!is_elementwise(node)) return {};
   for (const ValueId id : node.operands) {
@@ -132,7 +139,7 @@ Replacement fuse(Editor& editor, const Node& node) {
   for (const ValueId id : operands) {
     if (const Replacement fused = join_producer(editor, node, id)) return fused;
   }
-  return {};
+  return tidied(editor, node);
 }
 
 }  // namespace

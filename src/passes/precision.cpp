@@ -42,13 +42,13 @@ bool matches(const Node& node, const std::string& pattern) {
 // Results that float16 would spoil: sums and squares overflow it, as do the fills of masks, and it
 // counts exactly only to 2048.
 bool gives_wide_range(const Node& node) {
+  using Kind = ops::Reduce::Kind;
+  const auto* reduce = node.op->as<ops::Reduce>();
+  if (reduce != nullptr && (reduce->kind == Kind::kSum || reduce->kind == Kind::kProduct))
+    return true;
+  if (node.op->as<ops::Scan>() != nullptr) return true;
   const std::vector<Term>& terms = node.epilogue.terms;
-  if (terms.empty()) {
-    const auto* reduce = node.op->as<ops::Reduce>();
-    return node.op->as<ops::Scan>() != nullptr ||
-           (reduce != nullptr && (reduce->kind == ops::Reduce::Kind::kSum ||
-                                  reduce->kind == ops::Reduce::Kind::kProduct));
-  }
+  if (terms.empty()) return false;
   const Term& last = terms.back();
   if (last.fn == Fn::kExp || last.fn == Fn::kPow || (last.fn == Fn::kMul && last.a == last.b))
     return true;
