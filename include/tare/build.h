@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,5 +50,12 @@ struct BuildOptions {
 // Writes the engine to `path`, whole or not at all, and returns its ledger.
 TARE_API Result<Ledger> build(const Network& network, const std::string& path,
                               const BuildOptions& options = {});
+
+// Writes an engine for each network, so that all of them keep to one budget when they are loaded in
+// one process, take turns, and share the largest of their arenas (ContextOptions::arena). Returns
+// the ledger of that process. If the budget cannot be met, nothing is written.
+TARE_API Result<Ledger> build_together(std::span<const Network> networks,
+                                       std::span<const std::string> paths,
+                                       const BuildOptions& options = {});
 
 }  // namespace tare

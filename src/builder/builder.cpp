@@ -1,67 +1,57 @@
 #include "builder/builder.h"
 
 #include "base/failure.h"
-#include "builder/targets.h"
+#include "base/units.h"
+#include "builder/alternatives.h"
+#include "builder/budget.h"
+#include "builder/together.h"
 #include "engine/accounting.h"
-#include "engine/engine_file.h"
-#include "passes/passes.h"
-#include "plan/checker.h"
-#include "plan/planner.h"
 
 namespace tare {
 namespace {
 
-// The fields of a program that follow from the options alone.
-Program make_header(const BuildOptions& options) {
-  Program header;
-  header.builder = fmt::format("tare {}", TARE_VERSION);
-  header.target = find_target(options.target, options.device);
-  if (header.target.device == Device::kCpu) {
-    header.threads = options.threads > 0 ? options.threads : header.target.cores;
-  }
-  header.budget = options.budget;
-  header.reserve = options.reserve;
-  return header;
+void warn_of_startup(const Ledger& ledger, const BuildOptions& options) {
+  if (!options.on_warning || !options.budget || ledger.device_startup <= *options.budget) return;
+  options.on_warning(fmt::format(
+      "the CUDA driver takes {} for a moment while it starts, which is more than the budget of {}. "
+      "That is over before the engine loads, but the memory must be free then.",
+      size_text(ledger.device_startup), size_text(*options.budget)));
 }
 
-std::unique_ptr<Backend> open_backend(const Program& header, const BuildOptions& options) {
-  if (!options.tune.empty() && header.target.device == Device::kCpu && options.on_warning) {
-    options.on_warning("--tune times GPU kernels, and does nothing for a CPU engine");
+Ledger build_engines(std::span<const Network> networks, std::span<const std::string> paths,
+                     const BuildOptions& options) {
+  if (networks.empty() || networks.size() != paths.size()) {
+    fail(ErrorCode::kInvalidArgument, "{} networks were given {} paths; give each one",
+         networks.size(), paths.size());
   }
-  const Tuning tuning{options.tune,    options.tune_seconds, options.device,
-                      options.tactics, options.on_tuning,    options.on_warning};
-  const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache,
-                              tuning};
-  return header.target.device == Device::kCpu ? cpu::make_backend(wanted)
-                                              : cuda::make_backend(wanted);
-}
-
-PassOptions pass_options(const Target& target, const BuildOptions& options) {
-  PassOptions passes{options.precision, options.keep_fp32, options.io_types, options.weight_type};
-  if (target.device == Device::kCpu) passes.precision = DataType::kFloat32;
-  return passes;
+  std::vector<Job> jobs;
+  for (const Network& network : networks) jobs.emplace_back(graph_of(network), options);
+  const std::vector<plan::Plan> plans = plan_together(jobs);
+  for (size_t i = 0; i < plans.size(); ++i) write_plan(paths[i], plans[i]);
+  const Ledger ledger = joint_ledger(plans);
+  warn_of_startup(ledger, options);
+  return ledger;
 }
 
 }  // namespace
 
 Ledger build_engine(Graph graph, const std::string& path, const BuildOptions& options) {
-  const Program header = make_header(options);
-  const std::unique_ptr<Backend> backend = open_backend(header, options);
-  run_passes(graph, pass_options(header.target, options));
-  backend->rewrite(graph);
-
-  plan::Plan plan;
-  do {
-    plan = plan::make_plan(graph, *backend, {.patterns = options.tactics}, header);
-    plan::make_calls(plan);
-  } while (!backend->finish(plan.program));
-  plan::check_program(plan.program);
-  write_engine(path, plan.program, [&](int buffer, Sink& sink) { plan.writers[buffer](sink); });
-  return make_ledger(plan.program);
+  Job job(std::move(graph), options);
+  plan::Plan plan = plan_alone(job);
+  plan.program.alternatives = find_alternatives(job);
+  write_plan(path, plan);
+  const Ledger ledger = make_ledger(plan.program);
+  warn_of_startup(ledger, options);
+  return ledger;
 }
 
 Result<Ledger> build(const Network& network, const std::string& path, const BuildOptions& options) {
   return guarded([&] { return build_engine(graph_of(network), path, options); });
+}
+
+Result<Ledger> build_together(std::span<const Network> networks, std::span<const std::string> paths,
+                              const BuildOptions& options) {
+  return guarded([&] { return build_engines(networks, paths, options); });
 }
 
 }  // namespace tare

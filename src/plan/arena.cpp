@@ -102,14 +102,15 @@ std::vector<Block> arena_blocks(const Program& program) {
   return blocks;
 }
 
-void assign_offsets(Program& program, int64_t enough) {
-  const Placement placement = place_blocks(arena_blocks(program), enough);
+void assign_offsets(Program& program, const Placement& known) {
+  const Placement fresh = place_blocks(arena_blocks(program), Effort::kFull);
+  const Placement& placement = fresh.bytes < known.bytes ? fresh : known;
   auto offset = placement.offsets.begin();
   for (Buffer& buffer : program.buffers) {
     if (buffer.space == Space::kArena) buffer.offset = *offset++;
   }
   program.arena_bytes = placement.bytes;
-  program.arena_lower_bound = placement.lower_bound;
+  program.arena_lower_bound = fresh.lower_bound;
   program.weight_bytes = pack(program, Space::kWeights);
   program.streamed_bytes = pack(program, Space::kStreamed);
 }

@@ -17,7 +17,8 @@ void reuse_in_place(Plan& plan);
 // The arena's buffers, in the program's order.
 std::vector<Block> arena_blocks(const Program& program);
 
-// Gives every buffer its offset, and the program its totals. An arena of `enough` bytes will do.
-void assign_offsets(Program& program, int64_t enough = 0);
+// Gives every buffer its offset, and the program its totals. `known` is a placement of
+// arena_blocks() that stands unless a better one is found.
+void assign_offsets(Program& program, const Placement& known);
 
 }  // namespace tare::plan

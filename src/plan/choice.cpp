@@ -166,7 +166,10 @@ Choice choose_tactic(const Problem& problem, std::vector<Tactic> tactics, const 
     }
   }
   std::vector<Step::Rival> rivals = rivals_of(tactics, winner);
-  return {std::move(winner), std::move(rivals)};
+  const bool could_expand = std::any_of(tactics.begin(), tactics.end(), [&](const Tactic& tactic) {
+    return tactic.expands_weights && tactic.seconds < winner.seconds;
+  });
+  return {std::move(winner), std::move(rivals), could_expand};
 }
 
 }  // namespace tare::plan

@@ -37,6 +37,7 @@ class WeightStore {
 struct Choice {
   Tactic tactic;
   std::vector<Step::Rival> rivals;  // the best few
+  bool could_expand = false;        // a faster one was left out because it enlarges weights
 };
 
 // The fastest tactic that the rules allow, or a smaller one that is nearly as fast.

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "graph/ops/elementwise.h"
 #include "plan/formats.h"
 
 namespace tare::plan {
@@ -49,13 +48,6 @@ Strided strided(const Held& held, const Need& need) {
   Shape strides =
       held.constant ? dense_strides(held.shape) : tidy_strides(need, held, layout.strides);
   return {held, std::move(strides), alignment_of(held, layout), held.constant};
-}
-
-Strided broadcast(Strided operand) {
-  for (int axis = 0; axis < operand.rank(); ++axis) {
-    if (operand.shape[axis] == 1) operand.strides[axis] = 0;
-  }
-  return operand;
 }
 
 class Lowering {
@@ -285,7 +277,7 @@ class Lowering {
     }
     for (size_t i = 0; i < node().operands.size(); ++i) {
       tensors.push_back(read(node().operands[i], needs.operands[i]));
-      problem.operands.push_back(broadcast(strided(tensors.back(), needs.operands[i])));
+      problem.operands.push_back(as_operand(strided(tensors.back(), needs.operands[i])));
     }
     for (ValueId output : node().outputs) {
       places_[output] = settle(output, order_for(output, tensors));
@@ -306,12 +298,8 @@ class Lowering {
   }
 
   void copy(const Held& from, const Held& to, const std::vector<std::string>& sources) {
-    Problem problem{.op = make_op<ops::Elementwise>({.shape = to.shape}),
-                    .operands = {broadcast(strided(from, {}))},
-                    .outputs = {strided(to, {})}};
-    const int term = problem.epilogue.operand(0, from.type);
-    if (from.type != to.type) problem.epilogue.cast(term, to.type);
-    emit(problem, {from, to}, "copy of " + from.name, sources);
+    emit(copy_problem(strided(from, {}), strided(to, {})), {from, to}, "copy of " + from.name,
+         sources);
   }
 
   View view_of(const Problem& problem, const Tactic& tactic, int index, const Held& tensor) {
@@ -334,7 +322,8 @@ class Lowering {
                     [](const Strided& output) { return is_empty(output.shape); })) {
       return;
     }
-    auto [tactic, rivals] = choose_tactic(problem, backend_.tactics(problem), rules_, &weights_);
+    auto [tactic, rivals, could_expand] =
+        choose_tactic(problem, backend_.tactics(problem), rules_, &weights_);
     Step step{.name = std::move(name),
               .sources = sources,
               .tactic = tactic.name,
@@ -353,7 +342,8 @@ class Lowering {
     born_.resize(plan_.program.buffers.size());
     for (const View& view : step.views) born_[view.buffer] = true;
     plan_.program.steps.push_back(std::move(step));
-    plan_.origins.push_back({node_, std::move(tactic.call), std::move(tactic.may_overwrite)});
+    plan_.origins.push_back(
+        {node_, std::move(tactic.call), std::move(tactic.may_overwrite), could_expand});
   }
 
   const Graph& graph_;

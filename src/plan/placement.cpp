@@ -10,7 +10,9 @@
 namespace tare::plan {
 namespace {
 
-constexpr int64_t kWorkLimit = 3'000'000;  // neighbours looked at, over the whole search
+// Neighbours looked at, over the whole search.
+constexpr int64_t kQuickWork = 60'000;
+constexpr int64_t kFullWork = 3'000'000;
 constexpr int kRoundLimit = 400;
 
 // Finds the blocks whose lifetimes meet a given one: an interval tree over a sorted array.
@@ -55,7 +57,10 @@ class Neighbours {
 
 class Search {
  public:
-  Search(std::span<const Block> blocks, int64_t enough) : blocks_(blocks), neighbours_(blocks) {
+  Search(std::span<const Block> blocks, Effort effort, int64_t enough)
+      : blocks_(blocks),
+        neighbours_(blocks),
+        work_left_(effort == Effort::kFull ? kFullWork : kQuickWork) {
     int steps = 1;
     for (const Block& block : blocks) steps = std::max(steps, block.last + 1);
     live_ = live_bytes(blocks, steps);
@@ -80,7 +85,7 @@ class Search {
   }
 
  private:
-  bool is_done() const { return tried_ && (best_.bytes <= goal_ || work_ > kWorkLimit); }
+  bool is_done() const { return tried_ && (best_.bytes <= goal_ || work_left_ < 0); }
 
   template <class Priority>
   void try_order(Priority priority) {
@@ -127,7 +132,7 @@ class Search {
     for (int index : order) {
       taken.clear();
       neighbours_.visit(blocks_[index], [&](int other) {
-        ++work_;
+        --work_left_;
         if (offsets[other] >= 0) taken.emplace_back(offsets[other], blocks_[other].bytes);
       });
       std::sort(taken.begin(), taken.end());
@@ -148,11 +153,11 @@ class Search {
 
   std::span<const Block> blocks_;
   Neighbours neighbours_;
+  int64_t work_left_;
   std::vector<int64_t> live_;
   Placement best_;
   bool tried_ = false;
   int64_t goal_ = 0;
-  int64_t work_ = 0;
   uint64_t state_ = 1;
 };
 
@@ -169,8 +174,8 @@ std::vector<int64_t> live_bytes(std::span<const Block> blocks, int steps) {
   return live;
 }
 
-Placement place_blocks(std::span<const Block> blocks, int64_t enough) {
-  return Search(blocks, enough).run();
+Placement place_blocks(std::span<const Block> blocks, Effort effort, int64_t enough) {
+  return Search(blocks, effort, enough).run();
 }
 
 }  // namespace tare::plan

@@ -22,8 +22,10 @@ struct Placement {
 // Bytes alive at each step.
 std::vector<int64_t> live_bytes(std::span<const Block> blocks, int steps);
 
+enum class Effort : uint8_t { kQuick, kFull };
+
 // Greedy, then a deterministic search of bounded length. That ends early at the lower bound, or at
 // `enough` bytes.
-Placement place_blocks(std::span<const Block> blocks, int64_t enough = 0);
+Placement place_blocks(std::span<const Block> blocks, Effort effort, int64_t enough = 0);
 
 }  // namespace tare::plan

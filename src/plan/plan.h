@@ -15,6 +15,7 @@ struct Plan {
     int node = 0;                         // of the graph that was lowered
     std::function<Call()> call = {};      // empty for a fetch
     std::vector<int> may_overwrite = {};  // as Tactic has it
+    bool could_expand = false;  // a faster tactic was left out because it enlarges weights
   };
 
   Program program;

@@ -4,13 +4,12 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/transpose.h"
 
 namespace tare::plan {
 namespace {
-
-constexpr int64_t kWidestAlignment = 16;
 
 bool is_aligned(const Dim& elements, DataType type, int alignment) {
   return elements.divisor() * size_of(type) % alignment == 0;
@@ -107,6 +106,22 @@ Shape tidy_strides(const Need& need, const TensorType& tensor, Shape strides) {
 int alignment_of(const TensorType& tensor, const Layout& layout) {
   const int64_t bytes = layout.offset.divisor() * size_of(tensor.type);
   return static_cast<int>(std::gcd(bytes, kWidestAlignment));
+}
+
+Strided as_operand(Strided tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape[axis] == 1) tensor.strides[axis] = 0;
+  }
+  return tensor;
+}
+
+Problem copy_problem(const Strided& from, const Strided& to) {
+  Problem problem{.op = make_op<ops::Elementwise>({.shape = to.shape}),
+                  .operands = {as_operand(from)},
+                  .outputs = {to}};
+  const int term = problem.epilogue.operand(0, from.type);
+  if (from.type != to.type) problem.epilogue.cast(term, to.type);
+  return problem;
 }
 
 std::optional<Layout> invert_view(const Op& view, const Shape& input, const Shape& output,

@@ -8,6 +8,8 @@
 
 namespace tare::plan {
 
+constexpr int kWidestAlignment = 16;  // that Strided tells of
+
 // A way to lay a tensor out in a buffer of its own.
 struct Format {
   std::vector<int> order;  // axes from outermost to innermost
@@ -33,6 +35,9 @@ std::vector<int> order_of(const Shape& shape, const Layout& layout, std::vector<
 Shape tidy_strides(const Need& need, const TensorType& tensor, Shape strides);
 // Of the tensor's start, as Strided has it.
 int alignment_of(const TensorType& tensor, const Layout& layout);
+
+Strided as_operand(Strided tensor);  // with stride 0 on axes of extent 1
+Problem copy_problem(const Strided& from, const Strided& to);
 
 // How a view's input must lie for its output to have `layout`. Nothing unless the view shows every
 // element once, and strides can say it.

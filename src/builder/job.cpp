@@ -1,0 +1,114 @@
+#include "builder/job.h"
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "builder/targets.h"
+#include "engine/description.h"
+#include "engine/engine_file.h"
+#include "passes/passes.h"
+#include "plan/checker.h"
+
+namespace tare {
+namespace {
+
+bool is_discrete(const Target& target) {
+  return target.device == Device::kCuda && !target.gpu.shared_ram;
+}
+
+void check_options(const BuildOptions& options, const Target& target) {
+  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail(kInvalid, "--threads takes 1 to {}, not {}", kMaxThreads, options.threads);
+  }
+  for (int64_t size :
+       {options.budget.value_or(0), options.host_budget.value_or(0), options.reserve}) {
+    if (size < 0 || size > plan::kUnlimited / 2) fail(kInvalid, "{} bytes is no budget", size);
+  }
+  if (options.reserve > 0 && !options.budget) {
+    fail(kInvalid, "--reserve sets aside part of a budget; give --budget too");
+  }
+  if (options.host_budget && !is_discrete(target)) {
+    fail(kInvalid,
+         "--host-budget is for a GPU with memory of its own; for {}, --budget bounds the host's",
+         target.name);
+  }
+}
+
+// The fields of a program that follow from the options alone.
+Program make_header(const BuildOptions& options, const Target& target) {
+  check_options(options, target);
+  Program header{.builder = fmt::format("tare {}", TARE_VERSION),
+                 .target = target,
+                 .budget = options.budget,
+                 .reserve = options.reserve,
+                 .streams_from_host = is_discrete(target)};
+  if (target.device == Device::kCpu) {
+    header.threads = options.threads > 0 ? options.threads : target.cores;
+  }
+  return header;
+}
+
+std::unique_ptr<Backend> open_backend(const Program& header, const BuildOptions& options) {
+  if (!options.tune.empty() && header.target.device == Device::kCpu && options.on_warning) {
+    options.on_warning("--tune times GPU kernels, and does nothing for a CPU engine");
+  }
+  const Tuning tuning{options.tune,    options.tune_seconds, options.device,
+                      options.tactics, options.on_tuning,    options.on_warning};
+  const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache,
+                              tuning};
+  return header.target.device == Device::kCpu ? cpu::make_backend(wanted)
+                                              : cuda::make_backend(wanted);
+}
+
+PassOptions pass_options(const Target& target, const BuildOptions& options) {
+  PassOptions passes{options.precision, options.keep_fp32, options.io_types, options.weight_type};
+  if (target.device == Device::kCpu) passes.precision = DataType::kFloat32;
+  return passes;
+}
+
+}  // namespace
+
+Job::Job(Graph graph, const BuildOptions& options)
+    : Job(std::move(graph), options, find_target(options.target, options.device)) {}
+
+Job::Job(Graph graph, const BuildOptions& options, const Target& target)
+    : model_(std::move(graph)),
+      graph_(model_),
+      options_(options),
+      header_(make_header(options, target)),
+      backend_(open_backend(header_, options)) {
+  run_passes(graph_, pass_options(target, options));
+  backend_->rewrite(graph_);
+}
+
+Job Job::with(BuildOptions options) const {
+  options.on_warning = {};  // they have been given once
+  return {model_, options, target()};
+}
+
+plan::Planner& Job::planner() {
+  if (!planner_) {
+    planner_ = std::make_unique<plan::Planner>(graph_, *backend_, header_, options_.tactics);
+  }
+  return *planner_;
+}
+
+void Job::stream_from_file() {
+  header_.streams_from_host = false;
+  planner_.reset();
+}
+
+plan::Plan Job::finish(const std::function<plan::Candidate(plan::Planner&)>& choose) {
+  while (true) {
+    plan::Plan plan = planner().realise(choose(planner()));
+    plan::check_program(plan.program);
+    if (backend_->finish(plan.program)) return plan;
+    planner_.reset();
+  }
+}
+
+void write_plan(const std::string& path, const plan::Plan& plan) {
+  write_engine(path, plan.program, [&](int buffer, Sink& sink) { plan.writers[buffer](sink); });
+}
+
+}  // namespace tare
