@@ -1,5 +1,5 @@
 tare_part(cpu_runtime HOT FOLDERS . kernels operations
-          USES tare_engine hwy::hwy ${TARE_PTHREADPOOL})
+          USES tare_engine hwy::hwy)
 # That leaves AVX-512, AVX2, NEON and the portable code: more would only add size and compile time.
 target_compile_definitions(tare_cpu_runtime PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -58,7 +58,6 @@ class CpuExecutor final : public Executor {
 
   void run() override {
     for (size_t i = 0; i < operations_.size(); ++i) run_step(i);
-    workers_.rest();
   }
 
   void enqueue(Stream /*stream*/) override { run(); }
@@ -70,7 +69,6 @@ class CpuExecutor final : public Executor {
       const auto time = std::chrono::steady_clock::now() - start;
       milliseconds[i] = std::chrono::duration<float, std::milli>(time).count();
     }
-    workers_.rest();
   }
 
   void upload(std::byte* to, std::span<const std::byte> from) override {

@@ -1,48 +1,97 @@
 #include "cpu/workers.h"
 
-#include <pthreadpool.h>
+#include <hwy/cache_control.h>
 
 #include <algorithm>
-#include <atomic>
+#include <chrono>
+#include <system_error>
 
 #include "base/failure.h"
 
 namespace tare::cpu {
+namespace {
 
-Workers::Workers(int threads) : threads_(threads) {
-  if (threads == 1) return;
-  pool_ = pthreadpool_create(threads);
-  if (pool_ == nullptr) fail(ErrorCode::kSystem, "cannot start {} threads", threads);
-  spinning_ = true;
-  rest();
-}
+// Longer than most gaps between steps, and a few times what waking a thread takes.
+constexpr std::chrono::microseconds kSpin(250);
 
-Workers::~Workers() { pthreadpool_destroy(pool_); }
+}  // namespace
 
-void Workers::run(int64_t tasks, int workers, const void* body, Function function) {
-  workers = static_cast<int>(std::min<int64_t>({workers, threads_, tasks}));
-  if (workers <= 1) {
-    for (int64_t task = 0; task < tasks; ++task) function(body, task, 0);
-    return;
+template <class Ready>
+void Workers::Bell::await(const Ready& ready) {
+  if (ready()) return;
+  const auto end = std::chrono::steady_clock::now() + kSpin;
+  while (std::chrono::steady_clock::now() < end) {
+    if (ready()) return;
+    hwy::Pause();
   }
-  // The pool does not tell a task its thread, so its items are the workers, which share a counter.
-  std::atomic<int64_t> next = 0;
-  auto work = [&](size_t worker) {
-    for (int64_t task = next++; task < tasks; task = next++) {
-      function(body, task, static_cast<int>(worker));
-    }
-  };
-  pthreadpool_parallelize_1d(
-      pool_, [](void* erased, size_t worker) { (*static_cast<decltype(work)*>(erased))(worker); },
-      &work, workers, 0);
-  spinning_ = true;
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  condition_.wait(lock, ready);
+  --sleepers_;
 }
 
-void Workers::rest() {
-  if (!spinning_) return;
-  pthreadpool_parallelize_1d(
-      pool_, [](void*, size_t) {}, nullptr, threads_, PTHREADPOOL_FLAG_YIELD_WORKERS);
-  spinning_ = false;
+void Workers::Bell::ring() {
+  if (sleepers_ == 0) return;
+  { const std::lock_guard asleep(mutex_); }
+  condition_.notify_all();
+}
+
+Workers::Workers(int threads) : shares_(threads) {
+  helpers_.reserve(threads - 1);
+  try {
+    for (int worker = 1; worker < threads; ++worker) {
+      helpers_.emplace_back([this, worker] { help(worker); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorCode::kSystem, "cannot start {} threads: {}. Build the engine with fewer --threads.",
+         threads, error.what());
+  }
+}
+
+void Workers::stop() {
+  stopping_ = true;
+  opened_.ring();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void Workers::run(const Job& job) {
+  job_ = job;
+  job_.workers = static_cast<int>(std::min<int64_t>({job.workers, job.tasks, threads()}));
+  for (int worker = 0; worker < job_.workers; ++worker) {
+    shares_[worker].next = job.tasks * worker / job_.workers;
+    shares_[worker].end = job.tasks * (worker + 1) / job_.workers;
+  }
+  if (job_.workers <= 1) return take_tasks(0);
+  ++epoch_;
+  opened_.ring();
+  take_tasks(0);
+  ++epoch_;
+  left_.await([&] { return joined_ == 0; });
+}
+
+void Workers::take_tasks(int worker) {
+  for (int i = 0; i < job_.workers; ++i) {
+    Share& share = shares_[(worker + i) % job_.workers];
+    for (int64_t task = 0; share.next < share.end && (task = share.next++) < share.end;) {
+      job_.call(job_.body, task, worker);
+    }
+  }
+}
+
+void Workers::help(int worker) {
+  for (uint64_t last = 0; !stopping_;) {
+    uint64_t seen = 0;
+    opened_.await([&] {
+      seen = epoch_;
+      return stopping_ || (seen % 2 == 1 && seen != last);
+    });
+    last = seen;
+    // Either run() sees that this thread has joined, or this thread sees that the job is closed.
+    ++joined_;
+    if (!stopping_ && epoch_ == seen && worker < job_.workers) take_tasks(worker);
+    if (--joined_ == 0) left_.ring();
+  }
 }
 
 }  // namespace tare::cpu

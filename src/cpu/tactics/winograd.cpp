@@ -22,6 +22,11 @@ const char* obstacle(const Problem& problem, const ops::Conv& conv) {
   if (!can_pack(problem.inputs[1])) return "its weights are not constant";
   if (x.shape[1] == 0 || x.shape[1].divisor() % kPanel != 0) return "needs channels in 16s";
   if (!is_dense_along(x, 1)) return "needs channels-last float32";
+  // A quantised model's sums often fall exactly on a tie, where the least error flips the result.
+  const auto rounds = [](const Term& term) { return term.fn == Fn::kRound; };
+  if (std::any_of(problem.epilogue.terms.begin(), problem.epilogue.terms.end(), rounds)) {
+    return "its results are rounded to integers";
+  }
   return nullptr;
 }
 
