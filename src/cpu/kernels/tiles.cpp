@@ -57,7 +57,8 @@ struct Tile {
     const int64_t pitch = at.sums_pitch;
     const float* from = at.sums + row * pitch + column;
     TARE_EACH(i, kRows) {
-      TARE_EACH(j, kVectors) sums[i][j] = hn::LoadU(d, from + i * pitch + j * kLanes);
+      TARE_EACH(j, kVectors) sums[i][j] = hn::LoadU(d, from + j * kLanes);
+      from += pitch;
     }
   }
 
@@ -65,7 +66,8 @@ struct Tile {
     const int64_t pitch = at.sums_pitch;
     float* to = at.sums + row * pitch + column;
     TARE_EACH(i, kRows) {
-      TARE_EACH(j, kVectors) hn::StoreU(sums[i][j], d, to + i * pitch + j * kLanes);
+      TARE_EACH(j, kVectors) hn::StoreU(sums[i][j], d, to + j * kLanes);
+      to += pitch;
     }
   }
 
@@ -142,8 +144,9 @@ struct FinishRows {
   }
 };
 
-HWY_NOINLINE void finish_part(const Results& results, int64_t row, int64_t rows, int64_t column) {
-  const int64_t end = row + rows;
+HWY_NOINLINE void finish_part(const Results& results, int64_t column) {
+  const int64_t end = results.rows;
+  int64_t row = 0;
   for (; row + 4 <= end; row += 4) {
     cover_columns(column, results.columns, FinishRows<4>{results, row});
   }
@@ -167,66 +170,90 @@ HWY_INLINE void add_term(Tile<Full, kRows, kVectors>& tile, const float* const (
   TARE_EACH(j, kVectors) b[j] = hn::LoadU(Full(), weights + tile.in_panels(right, j));
   TARE_EACH(i, kRows) {
     const auto a = hn::Set(Full(), rows[i][at]);
-    TARE_EACH(j, kVectors) tile.sums[i][j] = hn::MulAdd(a, b[j], tile.sums[i][j]);
+    TARE_EACH(j, kVectors) {
+      tile.sums[i][j] = hn::MulAdd(a, b[j], tile.sums[i][j]);
+#if HWY_TARGET == HWY_AVX2
+      asm volatile("" : "+x"(tile.sums[i][j].raw));  // else GCC mixes the terms up, and spills
+#endif
+    }
   }
 }
 
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(Product& product, int64_t row, int64_t column) {
-  const LeftRows& left = product.left;
-  const Results& results = product.results;
-  const Panels right = product.right;
-  Tile<Full, kRows, kVectors> tile;
-  if (product.resumes) {
-    tile.load_sums(results, row, column);
-  } else {
-    tile.fill(0);
-  }
+// The rows that a tile will finish into are seldom in a near cache.
+template <int kRows>
+HWY_INLINE void prefetch_rows(const Results& results, int64_t row, int64_t column) {
+  column += results.first_column;
+  TARE_EACH(i, kRows) __builtin_prefetch(results.outputs[row + i] + column, 1);
+  if (results.finish->residual == Finish::Residual::kNone) return;
+  TARE_EACH(i, kRows) __builtin_prefetch(results.residuals[row + i] + column);
+}
 
-  const float* weights = right.data + column / kPanel * right.pitch + column % kPanel;
+// The tiles of one column, from `row` to `end`.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(Product& product, int64_t row, int64_t end, int64_t column) {
+  const LeftRows left = product.left;
+  const Panels right = product.right;
+  const Results& results = product.results;
+  const bool finishes =
+      results.finish != nullptr && column + Tile<Full, kRows, kVectors>::kWidth <= results.columns;
+  const float* panel = right.data + column / kPanel * right.pitch + column % kPanel;
   const std::byte* ahead = product.ahead;
-  for (int64_t tap = 0; tap < left.taps; ++tap) {
-    const float* rows[kRows];
-    TARE_EACH(i, kRows) rows[i] = left.starts[tap * left.pitch + row + i];
-    int64_t at = left.offset;
-    for (int64_t fours = left.depth / 4; fours > 0; --fours) {
-      __builtin_prefetch(ahead, 0, 2);
-      if (tile.kWidth > kPanel) __builtin_prefetch(ahead + product.ahead_pitch, 0, 2);
-      ahead += product.ahead_step;
-      TARE_EACH(k, 4) {
+  for (; row < end; row += kRows) {
+    Tile<Full, kRows, kVectors> tile;
+    if (finishes) prefetch_rows<kRows>(results, row, column);
+    if (product.resumes) {
+      tile.load_sums(results, row, column);
+    } else {
+      tile.fill(0);
+    }
+
+    const float* weights = panel;
+    const float* const* starts = left.starts + row;
+    for (int64_t taps = left.taps; taps > 0; --taps, starts += left.pitch) {
+      const float* rows[kRows];
+      TARE_EACH(i, kRows) rows[i] = starts[i];
+      int64_t at = left.offset;
+      for (const int64_t last = at + (left.depth & ~3) * left.step; at != last;) {
+        __builtin_prefetch(ahead, 0, 2);
+        if (tile.kWidth > kPanel) __builtin_prefetch(ahead + product.ahead_pitch, 0, 2);
+        ahead += product.ahead_step;
+        TARE_EACH(k, 4) {
+          add_term(tile, rows, at, weights, right);
+          at += left.step;
+          weights += right.step;
+        }
+      }
+      for (int64_t rest = left.depth & 3; rest > 0; --rest, at += left.step) {
         add_term(tile, rows, at, weights, right);
-        at += left.step;
         weights += right.step;
       }
     }
-    for (int64_t rest = left.depth % 4; rest > 0; --rest, at += left.step, weights += right.step) {
-      add_term(tile, rows, at, weights, right);
+
+    if (finishes) {
+      tile.finish(results, row, column);
+    } else {
+      tile.store_sums(results, row, column);
     }
   }
   product.ahead = ahead;
-
-  if (results.finish != nullptr && column + tile.kWidth <= results.columns) {
-    tile.finish(results, row, column);
-    return;
-  }
-  tile.store_sums(results, row, column);
-  if (results.finish != nullptr) finish_part(results, row, kRows, column);
 }
 
 // Rows are shared out evenly, as a tile of fewer than four cannot hide the latency of its sums.
 template <int kVectors>
 HWY_INLINE void multiply_column(Product& product, int64_t column) {
-  using Kernel = void (*)(Product&, int64_t, int64_t);
+  using Kernel = void (*)(Product&, int64_t, int64_t, int64_t);
   static constexpr Kernel kKernels[kTileRows] = {
-      multiply_tile<1, kVectors>, multiply_tile<2, kVectors>, multiply_tile<3, kVectors>,
-      multiply_tile<4, kVectors>, multiply_tile<5, kVectors>, multiply_tile<6, kVectors>};
-  const int64_t rows = product.results.rows;
-  int64_t row = 0;
-  for (int64_t tiles = (rows + kTileRows - 1) / kTileRows; tiles > 0; --tiles) {
-    const int64_t left = rows - row;
-    const int64_t height = left > (kTileRows - 1) * tiles ? kTileRows : (left + tiles - 1) / tiles;
-    kKernels[height - 1](product, row, column);
-    row += height;
+      multiply_tiles<1, kVectors>, multiply_tiles<2, kVectors>, multiply_tiles<3, kVectors>,
+      multiply_tiles<4, kVectors>, multiply_tiles<5, kVectors>, multiply_tiles<6, kVectors>};
+  const Results& results = product.results;
+  const int64_t tiles = (results.rows + kTileRows - 1) / kTileRows;
+  const int64_t height = (results.rows + tiles - 1) / tiles;
+  const int64_t taller = (results.rows - (height - 1) * tiles) * height;
+  kKernels[height - 1](product, 0, taller, column);
+  if (taller < results.rows) kKernels[height - 2](product, taller, results.rows, column);
+
+  if (results.finish != nullptr && column + Tile<Full, 1, kVectors>::kWidth > results.columns) {
+    finish_part(results, column);
   }
 }
 
@@ -310,7 +337,7 @@ void combine_taps(Combine how, const LeftRows& left, const Panels& weights,
   }
 }
 
-void finish_sums(const Results& results) { finish_part(results, 0, results.rows, 0); }
+void finish_sums(const Results& results) { finish_part(results, 0); }
 
 }  // namespace tare::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
