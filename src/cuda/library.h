@@ -13,6 +13,8 @@ class Library {
   explicit operator bool() const { return handle_ != nullptr; }
   const std::string& error() const { return error_; }  // why it could not be opened
 
+  bool is(const Library& other) const { return handle_ == other.handle_; }
+
   // Null if the library has no such function.
   void* find(const char* name) const;
   template <class Function>

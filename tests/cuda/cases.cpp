@@ -149,12 +149,16 @@ void add_elementwise(Cases& all) {
   all.push_back({"elementwise_ragged", kRowMajor, [](Net& net) {
                    net.apply(Fn::kSin, {net.input({3, 5, 67}, kFloat16)});
                  }});
-  all.push_back({"elementwise_positions", kChannelsLast, [](Net& net) {
-                   Formula f;
-                   const int channel = f.position(1, net.symbol(1, 3));
-                   f.apply(Fn::kMul, channel, f.position(2));
-                   net.node(make_op<ops::Elementwise>({{2, 5, 7}}), {}, f);
-                 }});
+  all.push_back(
+      {"elementwise_positions", kChannelsLast, [](Net& net) {
+         Formula f;
+         const Dim n = net.symbol(1, 3);
+         const int channel = f.position(1, n);
+         const int row = f.position(2);
+         const int product = f.apply(Fn::kMul, channel, row);
+         f.apply(Fn::kAdd, product, f.operand(0, kInt32));
+         net.node(make_op<ops::Elementwise>({{n, 5, 7}}), {}, f, {net.input({n, 1, 1}, kInt32)});
+       }});
 }
 
 void add_maps(Cases& all) {

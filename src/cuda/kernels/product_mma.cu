@@ -109,14 +109,6 @@ class Loader {
   Row rows_[SheetA::kCopies];
 };
 
-// Two of four weights that were stored plus 128. Under the exponent of 1024 each reads as 1152 more
-// than it is.
-INLINE u32 expand(u32 bytes, bool high) {
-  u32 pair = __byte_perm(bytes, 0x64646464, high ? 0x4342 : 0x4140);
-  asm("sub.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x64806480));
-  return pair;
-}
-
 struct Warp {
   int lane = threadIdx.x % 32;
   int slice = threadIdx.x / kSliceThreads;
@@ -159,10 +151,10 @@ struct Fragments {
   INLINE void multiply(Sums& sums) const {
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
-      const u32 low = kBytes ? expand(b[j], false) : b[kBytes ? 0 : 2 * j];
-      const u32 high = kBytes ? expand(b[j], true) : b[kBytes ? 0 : 2 * j + 1];
+      constexpr int kEach = kBytes ? 0 : 2;
+      const uint2 pairs = kBytes ? bytes_to_halves(b[j]) : uint2{b[kEach * j], b[kEach * j + 1]};
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) mma(sums[i][j], a[i], low, high);
+      for (int i = 0; i < kDown; ++i) mma(sums[i][j], a[i], pairs.x, pairs.y);
     }
   }
 };

@@ -76,6 +76,35 @@ std::string path_of(const Library& library) {
   return info.dli_fname;
 }
 
+// A desktop's NVRTC 10.2 refuses a Jetson's architecture, so PTX is made for the card just below
+// and then relabelled. The label matters: the Nano has fp16 arithmetic, which that card lacks.
+int card_below(int sm) { return sm == 53 ? 52 : sm == 62 || sm == 72 ? sm - 2 : sm; }
+
+std::string architecture(int version, int sm) {
+  if (version < kFirstWithCubins) return fmt::format("compute_{}", card_below(sm));
+  return fmt::format("sm_{}{}", sm, sm == 90 ? "a" : "");
+}
+
+std::string relabelled(std::string ptx, int sm) {
+  const std::string label = fmt::format(".target sm_{}", card_below(sm));
+  const size_t at = ptx.find(label);
+  ensure(at != std::string::npos, "PTX names its target");
+  return ptx.replace(at, label.size(), fmt::format(".target sm_{}", sm));
+}
+
+// NVRTC opens its companion by name alone, which outside the search path works only if it is loaded
+// already. The oldest versions leave the version out of that name, so that even this does not help.
+void load_companion(const Library& library, int version) {
+  const std::string path = path_of(library);
+  const std::string folder = path.substr(0, path.rfind('/'));
+  const Library own(fmt::format("{}/libnvrtc-builtins.so.{}", folder, version_text(version)));
+  if (version < kFirstWithCubins && own && !own.is(Library("libnvrtc-builtins.so"))) {
+    fail(ErrorCode::kUnavailable,
+         "NVRTC {} cannot find its own libnvrtc-builtins.so. Run tare with LD_LIBRARY_PATH={}",
+         version_text(version), folder);
+  }
+}
+
 }  // namespace
 
 std::string why_unsuitable(int version, const Target& target) {
@@ -104,7 +133,10 @@ Nvrtc Nvrtc::open(const std::string& path, const Target& target) {
       break;
     }
     const std::string reason = why_unsuitable(version, target);
-    if (reason.empty()) return {library, version, target.gpu};
+    if (reason.empty()) {
+      load_companion(library, version);
+      return {library, version, target.gpu};
+    }
     refusal = fmt::format("NVRTC {} ({}) cannot build for {}: {}", version_text(version),
                           path_of(library), target.name, reason);
   }
@@ -115,24 +147,16 @@ Nvrtc Nvrtc::open(const std::string& path, const Target& target) {
 }
 
 Nvrtc::Nvrtc(const Library& library, int version, const Gpu& gpu)
-    : library_(library), version_(version) {
-  // NVRTC opens its companion by name alone, which fails outside the system's search path.
-  const std::string path = path_of(library);
-  const std::string companion = fmt::format(
-      "{}libnvrtc-builtins.so.{}", path.substr(0, path.rfind('/') + 1), version_text(version));
-  const Library loaded(companion);
-
-  options_ = {
-      fmt::format("--gpu-architecture={}_{}{}", version >= kFirstWithCubins ? "sm" : "compute",
-                  gpu.sm, gpu.sm == 90 ? "a" : ""),
-      version >= 11000 ? "--std=c++17" : "--std=c++14"};
+    : library_(library), version_(version), sm_(gpu.sm) {
+  options_ = {"--gpu-architecture=" + architecture(version, gpu.sm),
+              version >= 11000 ? "--std=c++17" : "--std=c++14"};
   if (version >= 12000) options_.emplace_back("--ptxas-options=-v");
   if (version >= 12090) options_.emplace_back("--no-cache");  // its own cache starts the driver
 
   // NVRTC does not tell its patch level, but the library's size does.
   struct stat status = {};
-  stat(path.c_str(), &status);
-  identity_ = fmt::format("{} {}", version, status.st_size);
+  stat(path_of(library).c_str(), &status);
+  identity_ = fmt::format("{} {} {}", version, status.st_size, sm_);
   for (const std::string& option : options_) identity_ += " " + option;
 }
 
@@ -167,8 +191,8 @@ Nvrtc::Result Nvrtc::compile(const std::string& source) const {
     fail(ErrorCode::kInternal, "NVRTC {} could not compile a kernel (error {}):\n{}",
          version_text(version_), status, log.substr(0, 4000));
   }
-  const bool is_ptx = version_ < kFirstWithCubins;
-  return {{is_ptx, fetch(is_ptx ? "PTX" : "CUBIN", is_ptx)}, std::move(log)};
+  if (version_ >= kFirstWithCubins) return {{false, fetch("CUBIN", false)}, std::move(log)};
+  return {{true, relabelled(fetch("PTX", true), sm_)}, std::move(log)};
 }
 
 }  // namespace tare::cuda

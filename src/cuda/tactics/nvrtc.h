@@ -32,6 +32,7 @@ class Nvrtc {
 
   Library library_;
   int version_;
+  int sm_;
   std::vector<std::string> options_;
   std::string identity_;
 };

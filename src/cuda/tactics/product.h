@@ -17,7 +17,7 @@ namespace tare::cuda {
 struct ProductFormat {
   int chunk = 1;         // channels in one load
   int channel_step = 1;  // a tap's channels are padded with zeros to a multiple of this
-  // For int8: plus 128, and each sixteen in the order in which a tensor core's threads take them.
+  // For int8: each sixteen in the order in which a tensor core's threads take them.
   bool for_tensor_cores = false;
 };
 

@@ -53,7 +53,7 @@ void arrange_for_tensor_cores(std::span<std::byte> bytes) {
     std::array<std::byte, 16> plain = {};
     std::copy_n(&bytes[start], plain.size(), plain.begin());
     for (size_t i = 0; i < plain.size(); ++i) {
-      bytes[start + i] = plain[i / 4 * 2 + i % 2 + i / 2 % 2 * 8] ^ std::byte{128};
+      bytes[start + i] = plain[i / 4 * 2 + i % 2 + i / 2 % 2 * 8];
     }
   }
 }
