@@ -14,7 +14,7 @@ using flatbuffers::Vector;
 
 constexpr int kMaxNesting = 8;  // of tables; the schema has five levels
 // Shapes and names are stored once, so a few bytes could otherwise unfold into gigabytes. Real
-// programs grow about threefold.
+// programs grow about tenfold at most.
 constexpr int64_t kMaxGrowth = 32;
 
 template <class Enum>
@@ -30,7 +30,7 @@ DataType type_of(uint8_t number) { return named(number, DataType::kBool, "type")
 class Decoder {
  public:
   Decoder(int64_t stored_bytes, Purpose purpose)
-      : room_(kMiB + kMaxGrowth * stored_bytes), for_reports_(purpose == Purpose::kReport) {}
+      : room_(32 * kMiB + kMaxGrowth * stored_bytes), for_reports_(purpose == Purpose::kReport) {}
 
   Program read(const stored::Program& in) {
     symbols_ = list<Symbol>(in.symbols());

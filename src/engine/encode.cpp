@@ -53,7 +53,7 @@ class Encoder {
   }
 
   Offset<flatbuffers::String> write(const std::string& text) {
-    return text.empty() ? Offset<flatbuffers::String>() : out_.CreateSharedString(text);
+    return out_.CreateSharedString(text);
   }
 
   template <class T>

@@ -232,7 +232,7 @@ struct Context::Impl {
 Result<Context> Engine::create_context(const ContextOptions& options) const {
   const cuda::NvtxRange range("create context");
   return guarded([&] {
-    return at_place(impl_->file.file->path(),
+    return at_place(impl_->path,
                     [&] { return Context(std::make_unique<Context::Impl>(impl_, options)); });
   });
 }

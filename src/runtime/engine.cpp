@@ -35,11 +35,12 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   static const int64_t baseline = resident_bytes();  // before any engine
   const cuda::NvtxRange range("load");
   auto engine = std::make_shared<Engine::Impl>();
+  engine->path = source->path();
   engine->file = open_engine(std::move(source), Purpose::kRun);
   engine->options = options;
   const Program& program = engine->program();
 
-  at_place(engine->file.file->path(), [&] {
+  at_place(engine->path, [&] {
     check_custom_layers(program, options.custom_layers);
     engine->inputs = describe(program, program.inputs);
     engine->outputs = describe(program, program.outputs);
@@ -53,6 +54,8 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
     check_room_for_engine(*engine);
   });
   engine->machine->load();
+  // An engine that came as bytes is a file in memory, which would be a second copy of the weights.
+  if (program.streamed_bytes == 0 || program.streams_from_host) engine->file.file = nullptr;
   return Engine(engine);
 }
 

@@ -14,7 +14,8 @@ struct Engine::Impl {
                                                    const LoadOptions& options);
   static const Impl& of(const Engine& engine) { return *engine.impl_; }
 
-  EngineFile file;
+  std::string path;
+  EngineFile file;  // closed after loading, unless runs read from it
   LoadOptions options;
   std::unique_ptr<Machine> machine;  // refers to `file`
   Ledger ledger;

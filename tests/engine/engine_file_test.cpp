@@ -50,7 +50,7 @@ Program sample(Device device) {
   program.streamed_bytes = 50;
   program.alternatives = {{"--fp16", "precision", 99, 0.5F}};
 
-  Step step = {.name = "layer", .sources = {"a", "b"}, .tactic = "plain", .awaits = 0};
+  Step step = {.name = "layer", .sources = {"a", ""}, .tactic = "plain", .awaits = 0};
   step.views = {{0, 0, DataType::kFloat32, {n, 4}, {4, 1}},
                 bytes_of(2, 100),
                 bytes_of(4, 50),
