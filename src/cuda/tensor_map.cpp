@@ -59,7 +59,12 @@ void encode_tensor_map(const TensorMapRecipe& recipe, std::byte* view, SymbolVal
   auto sizes = evaluated<cuuint64_t>(recipe.sizes, symbols);
   // A kernel that writes something may still have an empty input, which it then never loads.
   for (cuuint64_t& size : sizes) size = std::max<cuuint64_t>(size, 1);
-  const auto strides = evaluated<cuuint64_t>(recipe.strides, symbols);
+  auto strides = evaluated<cuuint64_t>(recipe.strides, symbols);
+  // The driver's manual wants strides to rise, even along axes of extent 1, where they mean
+  // nothing.
+  for (size_t axis = 2; axis < rank; ++axis) {
+    if (sizes[axis] == 1) strides[axis - 1] = strides[axis - 2] * sizes[axis - 1];
+  }
   const auto box = evaluated<cuuint32_t>(recipe.box, symbols);
   const auto steps = evaluated<cuuint32_t>(recipe.steps, symbols);
   std::byte* start = view + recipe.offset.at(symbols);

@@ -127,23 +127,74 @@ bool is_plausible(const Tiling& tiling, const Product& product, const Operands& 
   return tiling.sums() < 64 || 4 * tiles >= gpu.multiprocessors;
 }
 
-double estimate(const Problem& problem, const Product& product, const Operands& operands,
-                const Fitted& tiling, const Target& target) {
-  const double multiprocessors = target.gpu.multiprocessors;
-  const double blocks =
-      std::ceil(product.usual_tiles(tiling.rows, tiling.columns) / multiprocessors);
-  const double steps = std::ceil(product.usual_depth(operands.format.channel_step) / tiling.depth);
-  const double depth = steps * tiling.depth;
-  // Hopper reaches its peak only through wgmma.
-  const double peak = target.fp16_flops / multiprocessors * (target.gpu.sm == 90 ? 0.6 : 1);
-  const double reuse = 1.0 / (1.0 / tiling.warp_rows + 1.0 / tiling.warp_columns);
-  const double multiplying = 2.0 * tiling.rows * tiling.columns * depth / peak * (1 + 12 / reuse);
-  const double loading = 2.0 * (tiling.rows + tiling.columns) * depth / 60e9;
-  const double finishing = tiling.rows * tiling.columns / 12e9;
-  const double waves = std::ceil(blocks / tiling.blocks_per_sm);
-  return launch_seconds(target) + waves * 0.8e-6 +
-         std::max(blocks * (std::max(multiplying, loading) + finishing),
-                  memory_seconds(target, problem.bytes()));
+// From the data sheet, at the 1.75 GHz that an H100 sustains. They await a fit to measurements.
+constexpr Rate kRates[] = {
+    {"launch, ns", Lane::kSerial, 1},
+    {"first wave", Lane::kSerial, 700},
+    {"fills the multiprocessor", Lane::kSerial, 400},
+    {"exposed waves", Lane::kSerial, 900},
+    {"exposed results", Lane::kSerial, 1.5},
+    {"slices", Lane::kSerial, 100},
+    {"partial sums, KiB", Lane::kSerial, 9},
+    {"multiplies", Lane::kMultiply, 0.9},
+    {"copies issued", Lane::kMultiply, 0.5},
+    {"rows set up", Lane::kMultiply, 5},
+    {"results", Lane::kMultiply, 1},
+    {"loads, KiB", Lane::kLoad, 8},
+    {"loads, all chip, KiB", Lane::kLoad, 10},
+    {"loads of half lines, KiB", Lane::kLoad, 3},
+    {"waves", Lane::kLatency, 1200},
+    {"laps of the ring", Lane::kLatency, 600},
+    {"steps", Lane::kLatency, 60},
+    {"fragments", Lane::kStore, 2.3},
+    {"staged, KiB", Lane::kStore, 4.6},
+    {"memory, ns", Lane::kMemory, 1},
+};
+
+// Counted on the busiest multiprocessor, with results in sixty-fours. Another GPU's counts are
+// scaled by how much slower it is than an H100.
+Cost cost_of(const Problem& problem, const Product& product, const Operands& operands,
+             const Fitted& t, const Target& target) {
+  const Gpu& gpu = target.gpu;
+  const double lanes = gpu.sm == 80 ? 128 : 256;
+  const double slower = 1.98e9 * lanes * gpu.multiprocessors / target.fp32_flops;
+  // Hopper reaches its peak only through wgmma, and 0.6 of it this way.
+  const double slower_tensor =
+      4.5e12 * gpu.multiprocessors / (target.fp16_flops * (gpu.sm == 90 ? 0.6 : 1));
+
+  const double tiles = std::max(product.usual_tiles(t.rows, t.columns), 1.0);
+  const double here = std::ceil(tiles / gpu.multiprocessors);
+  const double busy = tiles / here / gpu.multiprocessors;
+  const double residents = std::min<double>(here, t.blocks_per_sm);
+  const double waves = std::ceil(here / residents) * slower;
+  const double blocks = here * slower;
+  const double steps = std::ceil(product.usual_depth(operands.format.channel_step) / t.depth);
+  const double multiplies = here * t.rows * t.columns * steps * t.depth / (16 * 8 * 16);
+  const double kib = blocks * steps * t.depth *
+                     static_cast<double>(2 * t.rows + operands.b_bytes * t.columns) / kKiB;
+  const double results = t.rows * t.columns / 64.0;
+  const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
+  return {kRates,
+          {launch_seconds(target) * 1e9,
+           slower,
+           is_full && starts_early(gpu) ? 1.0 : 0.0,
+           residents == 1 ? waves - slower : 0,
+           residents == 1 ? blocks * results : slower * results,
+           t.slices > 1 ? waves : 0,
+           blocks * (t.slices - 1) * results / 4,
+           multiplies * slower_tensor,
+           2 * kib,
+           product.axes.empty() ? 0 : blocks * t.rows * t.depth / 256,
+           blocks * results,
+           kib,
+           kib * busy,
+           t.depth < 64 ? kib : 0,
+           waves - slower,
+           t.fits_ring ? 0 : waves * steps / (t.stages - 1),
+           waves * steps,
+           multiplies * slower * (8.0 / t.warp_columns + 8.0 / t.warp_rows),
+           kib,
+           memory_seconds(target, problem.bytes()) * 1e9}};
 }
 
 Kernel make_kernel(const Problem& problem, const Fitted& tiling) {
@@ -188,13 +239,14 @@ void offer_mma_product(const Problem& problem, const Target& target, Offers& off
     if (!is_plausible(tiling, *product, operands, target.gpu)) continue;
     const std::optional<Fitted> fitted = fit(tiling, operands, target.gpu);
     if (!fitted) continue;
-    offers.push_back(
-        {{.name = fmt::format("{}/{}x{}x{}-{}warps", family, tiling.rows, tiling.columns,
-                              tiling.depth, tiling.threads() / 32),
-          .seconds = estimate(problem, *product, operands, *fitted, target),
-          .weights = weights,
-          .may_overwrite = operand_views(problem)},
-         [chosen = *fitted](const Problem& same) { return make_kernel(same, chosen); }});
+    const Cost cost = cost_of(problem, *product, operands, *fitted, target);
+    offers.push_back({{.name = fmt::format("{}/{}x{}x{}-{}warps", family, tiling.rows,
+                                           tiling.columns, tiling.depth, tiling.threads() / 32),
+                       .seconds = cost.seconds(),
+                       .weights = weights,
+                       .may_overwrite = operand_views(problem)},
+                      [chosen = *fitted](const Problem& same) { return make_kernel(same, chosen); },
+                      cost});
   }
 }
 
