@@ -88,6 +88,7 @@ Summary summarise(const Inventory& side, const std::vector<int>& members) {
 std::string name_for(const Inventory& side, const std::vector<int>& members) {
   for (const int i : members) {
     for (const std::string& source : side.layers[i].sources) {
+      if (side.layers[i].name.starts_with(source + " [")) return source;  // a stripe of it
       if (side.layers[i].name.starts_with(source)) return side.layers[i].name;
     }
   }
@@ -247,7 +248,10 @@ class Comparison {
     const int64_t a = sides_[0]->layers.size();
     const int64_t b = sides_[1]->layers.size();
     if (a > 0 && b > 0) {
-      rows.push_back({"Steps", count_cell(a), count_cell(b), {fmt::format("{:+}", b - a), b - a}});
+      rows.push_back({"Steps",
+                      count_cell(a),
+                      count_cell(b),
+                      {a == b ? "0" : fmt::format("{:+}", b - a), b - a}});
     }
     return chapter;
   }

@@ -191,7 +191,7 @@ class Explainer {
     Chapter chapter{
         .title = "What would save most",
         .table = {.columns = {"Saves", "Peak", "Estimated", "Build with", "Which means"},
-                  .screen_rows = 4,
+                  .screen_rows = 3,
                   .bar = 0}};
     for (const Program::Alternative& plan : smaller_plans()) {
       chapter.table.rows.push_back({size_cell(ledger_.peak() - plan.peak), size_cell(plan.peak),

@@ -180,6 +180,7 @@ function addArena(section, chart) {
   function draw(plot) {
     const { pen } = plot;
     const [usual, atPeak] = [colour("c0"), colour("c1")];
+    plot.upright(plot.x(peak + 0.5), "ink", [3, 3]);
     blocks.forEach((block, i) => {
       const [x, y, width, height] = boxOf(plot, block);
       pen.fillStyle = block.atPeak ? atPeak : usual;
@@ -191,7 +192,6 @@ function addArena(section, chart) {
       const caption = [`${block.name}  ${sizeText(block.bytes)}`, sizeText(block.bytes)].find(fits);
       if (caption) plot.label(caption, x + width / 2, y + height / 2, "center", "card");
     });
-    plot.upright(plot.x(peak + 0.5), "ink", [3, 3]);
     plot.label("peak", plot.x(peak + 0.5), 8, "center", "ink");
   }
 
@@ -275,11 +275,12 @@ function addFrontier(section, { points }) {
   function draw(plot) {
     const frontier = points.filter((point) => point.frontier).sort((a, b) => a.bytes - b.bytes);
     plot.line(frontier.map((point) => place(plot, point)), "c0", 1.5);
+    const changes = points.filter((point) => !point.frontier).sort((a, b) => a.bytes - b.bytes);
     for (const point of points.slice().reverse()) {
       const [x, y] = place(plot, point);
       plot.dot(x, y, point === own ? 6 : 4, shadeOf(point));
       if (point === own) plot.label(point.name, x, y - 15, "center", "ink");
-      else if (!point.frontier) plot.label(point.name, x, y + 14);
+      else if (!point.frontier) plot.label(point.name, x, y + 14 * (1 + (changes.indexOf(point) % 3)));
     }
   }
 
