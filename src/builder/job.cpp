@@ -93,6 +93,11 @@ plan::Planner& Job::planner() {
   return *planner_;
 }
 
+void Job::replace_graph(Graph graph) {
+  planner_.reset();
+  graph_ = std::move(graph);
+}
+
 void Job::stream_from_file() {
   header_.streams_from_host = false;
   planner_.reset();

@@ -23,6 +23,9 @@ class Job {
   const Target& target() const { return header_.target; }
   plan::Planner& planner();
 
+  // Plans this in place of what the passes gave.
+  void replace_graph(Graph graph);
+
   // Makes a discrete GPU fetch streamed weights from the file, and not from a copy on the host.
   void stream_from_file();
 

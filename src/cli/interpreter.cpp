@@ -11,9 +11,7 @@ namespace tare::cli {
 namespace {
 
 Array read_floats(Session& session, const Port& port) {
-  const Array array(port.type, session.shape(port.name));
-  unwrap(session.context().read(port.name, array.bytes()));
-  return array.converted(DataType::kFloat32);
+  return read_output(session.context(), port.name, port.type).converted(DataType::kFloat32);
 }
 
 template <class Test>

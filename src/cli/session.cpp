@@ -50,6 +50,13 @@ Dims usual_dims(const Program& program, const Port& port) {
 
 }  // namespace
 
+Array read_output(Context& context, const std::string& name, DataType type) {
+  const std::span<const int64_t> dims = unwrap(context.shape(name));
+  Array array(type, {dims.begin(), dims.end()});
+  unwrap(context.read(name, array.bytes()));
+  return array;
+}
+
 std::string quoted_names(const std::vector<Port>& ports) {
   std::string names;
   for (const Port& port : ports)
@@ -57,8 +64,11 @@ std::string quoted_names(const std::vector<Port>& ports) {
   return names.empty() ? "none" : names;
 }
 
-void Session::declare(Options& options) {
-  options.argument("ENGINE", "An engine, or a model to build first", path_);
+void Session::declare(Options& options, bool takes_engines) {
+  options.argument(
+      takes_engines ? "ENGINE" : "MODEL",
+      takes_engines ? "An engine, or a model to build first" : "An ONNX file or a Darknet .cfg",
+      path_);
   options.option("-i,--input", "[NAME=]FILE",
                  "A .npy, ONNX .pb, JPEG or PNG file; those with no name go to the inputs in order",
                  inputs_);
@@ -127,11 +137,18 @@ std::map<std::string, std::string> Session::files_by_input() const {
 void Session::set_shape(const Port& port, const Dims& dims) {
   const Status status = context_->set_shape(port.name, dims);
   if (!status) fail("{}", status.error().message);
+  if (copies_ != nullptr) (*copies_)[port.name] = Array(port.type, dims);
+}
+
+void Session::write(const Port& port, int64_t offset, std::span<const std::byte> bytes) {
+  unwrap(context_->write(port.name, bytes, offset));
+  if (copies_ == nullptr) return;
+  std::copy(bytes.begin(), bytes.end(), copies_->at(port.name).bytes().begin() + offset);
 }
 
 void Session::fill_input(const Port& port, const std::string& path) {
   const TakePiece write = [&](int64_t offset, std::span<const std::byte> bytes) {
-    unwrap(context_->write(port.name, bytes, offset));
+    this->write(port, offset, bytes);
   };
   const std::string place = fmt::format("{} as input '{}'", path, port.name);
   if (is_image(File(path))) {
@@ -174,8 +191,7 @@ void Session::make_up_input(const Port& port) {
   const std::span<const std::byte> piece = typed.bytes();
   const int64_t bytes = element_count(shape(port.name)) * size_of(port.type);
   for (int64_t done = 0; done < bytes; done += std::ssize(piece)) {
-    unwrap(
-        context_->write(port.name, piece.first(std::min(std::ssize(piece), bytes - done)), done));
+    write(port, done, piece.first(std::min(std::ssize(piece), bytes - done)));
   }
 }
 

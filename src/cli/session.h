@@ -1,4 +1,5 @@
-// What `run` and `bench` share: an engine, loaded as the process's only tenant, and its inputs.
+// What `run`, `bench` and `check` share: an engine, loaded as the process's only tenant, and its
+// inputs.
 #pragma once
 
 #include <map>
@@ -15,7 +16,7 @@ namespace tare::cli {
 
 class Session {
  public:
-  void declare(Options& options);
+  void declare(Options& options, bool takes_engines = true);
 
   // Builds the model if it is one, loads the engine and makes a context.
   void open(std::initializer_list<std::string_view> allowed_build_flags = {});
@@ -26,6 +27,11 @@ class Session {
   // else the one that the engine was tuned for.
   void make_up_input(const Port& port);
 
+  // Keeps a copy of each input that is filled from now on, in `copies` by its name.
+  void copy_inputs_to(std::map<std::string, Array>& copies) { copies_ = &copies; }
+
+  const std::string& path() const { return path_; }
+  BuildFlags& flags() { return flags_; }
   const Engine& engine() const { return *engine_; }
   const Program& program() const;
   Context& context() { return *context_; }
@@ -40,6 +46,7 @@ class Session {
   std::map<std::string, std::string> files_by_input() const;
   void fill_input(const Port& port, const std::string& path);
   void set_shape(const Port& port, const Dims& dims);
+  void write(const Port& port, int64_t offset, std::span<const std::byte> bytes);
 
   std::string path_;
   std::vector<std::string> inputs_;
@@ -50,9 +57,11 @@ class Session {
   std::optional<Engine> engine_;
   std::optional<Context> context_;
   std::optional<ImageTensor> picture_;
+  std::map<std::string, Array>* copies_ = nullptr;
   double load_seconds_ = 0;
 };
 
+Array read_output(Context& context, const std::string& name, DataType type);
 std::string quoted_names(const std::vector<Port>& ports);
 
 }  // namespace tare::cli

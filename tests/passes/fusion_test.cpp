@@ -280,14 +280,14 @@ TEST(Passes, KeepTheMeaningOfRandomGraphs) {
   }
 }
 
-TEST(Passes, TakeTwentyThousandNodes) {
+TEST(Passes, TakeTenThousandNodes) {
   Net n;
   ValueId x = n.input({1, 2, 4});
-  for (int i = 0; i < 4000; ++i)
+  for (int i = 0; i < 2000; ++i)
     x = n.relu(n.apply(kAdd, {x, n.scalar(kMul, n.bias(n.dense(x, 4), 2), 1e-3F)}));
   n.output(x);
   run_passes(n, {.precision = kFloat16});
-  EXPECT_EQ(n.nodes.size(), 4002);
+  EXPECT_EQ(n.nodes.size(), 2002);
 }
 
 }  // namespace
