@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 
 #include "base/failure.h"
 #include "base/units.h"
 #include "cli/build_flags.h"
+#include "cli/clock.h"
 #include "report/ledger_json.h"
 
 namespace tare::cli {
@@ -51,14 +51,14 @@ class Build final : public Command {
 
   int run() override {
     const std::vector<std::string> paths = engine_paths();
-    const auto start = std::chrono::steady_clock::now();
+    const Clock clock;
     const Ledger ledger =
         paths.size() == 1 ? unwrap(build(flags_.import(models_[0]), output_, flags_.build_options))
                           : build_several(paths);
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    json ? print_json(report(ledger, paths).set("build_ms", 1e3 * took.count()))
-         : print("Built {} for {} in {}.\n\n{}", listed(paths), ledger.target,
-                 time_text(took.count()), ledger.text());
+    const double seconds = clock.seconds();
+    json ? print_json(report(ledger, paths).set("build_ms", 1e3 * seconds))
+         : print("Built {} for {} in {}.\n\n{}", listed(paths), ledger.target, time_text(seconds),
+                 ledger.text());
     return kDone;
   }
 

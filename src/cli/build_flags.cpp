@@ -5,10 +5,11 @@
 
 #include <algorithm>
 
+#include "base/child.h"
 #include "base/failure.h"
 #include "base/numbers.h"
+#include "base/temporary_path.h"
 #include "base/units.h"
-#include "cli/child.h"
 #include "engine/engine_file.h"
 
 namespace tare::cli {

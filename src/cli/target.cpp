@@ -2,11 +2,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/child.h"
 #include "base/failure.h"
 #include "base/process.h"
+#include "base/temporary_path.h"
 #include "base/units.h"
 #include "builder/targets.h"
-#include "cli/child.h"
 #include "cli/clock.h"
 #include "cli/command.h"
 #include "cuda/probe.h"

@@ -1,13 +1,11 @@
 #include "cuda/probe.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <vector>
 
+#include "base/child.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "cuda/driver.h"
@@ -64,22 +62,13 @@ DriverCost start_driver(int ordinal, bool exclusive) {
 }
 
 DriverCost start_driver_in_child(int ordinal, bool exclusive) {
-  std::array<int, 2> ends = {};
-  if (pipe(ends.data()) != 0) fail(ErrorCode::kSystem, "cannot make a pipe to measure the driver");
-  const pid_t child = fork();
-  if (child == 0) {
-    const Result<DriverCost> cost = guarded([&] { return start_driver(ordinal, exclusive); });
-    _exit(cost && write(ends[1], &*cost, sizeof *cost) > 0 ? 0 : 1);
-  }
-  close(ends[1]);
+  const std::string answer = run_in_child([&] {
+    const DriverCost found = start_driver(ordinal, exclusive);
+    return std::string(reinterpret_cast<const char*>(&found), sizeof found);
+  });
   DriverCost cost;
-  const bool answered = child > 0 && read(ends[0], &cost, sizeof cost) == sizeof cost;
-  close(ends[0]);
-  if (child > 0) waitpid(child, nullptr, 0);
-  if (answered) return cost;
-  primary_context(find_device(ordinal), exclusive);  // fails with the reason, if that is here
-  fail(ErrorCode::kSystem, "the driver of GPU {} could not be measured in a child process",
-       ordinal);
+  answer.copy(reinterpret_cast<char*>(&cost), sizeof cost);
+  return cost;
 }
 
 }  // namespace

@@ -4,12 +4,10 @@
 #include <functional>
 #include <string>
 
-#include "base/temporary_path.h"
-
-namespace tare::cli {
+namespace tare {
 
 // Gives what `work` returns in a child process, or fails as it fails. This process must have one
 // thread.
 std::string run_in_child(const std::function<std::string()>& work);
 
-}  // namespace tare::cli
+}  // namespace tare

@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "base/child.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -14,7 +14,7 @@
 
 #include "base/failure.h"
 
-namespace tare::cli {
+namespace tare {
 namespace {
 
 // The child's answer is one of these, or an ErrorCode, and then the text.
@@ -68,4 +68,4 @@ std::string run_in_child(const std::function<std::string()>& work) {
   return text.substr(1);
 }
 
-}  // namespace tare::cli
+}  // namespace tare
