@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -133,3 +134,34 @@ def test_a_terminal_gets_a_live_line_and_is_put_back(tare_binary):
     assert os.waitpid(pid, 0)[1] == 0
     os.close(terminal)
     assert shown.index(b"\x1b[1;23r") < shown.index(b" peak ") < shown.index(b"\x1b[r")
+
+
+# Lists a stranger, and the process whose number is in the file $ON_GPU.
+STAND_IN_NVML = r"""
+#include <stdio.h>
+#include <stdlib.h>
+struct process { unsigned pid; unsigned long long bytes; unsigned instances[2]; };
+int nvmlInit_v2(void) { return 0; }
+int nvmlDeviceGetCount_v2(unsigned* count) { *count = 1; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) { return 0; }
+int nvmlDeviceGetComputeRunningProcesses_v2(void* device, unsigned* count, struct process* list) {
+  list[0] = (struct process){1, 900 << 20};
+  list[1] = (struct process){0, 300 << 20};
+  FILE* file = fopen(getenv("ON_GPU"), "r");
+  *count = 1 + (file && fscanf(file, "%u", &list[1].pid) == 1);
+  if (file) fclose(file);
+  return 0;
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_counts_only_its_own_processes_on_a_stand_in_gpu(tare, tmp_path):
+    command = ["cc", "-shared", "-fPIC", "-o", tmp_path / "libnvidia-ml.so.1", "-x", "c", "-"]
+    subprocess.run(command, input=STAND_IN_NVML, text=True, check=True)
+    env = {"LD_LIBRARY_PATH": str(tmp_path), "ON_GPU": str(tmp_path / "pid")}
+    script = 'sleep 0.2; echo $$ > "$ON_GPU"; exec sleep 1'
+    result = tare("watch", "--json", "--max", 256, "--", "sh", "-c", script, env=env, status=3)
+    report = json.loads(result.stdout)
+    assert report["device"] == {"peak": 300 * MIB, "method": "nvml"}
+    assert [jump["device"] for jump in report["jumps"] if jump["device"]] == [300 * MIB]
