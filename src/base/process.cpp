@@ -1,6 +1,5 @@
 #include "base/process.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
@@ -8,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdio>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -85,13 +86,13 @@ std::optional<int64_t> cores_of_cgroup(const std::string& folder) {
 
 std::string read_kernel_file(const std::string& path) {
   std::string text;
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return text;
+  const auto close = [](std::FILE* stream) { std::fclose(stream); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"));
+  if (!file) return text;
   std::array<char, 4096> piece = {};
-  for (ssize_t got = 0; (got = read(descriptor, piece.data(), piece.size())) > 0;) {
+  for (size_t got = 0; (got = std::fread(piece.data(), 1, piece.size(), file.get())) > 0;) {
     text.append(piece.data(), got);
   }
-  close(descriptor);
   return text;
 }
 

@@ -46,6 +46,9 @@ Workers::Workers(int threads) : shares_(threads) {
     stop();
     fail(ErrorCode::kSystem, "cannot start {} threads: {}. Build the engine with fewer --threads.",
          threads, error.what());
+  } catch (...) {
+    stop();  // destroying a thread that still runs would end the process
+    throw;
   }
 }
 

@@ -1,4 +1,4 @@
-#include <unistd.h>
+#include <fcntl.h>
 
 #include <cstring>
 #include <thread>
@@ -39,7 +39,7 @@ class Runtime : public testing::TestWithParam<const char*> {
     const ValueId pooled =
         net_.max_pool(net_.apply(Fn::kAdd, {wide, skip}), {.size = 2, .stride = 2});
     net_.output(net_.softmax(net_.dense(net_.reshape(pooled, {batch, 16 * 36}), 10), 1));
-    build_engine(net_, path_, {.target = GetParam(), .threads = 2});
+    build_engine(net_, path_, {.target = GetParam(), .threads = 3});
     engine_ = unwrap(Engine::load(path_));
   }
 
@@ -225,10 +225,10 @@ TEST_P(CpuRuntime, AllocatesNothingOnceAContextExists) {
   EXPECT_GT(before, 0);
 }
 
-int next_descriptor() {
-  const int descriptor = dup(0);
-  close(descriptor);
-  return descriptor;
+int open_descriptors() {
+  int count = 0;
+  for (int descriptor = 0; descriptor < 256; ++descriptor) count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
 }
 
 TEST_P(CpuRuntime, AnyAllocationMayFailWhileLoading) {
@@ -237,7 +237,7 @@ TEST_P(CpuRuntime, AnyAllocationMayFailWhileLoading) {
     if (!engine) return engine.error();
     return engine->create_context();
   };
-  const int descriptor = next_descriptor();
+  const int descriptors = open_descriptors();
   for (int64_t count = 0;; ++count) {
     test::fail_allocation_after(count);
     Result<Context> context = load();
@@ -248,7 +248,7 @@ TEST_P(CpuRuntime, AnyAllocationMayFailWhileLoading) {
     }
     ASSERT_TRUE(refuses(context, ErrorCode::kDoesNotFit, "out of memory")) << count;
   }
-  EXPECT_EQ(next_descriptor(), descriptor);
+  EXPECT_EQ(open_descriptors(), descriptors);
 }
 
 TEST(Weights, AreSharedByContextsAndGivenBackWithTheEngine) {
