@@ -17,6 +17,12 @@ constexpr int kMaxNesting = 8;  // of tables; the schema has five levels
 // programs grow about tenfold at most.
 constexpr int64_t kMaxGrowth = 32;
 
+// Files hold these numbers, so a new value goes at the end of its enumeration.
+static_assert(static_cast<int>(DataType::kBool) == 6 && static_cast<int>(Device::kCuda) == 1 &&
+              static_cast<int>(Space::kOutput) == 4 && static_cast<int>(Dim::Kind::kMax) == 6 &&
+              static_cast<int>(Fn::kSelect) == 53 &&
+              static_cast<int>(CudaCall::Field::Kind::kTensorMap) == 3);
+
 template <class Enum>
 Enum named(uint8_t number, Enum last, const char* what) {
   if (number > static_cast<uint8_t>(last)) {
