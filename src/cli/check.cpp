@@ -16,7 +16,15 @@ struct Verdict {
 };
 
 double default_tolerance(const Job& job) {
-  if (job.options().weight_type == DataType::kInt8) return 0.1;
+  // Where a model quantises its activations, the least error can move one by a whole step.
+  const auto rounds = [](const Node& node) {
+    return std::any_of(node.epilogue.terms.begin(), node.epilogue.terms.end(),
+                       [](const Term& term) { return term.fn == Fn::kRound; });
+  };
+  const std::vector<Node>& nodes = job.graph().nodes;
+  if (job.options().weight_type == DataType::kInt8 ||
+      std::any_of(nodes.begin(), nodes.end(), rounds))
+    return 0.1;
   const auto is_half = [](const Value& value) { return value.type == DataType::kFloat16; };
   return std::any_of(job.graph().values.begin(), job.graph().values.end(), is_half) ? 1e-2 : 1e-4;
 }
@@ -80,10 +88,9 @@ class Check final : public Command {
  public:
   void declare(Options& options) override {
     session_.declare(options, /*takes_engines=*/false);
-    options.number(
-        "--tolerance", "X",
-        "The relative L2 error allowed (default: 1e-4; 1e-2 with fp16; 0.1 with int8 weights)",
-        tolerance_);
+    options.number("--tolerance", "X",
+                   "The relative L2 error allowed (default: 1e-4; 1e-2 with fp16; 0.1 with int8)",
+                   tolerance_);
   }
 
   int run() override {
@@ -116,7 +123,11 @@ class Check final : public Command {
 
   std::vector<Array> fill_inputs() {
     session_.copy_inputs_to(copies_);
-    for (const Port* port : session_.fill_inputs()) session_.make_up_input(*port);
+    for (const Port* port : session_.fill_inputs()) {
+      note(fmt::format("Input '{0}' gets made-up values; --input {0}=FILE gives it real ones.",
+                       port->name));
+      session_.make_up_input(*port);
+    }
     std::vector<Array> inputs;
     for (const Port& port : session_.engine().inputs()) inputs.push_back(copies_.at(port.name));
     return inputs;

@@ -1,7 +1,10 @@
 // Folded constants. A window of one is computed from windows of its sources, by the tiling rules.
+#include <algorithm>
+
 #include "base/units.h"
 #include "graph/elements.h"
 #include "graph/evaluate.h"
+#include "graph/ops/concat.h"
 #include "graph/ops/reshape.h"
 #include "graph/rules.h"
 #include "graph/tiling.h"
@@ -39,7 +42,11 @@ class Derived final : public Constant {
         shape_(to_shape(dims)),
         inputs_(shapes_of(how_.inputs)),
         operands_(shapes_of(how_.operands)) {
-    for (const ConstantPtr& input : how_.inputs) steps_ += input->steps();
+    // Each element of a Concat comes from only one of its inputs.
+    const bool joins = how_.op->as<ops::Concat>() != nullptr;
+    for (const ConstantPtr& input : how_.inputs) {
+      steps_ = joins ? std::max(steps_, 1 + input->steps()) : steps_ + input->steps();
+    }
     for (const ConstantPtr& operand : how_.operands) steps_ += operand->steps();
   }
 

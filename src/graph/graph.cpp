@@ -76,8 +76,15 @@ void keep(Graph& graph, const Requirements& require, const std::vector<std::stri
 
 bool folds(const Graph& graph, const Node& node, const std::vector<TensorType>& results) {
   const auto known = [&](ValueId id) { return graph[id].constant != nullptr; };
+  // An operator that does more than move elements may need all of an input in memory.
+  const auto can_be_read = [&](ValueId id) {
+    return known(id) &&
+           (node.op->is_view() || node.op->as<ops::Concat>() != nullptr ||
+            element_count(graph[id].constant->dims()) * size_of(wide(graph[id].type)) <=
+                Constant::kMaxHeldBytes);
+  };
   const auto& terms = node.epilogue.terms;
-  return std::all_of(node.inputs.begin(), node.inputs.end(), known) &&
+  return std::all_of(node.inputs.begin(), node.inputs.end(), can_be_read) &&
          std::all_of(node.operands.begin(), node.operands.end(), known) &&
          std::all_of(terms.begin(), terms.end(),
                      [](const Term& t) { return t.integer.is_constant(); }) &&

@@ -34,10 +34,12 @@ void fold_scales(Graph& graph);
 // Computes attention's queries, keys and values in one product.
 void merge_projections(Graph& graph);
 // Stores weights and large tables as int8, with a scale for each output channel or row.
-void quantise_weights(Graph& graph);
+void quantise_weights(Graph& graph, const PassOptions& options);
 
 // Fails on options that name nothing in the graph, or a type that cannot be used.
 void check_options(const Graph& graph, const PassOptions& options);
+// Whether the node stands for a layer that is to stay in float32.
+bool keeps_fp32(const Node& node, const PassOptions& options);
 // Chooses between float32 and float16 for every float value.
 void set_precision(Graph& graph, const PassOptions& options);
 

@@ -26,7 +26,7 @@ void run_passes(Graph& graph, const PassOptions& options) {
   fold_scales(graph);
   merge_projections(graph);
 
-  if (options.weight_type == DataType::kInt8) quantise_weights(graph);
+  if (options.weight_type == DataType::kInt8) quantise_weights(graph, options);
   set_precision(graph, options);
 }
 

@@ -109,10 +109,7 @@ class Precision {
   }
 
   bool is_given(ValueId id) const { return given_[id] || graph_[id].constant; }
-  bool is_kept(const Node& node) const {
-    return std::any_of(options_.keep_fp32.begin(), options_.keep_fp32.end(),
-                       [&](const std::string& pattern) { return matches(node, pattern); });
-  }
+  bool is_kept(const Node& node) const { return keeps_fp32(node, options_); }
 
   // Values that share memory share a type. That of an input or a constant is given.
   void join_family(const Node& node) {
@@ -253,6 +250,11 @@ void check_options(const Graph& graph, const PassOptions& options) {
     fail(kCode, "--io-type names '{}', but the inputs and outputs are {}", unknown.begin()->first,
          names);
   }
+}
+
+bool keeps_fp32(const Node& node, const PassOptions& options) {
+  return std::any_of(options.keep_fp32.begin(), options.keep_fp32.end(),
+                     [&](const std::string& pattern) { return matches(node, pattern); });
 }
 
 void set_precision(Graph& graph, const PassOptions& options) {

@@ -166,6 +166,12 @@ class Narrower {
 }  // namespace
 
 void keep_quantised(Graph& graph) { Editor::sweep(graph, Editor::once(Narrower(as_in_the_model))); }
-void quantise_weights(Graph& graph) { Editor::sweep(graph, Editor::once(Narrower(rounded))); }
+
+void quantise_weights(Graph& graph, const PassOptions& options) {
+  Narrower narrow(rounded);
+  Editor::sweep(graph, Editor::once([&](Editor& editor, const Node& node) {
+                  return keeps_fp32(node, options) ? std::nullopt : narrow(editor, node);
+                }));
+}
 
 }  // namespace tare::passes

@@ -226,6 +226,8 @@ TEST(Constants, AreNotFoldedWhereShapesOrLongSumsDecideThem) {
   const ValueId ones = net.op<ops::Slice>({{{0, 4096, 0}, {0, 4096, 0}}}, {net.random({1, 1})});
   EXPECT_TRUE(net[ones].constant);
   EXPECT_FALSE(net[net.matmul(ones, ones)].constant);
+  const ValueId vast = net.op<ops::Slice>({{{0, int64_t{1} << 35, 0}}}, {net.random({1})});
+  EXPECT_FALSE(net[net.mean(vast, {0})].constant);
 }
 
 }  // namespace

@@ -199,6 +199,8 @@ TEST(Weights, BecomeInt8WithAScaleForEachChannel) {
   EXPECT_EQ(graph[step(graph, 2).inputs[1]].type, kInt8);
   EXPECT_EQ(graph[step(graph, 3).inputs[1]].type, kInt8);
   EXPECT_EQ(step(graph, 2).epilogue.text(), "max(((y * x0) + x1), 0)");
+  const Graph kept = after_passes(n, {.keep_fp32 = {"MatMul*"}, .weight_type = kInt8}, 0.05);
+  EXPECT_EQ(kept[step(kept, 2).inputs[1]].type, kFloat32);
   const Graph halves = after_passes(n, {.weight_type = kFloat16}, kFp16Tolerance);
   EXPECT_EQ(halves[step(halves, 1).inputs[1]].type, kFloat16);
   EXPECT_EQ(halves[step(halves, 1).outputs[0]].type, kFloat32);
