@@ -82,7 +82,7 @@ void Composer::output(const std::string& name, const Expr& value) {
 }
 
 void Composer::name(const Expr& value, const std::string& name) {
-  if (value.is_symbolic()) return;  // which may never need to be in the graph
+  if (!value.needs_node()) return;
   const ValueId id = value.id();
   if (graph[id].name.empty()) graph[id].name = name;
 }
@@ -120,6 +120,13 @@ Expr Composer::integers(const Shape& values) {
   std::vector<Ratio> elements;
   for (const Dim& one : values) elements.push_back({one});
   return known(DataType::kInt64, {std::ssize(values)}, std::move(elements));
+}
+
+Expr Composer::sequence(const Exprs& items) {
+  for (const Expr& item : items) item.id();
+  Expr::State state{{}, this};
+  state.items = items;
+  return Expr(std::move(state));
 }
 
 Expr Composer::number(const Expr& value, DataType type) {

@@ -37,6 +37,7 @@ class Composer {
   // A small tensor of these elements: symbolic, or a constant if they all are.
   Expr known(DataType type, const Dims& dims, std::vector<Ratio> elements);
   Expr integers(const Shape& values);  // one axis of int64
+  Expr sequence(const Exprs& items);
   // A bare number as a scalar tensor.
   Expr number(const Expr& value, DataType type);
   // 0, 1, ... along an axis that has `trailing` axes of extent 1 after it.

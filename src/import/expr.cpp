@@ -63,10 +63,12 @@ Expr fold_symbolic(const Expr::State& state) {
     }
   }
   std::vector<Ratio> results;
-  for (const auto& [a, b, c] : rows) {
-    const auto result = fold(state.term.fn, state.type, a, b, c);
-    if (!result) return {};
-    results.push_back(*result);
+  for (const auto& row : rows) {
+    // What outgrows a Dim is left to be computed at run time.
+    const auto result =
+        guarded([&] { return fold(state.term.fn, state.type, row[0], row[1], row[2]); });
+    if (!result || !*result) return {};
+    results.push_back(**result);
   }
   return state.composer->known(state.type, dims, std::move(results));
 }
@@ -143,8 +145,16 @@ Expr::Expr(const Dim& number) : Expr(State{{DataType::kInt64, {}}}) {
 
 Expr::State& Expr::state() const {
   if (!state_) fail("an input is missing");
+  if (state_->items) fail(ErrorCode::kUnsupported, "a sequence is not supported here");
   return *state_;
 }
+
+const Exprs& Expr::items() const {
+  if (!state_ || !state_->items) fail("it needs a sequence, not a tensor");
+  return *state_->items;
+}
+
+bool Expr::needs_node() const { return !state_->items && !is_symbolic(); }
 
 DataType Expr::type() const { return state().type; }
 const Shape& Expr::shape() const { return state().shape; }

@@ -52,6 +52,11 @@ class Expr {
   // The elements of a symbolic tensor or a small constant.
   std::optional<std::vector<Ratio>> known() const;
 
+  // A sequence is a list of tensors. Using it as one fails.
+  const std::vector<Expr>& items() const;
+  // False for sequences and symbolic tensors, which the graph may never need to know of.
+  bool needs_node() const;
+
   friend Expr operator+(const Expr& a, const Expr& b) { return apply(Fn::kAdd, a, b); }
   friend Expr operator-(const Expr& a, const Expr& b) { return apply(Fn::kSub, a, b); }
   friend Expr operator*(const Expr& a, const Expr& b) { return apply(Fn::kMul, a, b); }

@@ -18,6 +18,8 @@ struct Expr::State : TensorType {
   Exprs arguments = {};
   // or it is symbolic, and these are its elements.
   std::vector<Ratio> elements = {};
+
+  std::optional<Exprs> items = {};  // of a sequence, which is no tensor at all
 };
 
 // Adds the Elementwise node that computes a pending term.

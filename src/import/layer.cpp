@@ -104,6 +104,7 @@ const std::vector<Family>& families() {
       reduction_family(),  normalization_family(), shape_family(),       layout_family(),
       indexing_family(),   selection_family(),     resize_family(),      sampling_family(),
       attention_family(),  recurrent_family(),     signal_family(),      quantization_family(),
+      sequence_family(),
   };
   return all;
 }
@@ -135,7 +136,7 @@ Exprs lower_layer(const Layer& layer) {
     if (!layer.wants(i)) continue;
     if (!outputs[i]) fail(ErrorCode::kUnsupported, "its output {} is not supported", i + 1);
     // What is still pending is added now, while it is this layer that names new nodes.
-    if (!outputs[i].is_symbolic()) outputs[i].id();
+    if (outputs[i].needs_node()) outputs[i].id();
   }
   return outputs;
 }

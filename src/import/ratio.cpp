@@ -1,5 +1,6 @@
 #include "import/ratio.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -7,7 +8,48 @@
 namespace tare::lower {
 namespace {
 
-Dim magnitude(const Dim& x) { return max(x, -x); }
+// Finds the symbol that `x` depends on. False if there are several.
+bool find_only_symbol(const Dim& x, std::optional<Dim>& symbol) {
+  const Dim::Parts parts = x.parts();
+  if (parts.kind == Dim::Kind::kConstant) return true;
+  if (parts.kind != Dim::Kind::kSymbol) {
+    return find_only_symbol(parts.a, symbol) && find_only_symbol(parts.b, symbol);
+  }
+  if (!symbol) symbol = x;
+  return x == *symbol;
+}
+
+// A Dim's own bounds cannot see that the padding 2 * ceil(h / 2) - h is 0 or 1, and such doubt
+// multiplies an expression's size at every layer. With one symbol, all its values can be tried.
+std::pair<int64_t, int64_t> bounds_of(const Dim& x) {
+  constexpr int64_t kMaxTrials = 1 << 14;
+  std::optional<Dim> symbol;
+  if (x.lowest() >= 0 || x.highest() <= 0 || !find_only_symbol(x, symbol) || !symbol ||
+      symbol->highest() - symbol->lowest() > kMaxTrials) {
+    return {x.lowest(), x.highest()};
+  }
+  Dims values(symbol->parts().value + 1);
+  std::pair bounds = {x.highest(), x.lowest()};
+  for (values.back() = symbol->lowest(); values.back() <= symbol->highest(); ++values.back()) {
+    const int64_t value = x.at(values);
+    bounds = {std::min(bounds.first, value), std::max(bounds.second, value)};
+  }
+  return bounds;
+}
+
+Dim least(const Dim& a, const Dim& b) {
+  const auto [low, high] = bounds_of(a - b);
+  if (high <= 0) return a;
+  return low >= 0 ? b : min(a, b);
+}
+
+Dim greatest(const Dim& a, const Dim& b) {
+  const auto [low, high] = bounds_of(a - b);
+  if (low >= 0) return a;
+  return high <= 0 ? b : max(a, b);
+}
+
+Dim magnitude(const Dim& x) { return greatest(x, -x); }
 Dim is_nonzero(const Dim& x) { return min(magnitude(x), Dim(1)); }
 
 // Both arguments are numerators over `under`.
@@ -15,8 +57,8 @@ std::optional<Ratio> fold_aligned(Fn fn, const Dim& a, const Dim& b, const Dim& 
   switch (fn) {
     case Fn::kAdd: return Ratio::of(a + b, under);
     case Fn::kSub: return Ratio::of(a - b, under);
-    case Fn::kMin: return Ratio::of(min(a, b), under);
-    case Fn::kMax: return Ratio::of(max(a, b), under);
+    case Fn::kMin: return Ratio::of(least(a, b), under);
+    case Fn::kMax: return Ratio::of(greatest(a, b), under);
     case Fn::kEqual: return Ratio{1 - is_nonzero(a - b)};
     case Fn::kLess: return Ratio{is_less(a, b)};
     case Fn::kLessEqual: return Ratio{1 - is_less(b, a)};
@@ -74,13 +116,15 @@ float Ratio::real() const {
 
 Dim Ratio::truncated() const {
   if (under == 1) return over;
-  return floor_div(max(over, Dim(0)), under) - floor_div(max(-over, Dim(0)), under);
+  return floor_div(positive_part(over), under) - floor_div(positive_part(-over), under);
 }
+
+Dim positive_part(const Dim& x) { return greatest(x, 0); }
 
 Dim is_less(const Dim& a, const Dim& b) {
   if (a.highest() < b.lowest()) return 1;
   if (a.lowest() >= b.highest()) return 0;
-  return min(max(b - a, Dim(0)), Dim(1));
+  return least(positive_part(b - a), 1);
 }
 
 std::optional<Ratio> fold(Fn fn, DataType type, const Ratio& a, const Ratio& b, const Ratio& c) {

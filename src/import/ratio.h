@@ -24,6 +24,8 @@ struct Ratio {
   Dim truncated() const;
 };
 
+// max(x, 0), but simply x or 0 wherever its sign can be shown not to change.
+Dim positive_part(const Dim& x);
 // 1 if a < b, and otherwise 0.
 Dim is_less(const Dim& a, const Dim& b);
 

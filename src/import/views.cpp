@@ -165,6 +165,22 @@ Expr concat(const Exprs& parts, int axis) {
   return emit<ops::Concat>({axis}, kept);
 }
 
+Expr stack(Exprs parts, int axis) {
+  for (Expr& one : parts) one = unsqueeze(one, axis);
+  return concat(parts, axis);
+}
+
+Exprs split_into(const Expr& x, int axis, const Shape& sizes) {
+  Exprs parts;
+  Dim begin = 0;
+  for (const Dim& size : sizes) {
+    parts.push_back(slice(x, axis, size == 0 ? 0 : begin, size));
+    begin += size;
+  }
+  x.composer().require_equal(begin, x[axis], "the sum of the parts and the extent");
+  return parts;
+}
+
 Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double value) {
   if (before == 0 && after == 0) return x;
   ops::PadAttributes attributes = {

@@ -39,6 +39,8 @@ Expr expand(const Expr& x, const Shape& shape);  // broadcasts to it
 Expr filled(Composer& composer, const Expr& number, DataType type, const Shape& shape);
 
 Expr concat(const Exprs& parts, int axis);
+Expr stack(Exprs parts, int axis);  // along a new axis
+Exprs split_into(const Expr& x, int axis, const Shape& sizes);
 Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double value = 0);
 Expr gather(const Expr& data, const Expr& indices, int axis);
 Expr gather_elements(const Expr& data, const Expr& indices, int axis);

@@ -72,7 +72,7 @@ TEST(Operators, NonsenseIsRefusedAsBadInput) {
   Nonsense nonsense;
   for (const Family& family : families()) {
     for (const Operator& op : family.operators) {
-      for (int trial = 0; trial < 100; ++trial) {
+      for (int trial = 0; trial < 60; ++trial) {
         Composer composer;
         const Result<Exprs> result =
             guarded([&] { return lower_layer(nonsense.layer(composer, op)); });

@@ -18,7 +18,7 @@ from onnx import numpy_helper
 from tests.models.running import run
 
 DATA = Path(os.environ.get("TARE_ONNX_TESTS", Path(onnx.__file__).parent / "backend/test/data"))
-LEAST_PASSED = 950
+LEAST_PASSED = 1187
 LIGHT_MODELS = ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50"]
 LIGHT_MODELS += ["shufflenet", "squeezenet", "vgg19", "zfnet512"]
 

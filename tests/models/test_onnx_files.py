@@ -172,6 +172,16 @@ def test_inputs_share_axes_of_one_name(tare, tmp_path):
     assert np.array_equal(y, inputs["a"] + inputs["b"])
 
 
+def test_an_output_may_be_an_input_a_constant_or_listed_twice(tare, tmp_path):
+    model = Model()
+    x, weights = model.input("x", [2]), model.constant([3.0])
+    y = model.add("Neg", x)
+    model.output(x, weights, y, y)
+    path = model.save(tmp_path / "model.onnx")
+    outputs = run(tare, path, {x: np.float32([1, 2])}, tmp_path, "--target", "cpu")
+    assert {k: list(v) for k, v in outputs.items()} == {x: [1, 2], weights: [3], y: [-1, -2]}
+
+
 def test_a_small_file_cannot_ask_for_terabytes(refusal, tmp_path):
     model = Model()
     model.result("ConstantOfShape", [1 << 20, 1 << 20])

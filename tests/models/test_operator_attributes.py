@@ -142,6 +142,21 @@ def test_shape_arithmetic(check):
     check(model)
 
 
+def test_same_padding_computed_from_shapes(check):
+    """As exports of TensorFlow's networks do, before each of many strided layers."""
+    model, x = image_model()
+    add = model.add
+    for _ in range(6):
+        size = add("Cast", add("Shape", x, start=2), to=TensorProto.FLOAT)
+        reach = add("Add", add("Mul", add("Ceil", add("Div", size, 2.0)), 2.0), 1.0)
+        total = add("Cast", add("Max", add("Sub", reach, size), 0.0), to=TensorProto.INT64)
+        before = add("Div", total, 2)
+        padded = add("Pad", x, add("Concat", before, add("Sub", total, before), axis=0), "", [2, 3])
+        x = add("Conv", padded, model.normal(4, 4, 3, 3), strides=[2, 2])
+    model.output(x)
+    check(model, "x=1x4x6..200x7..150", [(1, 4, 200, 150), (1, 4, 6, 7), (1, 4, 99, 65)])
+
+
 def test_old_softmax_works_on_all_later_axes(check):
     model, x = image_model(11)
     for axis in (1, 2, -1):
@@ -213,6 +228,19 @@ def test_quantised_weights(check):
     bytes_, scale, zero = model.add("DynamicQuantizeLinear", x, outputs=3)
     model.output(scale, zero)
     model.result("ConvInteger", bytes_, unsigned, zero, np.uint8(128), pads=[1, 1, 1, 1])
+    check(model)
+
+
+def test_sequences(check):
+    model, x = image_model()
+    add = model.add
+    planes = add("SplitToSequence", x, axis=1, keepdims=0)
+    model.result("SequenceAt", planes, -2)
+    planes = add("SequenceInsert", add("SequenceErase", planes, 1), add("SequenceAt", planes, 0))
+    model.result("ConcatFromSequence", planes, axis=-1, new_axis=1)
+    parts = add("SplitToSequence", x, 3, axis=1)
+    model.result("SequenceLength", parts)
+    model.result("ConcatFromSequence", add("SequenceInsert", parts, x, 1), axis=1)
     check(model)
 
 

@@ -10,14 +10,14 @@
 namespace tare::darknet {
 namespace {
 
-// Takes one line off the front, without its blanks and comment, and in lower case.
+// Takes one line off the front, without blanks, quotes or comment, and in lower case.
 std::string next_line(std::string_view& text) {
   const size_t end = std::min(text.find_first_of("\r\n"), text.size());
   std::string line;
   for (const char c : text.substr(0, std::min(end, text.substr(0, end).find_first_of("#;")))) {
     // Bytes past ASCII can only be a byte-order mark or a no-break space here.
     const auto byte = static_cast<unsigned char>(c);
-    if (byte > ' ' && byte < 0x7F) line += static_cast<char>(std::tolower(byte));
+    if (byte > ' ' && byte < 0x7F && c != '"') line += static_cast<char>(std::tolower(byte));
   }
   text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
   return line;

@@ -1,6 +1,7 @@
 #include "import/onnx/import.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "import/layer.h"
@@ -54,20 +55,32 @@ class Importer {
     // It is no use to ask for shapes if the model will then be refused.
     const Status inputs = guarded([&] { add_inputs(scope, options); });
     const Exprs outputs = walk(model_.graph, scope);
-    for (const Port& port : model_.graph.outputs) {
-      if (port.type == kOnnxFloat64) refusals_.add("output", kNoDoubles, port.name);
+    std::set<std::string> listed;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Port& port = model_.graph.outputs[i];
+      if (!listed.insert(port.name).second) continue;
+      refusing("output", port.name, [&] { add_output(port, outputs[i]); });
     }
     refusals_.fail_if_any();
     unwrap(inputs);
     if (outputs.empty()) fail("its graph has no outputs");
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      composer_.layer = model_.graph.outputs[i].name;
-      composer_.output(composer_.layer, outputs[i]);
-    }
   }
 
  private:
-  static constexpr const char* kNoDoubles = "type float64 is not supported; export it as float32";
+  static DataType type_of(const Port& port) {
+    if (port.type == kOnnxFloat64) {
+      fail(ErrorCode::kUnsupported, "type float64 is not supported; export it as float32");
+    }
+    return from_onnx_type(port.type);
+  }
+
+  void add_output(const Port& port, const Expr& value) {
+    const std::optional<DataType> type =
+        port.type != 0 ? std::optional(type_of(port)) : std::nullopt;
+    if (!value) return;
+    composer_.layer = port.name;
+    composer_.output(port.name, cast(value, type.value_or(value.type())));
+  }
 
   static void declare(const Body& body, Scope& scope) {
     for (const TensorProto& tensor : body.initializers) scope.unread[tensor.name] = &tensor;
@@ -81,8 +94,7 @@ class Importer {
       scope.values[port.name] = {};
       refusing("input", port.name, [&] {
         if (port.type == 0) fail(ErrorCode::kUnsupported, "only tensors are supported");
-        if (port.type == kOnnxFloat64) fail(ErrorCode::kUnsupported, "{}", kNoDoubles);
-        declared.push_back({port.name, from_onnx_type(port.type), port.shape});
+        declared.push_back({port.name, type_of(port), port.shape});
       });
     }
     const Exprs values = lower::add_inputs(composer_, declared, options);

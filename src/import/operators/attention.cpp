@@ -90,9 +90,7 @@ Outputs rotary_embedding(const Layer& layer) {
   const bool pairs = layer.flag("interleaved");
   const Expr a = slice(x, 3, 0, half, pairs ? 2 : 1);
   const Expr b = slice(x, 3, pairs ? 1 : half, half, pairs ? 2 : 1);
-  const int axis = pairs ? 4 : 3;
-  const Expr turned =
-      concat({unsqueeze(cos * a - sin * b, axis), unsqueeze(sin * a + cos * b, axis)}, axis);
+  const Expr turned = stack({cos * a - sin * b, sin * a + cos * b}, pairs ? 4 : 3);
   Exprs parts = {merge_axes(turned, 3, 5)};
   if (2 * half != x[3]) parts.push_back(slice(x, 3, 2 * half, x[3] - 2 * half));
   return like_input(layer, concat(parts, 3));

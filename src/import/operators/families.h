@@ -19,6 +19,7 @@ Family reduction_family();
 Family resize_family();
 Family sampling_family();
 Family selection_family();
+Family sequence_family();
 Family shape_family();
 Family signal_family();
 

@@ -76,14 +76,7 @@ Outputs split(const Layer& layer) {
   if (std::ssize(sizes) != count || layer.integer("num_outputs", count) != count) {
     fail("it has {} outputs, but asks for another number of parts", count);
   }
-  Exprs parts;
-  Dim begin = 0;
-  for (const Dim& size : sizes) {
-    parts.push_back(slice(x, axis, size == 0 ? 0 : begin, size));
-    begin += size;
-  }
-  layer.composer.require_equal(begin, x[axis], "the sum of the parts and the extent");
-  return parts;
+  return split_into(x, axis, sizes);
 }
 
 // Negative amounts crop.
@@ -94,9 +87,9 @@ Expr pad_or_crop(const Expr& x, ops::PadAttributes attributes) {
     Dim& before = attributes.before[axis];
     Dim& after = attributes.after[axis];
     const Dim size = x[axis] + before + after;
-    cuts[axis].begin = max(before, Dim(0)) - before;
-    before = max(before, Dim(0));
-    after = max(after, Dim(0));
+    cuts[axis].begin = positive_part(before) - before;
+    before = positive_part(before);
+    after = positive_part(after);
     cuts[axis].size = size - before - after;
     grows = grows || before != 0 || after != 0;
   }

@@ -58,6 +58,14 @@ std::vector<Ratio> listed(const Expr& x, size_t count, std::string_view what) {
   return values;
 }
 
+// The rest of a model expects the size that float arithmetic gives, even where that falls short.
+Dim scaled(const Dim& extent, const Ratio& scale) {
+  if (!extent.is_constant() || !scale.is_constant()) {
+    return floor_div(extent * scale.over, scale.under);
+  }
+  return cast_to_integer(static_cast<float>(extent.constant()) * scale.real(), DataType::kInt64);
+}
+
 // With a policy, every named axis takes the smallest or the largest of their scales.
 void keep_aspect(const Layer& layer, const Axes& axes, std::vector<Stretch>& stretches) {
   const int policy =
@@ -95,7 +103,7 @@ std::vector<Stretch> stretches_of(const Layer& layer) {
     if (asked[i].over.at_max() <= 0 || stretch.from == 0)
       fail("it cannot resize to or from nothing");
     stretch.scale = sizes ? Ratio::of(asked[i].over, stretch.from) : asked[i];
-    stretch.to = sizes ? asked[i].over : floor_div(stretch.from * asked[i].over, asked[i].under);
+    stretch.to = sizes ? asked[i].over : scaled(stretch.from, asked[i]);
   }
   if (sizes) keep_aspect(layer, axes, stretches);
   if (rule_of(layer) == Rule::kCrop && given(layer, 1)) {

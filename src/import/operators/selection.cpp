@@ -1,7 +1,5 @@
 // Layers that keep some elements by their values. Most give a number of them that the data decides:
 // the result is computed at its greatest size and then trimmed.
-#include <algorithm>
-
 #include "graph/ops/scan.h"
 #include "graph/ops/suppress.h"
 #include "graph/ops/top_k.h"
@@ -60,15 +58,10 @@ Exprs coordinates(const Expr& flat, const Shape& shape) {
   return rows;
 }
 
-Expr stacked(Exprs rows, int axis) {
-  for (Expr& row : rows) row = unsqueeze(row, axis);
-  return concat(rows, axis);
-}
-
 Outputs non_zero(const Layer& layer) {
   const Chosen chosen(layer[0]);
   const Shape shape = layer[0].rank() == 0 ? Shape{1} : layer[0].shape();
-  return chosen.trimmed(stacked(coordinates(chosen.positions(), shape), 0), 1);
+  return chosen.trimmed(stack(coordinates(chosen.positions(), shape), 0), 1);
 }
 
 Outputs compress(const Layer& layer) {
@@ -96,7 +89,7 @@ Outputs non_max_suppression(const Layer& layer) {
   const Chosen chosen(kept >= 0);
   Exprs columns = coordinates(chosen.positions(), kept.shape());
   columns[2] = gather(reshape(kept, {kept.count()}), chosen.positions(), 0);
-  return chosen.trimmed(stacked(columns, 1), 0);
+  return chosen.trimmed(stack(columns, 1), 0);
 }
 
 Outputs top_k(const Layer& layer) {
