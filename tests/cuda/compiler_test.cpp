@@ -10,6 +10,7 @@
 #include "cuda/cases.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/nvrtc.h"
+#include "graph/ops/elementwise.h"
 #include "support/harness.h"
 
 #define NEEDS_NVRTC(compiler)                                                   \
@@ -112,6 +113,27 @@ TEST_F(Compiling, RejectsAKernelWithAStackAlsoFromTheCache) {
   for (int time = 0; time < 2; ++time) {
     EXPECT_EQ(compile("volatile int a[64]; a[p[0]] = p[1]; *p = a[p[2]];").rejected,
               "it needs 256 bytes of stack");
+  }
+}
+
+// NVIDIA's own sine and others reduce large arguments through local memory.
+TEST_F(Compiling, NoFunctionOfAFormulaNeedsAStack) {
+  for (const DataType type : {DataType::kFloat32, DataType::kInt64}) {
+    const Strided tensor = {{type, {64}}, {1}};
+    Problem problem = {make_op<ops::Elementwise>({{64}}), {}, {}, {tensor}, {tensor}};
+    Formula& all = problem.epilogue;
+    const int x = all.operand(0, type);
+    for (int number = static_cast<int>(Fn::kNeg); number < kFnCount - 1; ++number) {
+      const auto fn = static_cast<Fn>(number);
+      Formula longer = all;
+      const int value = longer.apply(fn, all.last(), arity(fn) > 1 ? x : -1);
+      if (longer.terms[value].type != type) longer.cast(value, type);
+      if (guarded([&] { longer.validate(1, 1); })) all = longer;  // else it is for the other type
+    }
+    ASSERT_GT(all.last(), 20);
+    const std::string source =
+        cuda::all_offers(problem, find_target("h100", 0)).back().kernel(problem).source;
+    EXPECT_EQ(compiler.compile({&source, 1}).front().rejected, "") << name_of(type);
   }
 }
 
