@@ -118,6 +118,36 @@ Replacement join_producer(Editor& editor, const Node& node, ValueId id) {
   return replay(editor, chain, editor.add(*fused, output.type));
 }
 
+// A function of a Concat alone, added to the epilogue of each part's producer.
+Replacement join_parts(Editor& editor, const Node& node) {
+  if (node.operands.size() != 1 || uses_positions(node)) return {};
+  const ValueId id = node.operands[0];
+  const Node* concat = editor.plain<ops::Concat>(id);
+  const TensorType output = editor[node.outputs[0]];
+  if (concat == nullptr || !editor.has_one_reader(id) || editor[id].shape != output.shape)
+    return {};
+  std::vector<Node> parts;
+  for (const ValueId part : concat->inputs) {
+    const Node* host = host_of(editor, part);
+    if (host == nullptr || std::count(concat->inputs.begin(), concat->inputs.end(), part) > 1) {
+      return {};
+    }
+    Composer composer(editor);
+    const int value = composer.stored(composer.epilogue_of(*host), editor[part].type);
+    const int last = composer.epilogue_of(node, [&](int, const Term& term) {
+      return term.fn == Fn::kOperand ? std::optional(value) : std::nullopt;
+    });
+    std::optional<Node> fused = composer.finish(host->op, host->inputs, last);
+    if (!fused) return {};
+    fused->sources = host->sources;
+    fused->sources.insert(fused->sources.end(), node.sources.begin(), node.sources.end());
+    parts.push_back(*std::move(fused));
+  }
+  Node joined = {.op = concat->op, .sources = concat->sources};
+  for (Node& part : parts) joined.inputs.push_back(editor.add(std::move(part), output.type));
+  return editor.add(std::move(joined));
+}
+
 // The node in the form that merging would have left it in.
 Replacement tidied(Editor& editor, const Node& node) {
   Composer composer(editor);
@@ -139,6 +169,7 @@ Replacement fuse(Editor& editor, const Node& node) {
   for (const ValueId id : operands) {
     if (const Replacement fused = join_producer(editor, node, id)) return fused;
   }
+  if (const Replacement joined = join_parts(editor, node)) return joined;
   return tidied(editor, node);
 }
 
