@@ -41,7 +41,10 @@ struct Sheet {
   static INLINE int own_line(int copy) { return threadIdx.x / kPieces + copy * kPass; }
   static INLINE void copy(u32 sheet, int copy, const void* from, int bytes) {
     if (kLines % kPass != 0 && own_line(copy) >= kLines) return;
-    copy_async(sheet + offset(own_line(copy), own_piece()), from, bytes);
+    // Eight lines further on the swizzle repeats, which the compiler cannot see.
+    const int near = copy * kPass % 8;
+    copy_async(sheet + offset(own_line(0) + near, own_piece()) + offset(copy * kPass - near, 0),
+               from, bytes);
   }
 };
 using SheetA = Sheet<kTileRows, kTileChunks>;
@@ -88,16 +91,25 @@ class Loader {
       } else {
         const int chunk = step * kTileChunks + SheetB::own_piece() * (kBytes ? 2 : 1);
         const Depth depth = depth_of(p_, tile_.part, chunk);
-        const Index column = column_offset(p_, tile_.first_column + column_in(SheetB::own_line(i)));
         const int bytes = kPackedB
                               ? (depth.bits & kNever ? 0 : 16)
                               : (depth.channels > 0 ? bytes_of(p_.channels, depth.channels) : 0);
-        SheetB::copy(sheet, i, p_.b.data + (column + depth.b_offset), bytes);
+        SheetB::copy(sheet, i, own_column(i) + depth.b_offset, bytes);
       }
     }
   }
 
  private:
+  // column_in() only moves bits about. So in whole tiles a thread's columns are fixed distances
+  // apart, and need no registers of their own.
+  INLINE const B* own_column(int copy) const {
+    const int first = tile_.first_column + column_in(SheetB::own_line(0));
+    const int further = column_in(copy * SheetB::kPass);
+    if (p_.columns % kTileColumns != 0) return p_.b.data + column_offset(p_, first + further);
+    const Index stride = p_.b_column_stride;
+    return p_.b.data + first * stride + further * stride;
+  }
+
   // Of a piece that starts `left` halves before the end of an axis of `size`.
   static INLINE int bytes_of(int size, int left) {
     if (size % kChannelStep == 0 && !kColumnsInside) return 16;
