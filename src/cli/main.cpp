@@ -4,6 +4,7 @@
 
 #include "base/failure.h"
 #include "cli/command.h"
+#include "trtexec/trtexec.h"
 
 namespace tare::cli {
 namespace {
@@ -22,6 +23,12 @@ bool asks_for_json(int count, const char* const* words) {
 }
 
 int run(int count, const char* const* words) {
+  // It has a grammar, a log and exit statuses of its own.
+  const std::string_view called = count > 0 ? words[0] : "";
+  if (called.substr(called.rfind('/') + 1) == "trtexec") return trtexec::run(count, words, 1);
+  if (count > 1 && std::strcmp(words[1], "trtexec") == 0) return trtexec::run(count, words, 2);
+  commands().push_back({"trtexec", "Build and time a model with trtexec's flags and output"});
+
   const Result<int> status = guarded([&] {
     const std::unique_ptr<Command> command = parse_command_line(count, words);
     const int outcome = command ? command->run() : kDone;
