@@ -20,6 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
 
 add_subdirectory(src)
+add_subdirectory(integrations/nvinfer)
 add_subdirectory(integrations/trtexec)
 add_subdirectory(examples)
 add_subdirectory(bench)

@@ -1,0 +1,118 @@
+#include "nvinfer/config.h"
+
+#include <algorithm>
+
+#include "base/dim.h"
+#include "base/json.h"
+
+namespace nvinfer1::detail {
+namespace {
+
+// Null unless the text is a tuning cache.
+tare::Json parse_cache(const std::string& text) {
+  const auto json = tare::guarded([&] { return tare::Json::parse(text); });
+  return json && !(*json)["tare_tuning"].is_null() ? *json : tare::Json();
+}
+
+bool is_ordered(const std::array<Dims, 3>& shapes) {
+  const auto& [least, usual, most] = shapes;
+  if (least.nbDims < 0 || usual.nbDims != least.nbDims || most.nbDims != least.nbDims) return false;
+  for (int axis = 0; axis < least.nbDims; ++axis) {
+    if (least.d[axis] < 0 || least.d[axis] > usual.d[axis] || usual.d[axis] > most.d[axis])
+      return false;
+  }
+  return true;
+}
+
+bool is_selector(OptProfileSelector which) {
+  return number(which) >= 0 && which <= OptProfileSelector::kMAX;
+}
+
+}  // namespace
+
+bool Profile::setDimensions(const char* input, OptProfileSelector which, const Dims& dims) {
+  if (input == nullptr || !is_selector(which) || dims.nbDims < 0 || dims.nbDims > Dims::MAX_DIMS)
+    return false;
+  shapes.try_emplace(input, std::array{kUnset, kUnset, kUnset}).first->second[number(which)] = dims;
+  return true;
+}
+
+Dims Profile::getDimensions(const char* input, OptProfileSelector which) const {
+  const auto found = shapes.find(std::string(text_of(input)));
+  return found != shapes.end() && is_selector(which) ? found->second[number(which)] : kUnset;
+}
+
+bool Profile::isValid() const {
+  return std::all_of(shapes.begin(), shapes.end(),
+                     [](const auto& input) { return is_ordered(input.second); });
+}
+
+bool TimingCache::combine(const ITimingCache& other, bool /*ignore_mismatch*/) {
+  const std::string& added = static_cast<const TimingCache&>(other).text;
+  if (text.empty()) text = added;
+  if (added.empty() || added == text) return true;
+  tare::Json ours = parse_cache(text);
+  const tare::Json theirs = parse_cache(added);
+  if (ours["gpu"].string() != theirs["gpu"].string()) return false;
+  tare::Json problems = theirs["problems"];
+  for (const auto& [problem, times] : ours["problems"].members()) problems.set(problem, times);
+  text = ours.set("problems", problems).dump();
+  return true;
+}
+
+bool TimingCache::reset() {
+  text.clear();
+  return true;
+}
+
+int32_t Config::addOptimizationProfile(const IOptimizationProfile* profile) {
+  if (profile == nullptr) return -1;
+  profiles_.push_back(static_cast<const Profile*>(profile));
+  return getNbOptimizationProfiles() - 1;
+}
+
+ITimingCache* Config::createTimingCache(const void* blob, size_t size) const {
+  auto* cache = new TimingCache;
+  if (blob != nullptr) cache->text.assign(static_cast<const char*>(blob), size);
+  if (!cache->text.empty() && parse_cache(cache->text).is_null()) {
+    log(logger_, Severity::kWARNING, "the timing cache is not one of tare's, so it starts empty");
+    cache->reset();
+  }
+  return cache;
+}
+
+bool Config::setTimingCache(const ITimingCache& cache, bool /*ignore_mismatch*/) {
+  cache_ = static_cast<const TimingCache*>(&cache);
+  return true;
+}
+
+tare::ShapeRange Config::range_of(const std::string& input, const tare::Dims& declared) const {
+  if (std::count(declared.begin(), declared.end(), -1) == 0) return {declared, declared};
+  std::optional<tare::ShapeRange> all;
+  for (const Profile* profile : profiles_) {
+    const auto found = profile->shapes.find(input);
+    if (found == profile->shapes.end()) continue;
+    const auto& [least, usual, most] = found->second;
+    bool suits = is_ordered(found->second) && least.nbDims == std::ssize(declared);
+    if (!all && suits) all = {to_tare(least), to_tare(most), to_tare(usual)};
+    for (int axis = 0; suits && axis < least.nbDims; ++axis) {
+      suits =
+          declared[axis] < 0 || (least.d[axis] == declared[axis] && most.d[axis] == declared[axis]);
+      all->min[axis] = std::min<int64_t>(all->min[axis], least.d[axis]);
+      all->max[axis] = std::max<int64_t>(all->max[axis], most.d[axis]);
+    }
+    if (!suits)
+      fail(
+          "input '{}' is {}; its profile needs a kMIN, a kOPT and a kMAX that suit that, and rise "
+          "in that order",
+          input, tare::text(declared));
+  }
+  if (!all)
+    fail(
+        "input '{}' is {}, and no optimisation profile gives its range; add one with "
+        "addOptimizationProfile()",
+        input, tare::text(declared));
+  return *all;
+}
+
+}  // namespace nvinfer1::detail

@@ -1,0 +1,191 @@
+#include "nvinfer/definition.h"
+
+#include <algorithm>
+#include <array>
+
+#include "nvinfer/translation.h"
+
+namespace nvinfer1 {
+namespace detail {
+namespace {
+
+constexpr int kMostInputs = 1 << 16;  // of one layer
+
+template <class T>
+T* item_or_null(const std::vector<T*>& items, int32_t index) {
+  return index >= 0 && index < std::ssize(items) ? items[index] : nullptr;
+}
+
+bool is_among(const std::vector<TensorState*>& tensors, const TensorState* tensor) {
+  return std::find(tensors.begin(), tensors.end(), tensor) != tensors.end();
+}
+
+}  // namespace
+
+void with_trial_ranges(const std::function<void(const Guess&)>& body) {
+  struct Trial {
+    int64_t batch;
+    int64_t least;
+    int64_t most;
+  };
+  // Strided networks want multiples of their stride, and position tables are often 512 long.
+  constexpr std::array<Trial, 4> kTrials = {{{2, 256, 512}, {2, 16, 32}, {1, 224, 224}, {1, 1, 1}}};
+  std::optional<tare::Error> first;
+  for (const Trial& trial : kTrials) {
+    bool guessed = false;
+    const tare::Status status = tare::guarded([&] {
+      body([&](const tare::Dims& declared) {
+        tare::ShapeRange range{declared, declared};
+        for (size_t axis = 0; axis < declared.size(); ++axis) {
+          if (declared[axis] >= 0) continue;
+          range.min[axis] = axis == 0 ? 1 : trial.least;
+          range.max[axis] = axis == 0 ? trial.batch : trial.most;
+          guessed = true;
+        }
+        return range;
+      });
+    });
+    if (status) return;
+    if (!first) first = status.error();
+    if (!guessed) break;
+  }
+  throw tare::Failure(*first);
+}
+
+void TensorState::setDimensions(const Dims& given) {
+  if (!isNetworkInput()) {
+    return log(owner.logger, Severity::kERROR, name + ": only an input's dimensions can be set");
+  }
+  dims = given;
+  owner.changed_input();
+}
+
+Dims TensorState::getDimensions() const {
+  if (isNetworkInput()) return dims;
+  return attempt(owner.logger, kUnset, [&] {
+    const tare::Dims all = owner.sketch(*this).dims();
+    return from_tare(std::span(all).subspan(owner.implicit_batch ? 1 : 0));
+  });
+}
+
+void TensorState::setType(DataType given) {
+  type = given;
+  producer != nullptr ? owner.changed(*producer) : owner.changed_input();
+}
+
+DataType TensorState::getType() const {
+  if (type) return *type;
+  return attempt(owner.logger, DataType::kFLOAT,
+                 [&] { return from_tare(owner.sketch(*this).type()); });
+}
+
+bool TensorState::isNetworkInput() const { return is_among(owner.inputs, this); }
+bool TensorState::isNetworkOutput() const { return is_among(owner.outputs, this); }
+
+Definition::Definition(ILogger& logger, bool implicit_batch)
+    : logger(logger), implicit_batch(implicit_batch) {}
+Definition::~Definition() = default;
+
+ITensor* Definition::addInput(const char* input, DataType type, const Dims& dims) {
+  TensorState& tensor = add_tensor(std::string(text_of(input)));
+  tensor.type = type;
+  tensor.dims = dims;
+  inputs.push_back(&tensor);
+  changed_input();
+  return &tensor;
+}
+
+void Definition::markOutput(ITensor& tensor) {
+  if (!is_among(outputs, &TensorState::of(tensor))) outputs.push_back(&TensorState::of(tensor));
+}
+
+void Definition::unmarkOutput(ITensor& tensor) { std::erase(outputs, &tensor); }
+ITensor* Definition::getInput(int32_t index) const { return item_or_null(inputs, index); }
+ITensor* Definition::getOutput(int32_t index) const { return item_or_null(outputs, index); }
+
+ILayer* Definition::getLayer(int32_t index) const {
+  return index >= 0 && index < getNbLayers() ? layers[index].layer.get() : nullptr;
+}
+
+void Definition::add_layer(std::unique_ptr<ILayer> layer, LayerType type,
+                           std::span<ITensor* const> reads, int output_count) {
+  LayerState& state = layers.emplace_back(LayerState{*this, std::move(layer), type, getNbLayers()});
+  LayerState::of(*state.layer) = &state;
+  state.name = fmt::format("(Unnamed Layer* {}) [{}]", state.index, kind_of(type).name);
+  for (ITensor* read : reads) state.inputs.push_back(static_cast<TensorState*>(read));
+  for (int i = 0; i < output_count; ++i) {
+    const std::string ending = i == 0 ? "" : fmt::format("_{}", i);
+    state.outputs.push_back(&add_tensor(fmt::format("{}_output{}", state.name, ending)));
+    state.outputs.back()->producer = &state;
+  }
+}
+
+tare::Tensor Definition::sketch(const TensorState& tensor) {
+  if (sketch_) {
+    const auto kept = tare::guarded([&] { return sketch_->value_of(tensor); });
+    if (kept) return *kept;
+    sketch_.reset();  // a tare::Network takes nothing more after an error
+  }
+  tare::Tensor value;
+  with_trial_ranges([&](const Guess& guess) {
+    Ranges ranges;
+    for (const TensorState* input : inputs) ranges[input->name] = guess(to_tare(input->dims));
+    auto fresh = std::make_unique<Translation>(*this, ranges, 1, Translation::Purpose::kSketch);
+    value = fresh->value_of(tensor);
+    sketch_ = std::move(fresh);
+  });
+  return value;
+}
+
+void Definition::changed(const LayerState& layer) {
+  if (sketch_) sketch_->forget(layer);
+}
+
+void Definition::changed_input() { sketch_.reset(); }
+
+}  // namespace detail
+
+using detail::item_or_null;
+
+LayerType ILayer::getType() const noexcept { return state_->type; }
+void ILayer::setName(const char* name) { state_->name = detail::text_of(name); }
+const char* ILayer::getName() const noexcept { return state_->name.c_str(); }
+int32_t ILayer::getNbInputs() const noexcept { return static_cast<int32_t>(state_->inputs.size()); }
+int32_t ILayer::getNbOutputs() const noexcept {
+  return static_cast<int32_t>(state_->outputs.size());
+}
+ITensor* ILayer::getInput(int32_t index) const noexcept {
+  return item_or_null(state_->inputs, index);
+}
+ITensor* ILayer::getOutput(int32_t index) const noexcept {
+  return item_or_null(state_->outputs, index);
+}
+
+void ILayer::setInput(int32_t index, ITensor& tensor) {
+  detail::attempt(state_->owner.logger, [&] {
+    if (index < 0 || index > detail::kMostInputs)
+      tare::fail("'{}' has no input {}", getName(), index);
+    state_->inputs.resize(std::max(index + 1, getNbInputs()));
+    state_->inputs[index] = &detail::TensorState::of(tensor);
+    changed();
+  });
+}
+
+void ILayer::setPrecision(DataType type) noexcept { state_->precision = type; }
+DataType ILayer::getPrecision() const noexcept {
+  return state_->precision.value_or(DataType::kFLOAT);
+}
+bool ILayer::precisionIsSet() const noexcept { return state_->precision.has_value(); }
+void ILayer::resetPrecision() noexcept { state_->precision.reset(); }
+
+void ILayer::setOutputType(int32_t index, DataType type) {
+  if (ITensor* output = getOutput(index)) output->setType(type);
+}
+
+DataType ILayer::getOutputType(int32_t index) const {
+  return getOutput(index) != nullptr ? getOutput(index)->getType() : DataType::kFLOAT;
+}
+
+void ILayer::changed() noexcept { state_->owner.changed(*state_); }
+
+}  // namespace nvinfer1

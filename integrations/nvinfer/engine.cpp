@@ -1,0 +1,184 @@
+// The runtime, engines and their inspector.
+#include "nvinfer/engine.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/json.h"
+#include "base/temporary_path.h"
+#include "base/units.h"
+#include "nvinfer/plugins.h"
+
+namespace nvinfer1 {
+namespace detail {
+namespace {
+
+tare::Engine load(const std::string& path) {
+  const auto result = tare::guarded([&] {
+    const std::optional<int64_t> budget = budget_from_environment();
+    const int64_t peak = budget ? unwrap(tare::read_ledger(path)).peak() : 0;
+    if (budget && peak > *budget) {
+      fail(tare::ErrorCode::kDoesNotFit,
+           "{} takes {}, and TARE_BUDGET is {}. Build it again with that set.", path,
+           tare::size_text(peak), tare::size_text(*budget));
+    }
+    return unwrap(tare::Engine::load(
+        path, {.device = current_device(), .custom_layers = registered_plugins()}));
+  });
+  if (result) return *result;
+  // The program knows nothing of that file.
+  std::string message = result.error().message;
+  if (const size_t at = message.find(path); at != std::string::npos)
+    message.replace(at, path.size(), "the engine");
+  fail(result.error().code, "{}", message);
+}
+
+class Inspector final : public IEngineInspector {
+ public:
+  explicit Inspector(const CudaEngine& engine) : engine_(engine) {}
+
+  const char* getLayerInformation(int32_t index, LayerInformationFormat format) const override {
+    if (index < 0 || index >= engine_.getNbLayers()) return nullptr;
+    const tare::Engine::Step& step = engine_.steps[index];
+    text_ = format == LayerInformationFormat::kJSON ? json_of(step).dump() : line_of(step);
+    return text_.c_str();
+  }
+
+  const char* getEngineInformation(LayerInformationFormat format) const override {
+    std::string lines;
+    tare::Json::Array layers;
+    tare::Json::Array bindings;
+    for (const tare::Engine::Step& step : engine_.steps) {
+      lines += line_of(step);
+      layers.push_back(json_of(step));
+    }
+    for (const tare::Port& port : engine_.ports) bindings.emplace_back(port.name);
+    text_ = format == LayerInformationFormat::kJSON
+                ? tare::Json(tare::Json::Object{{"Layers", layers}, {"Bindings", bindings}}).dump()
+                : lines + "\n" + engine_.engine.ledger().text();
+    return text_.c_str();
+  }
+
+ private:
+  static tare::Json json_of(const tare::Engine::Step& step) {
+    return tare::Json::Object{{"Name", step.name}, {"TacticName", step.tactic}};
+  }
+  static std::string line_of(const tare::Engine::Step& step) {
+    return fmt::format("Name: {}, TacticName: {}\n", step.name, step.tactic);
+  }
+
+  const CudaEngine& engine_;
+  mutable std::string text_;
+};
+
+class Runtime final : public IRuntime {
+ public:
+  explicit Runtime(ILogger& logger) : logger_(logger) {}
+  ILogger* getLogger() const override { return &logger_; }
+
+  ICudaEngine* deserializeCudaEngine(const void* blob, size_t size, std::nullptr_t) override {
+    return attempt<ICudaEngine*>(logger_, nullptr, [&] {
+      if (blob == nullptr) fail("deserializeCudaEngine was given null");
+      const tare::TemporaryPath copy;
+      // Not write_file(): nothing here need reach the disk.
+      std::FILE* file = std::fopen(copy.path().c_str(), "wbe");
+      const bool written = file != nullptr && std::fwrite(blob, 1, size, file) == size;
+      if (file == nullptr || std::fclose(file) != 0 || !written) {
+        fail(tare::ErrorCode::kSystem, "cannot write {} to {}; set TMPDIR to a folder with room",
+             tare::size_text(static_cast<int64_t>(size)), copy.path());
+      }
+      return new CudaEngine(logger_, copy.path());
+    });
+  }
+
+ private:
+  ILogger& logger_;
+};
+
+}  // namespace
+
+IHostMemory* host_memory(const tare::File& file) {
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  return host_memory(std::move(bytes));
+}
+
+CudaEngine::CudaEngine(ILogger& logger, const std::string& path)
+    : logger(logger),
+      engine(load(path)),
+      steps(engine.steps()),
+      lead(engine.name().ends_with(kImplicitBatchMark) ? 1 : 0),
+      ports(engine.inputs()),
+      file_(path),
+      name_(engine.name().substr(0, engine.name().size() - lead * kImplicitBatchMark.size())) {
+  ports.insert(ports.end(), engine.outputs().begin(), engine.outputs().end());
+  for (const tare::Port& port : ports) {
+    if (std::ssize(port.max) < lead) fail("'{}' has no axis for the implicit batch", port.name);
+  }
+  log_ledger(logger, engine.ledger());
+}
+
+IHostMemory* CudaEngine::serialize() const {
+  return attempt<IHostMemory*>(logger, nullptr, [&] { return host_memory(file_); });
+}
+
+IEngineInspector* CudaEngine::createEngineInspector() const { return new Inspector(*this); }
+
+int32_t CudaEngine::getMaxBatchSize() const {
+  return lead > 0 && !ports.empty() ? static_cast<int32_t>(ports[0].max[0]) : 1;
+}
+
+const char* CudaEngine::getIOTensorName(int32_t index) const {
+  return index >= 0 && index < getNbIOTensors() ? ports[index].name.c_str() : nullptr;
+}
+
+int32_t CudaEngine::getBindingIndex(const char* name) const {
+  const auto found = std::find_if(ports.begin(), ports.end(), [&](const tare::Port& port) {
+    return port.name == text_of(name);
+  });
+  return found != ports.end() ? static_cast<int32_t>(found - ports.begin()) : -1;
+}
+
+int32_t CudaEngine::index_of(const char* name) const {
+  if (const int32_t index = getBindingIndex(name); index >= 0) return index;
+  std::string names;
+  for (const tare::Port& port : ports)
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", port.name);
+  fail("the engine has no {}; its bindings are {}",
+       name != nullptr ? fmt::format("'{}'", name) : "such binding", names);
+}
+
+TensorIOMode CudaEngine::getTensorIOMode(const char* name) const {
+  const int32_t index = getBindingIndex(name);
+  if (index < 0) return TensorIOMode::kNONE;
+  return is_input(index) ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT;
+}
+
+DataType CudaEngine::getTensorDataType(const char* name) const {
+  return attempt(logger, DataType::kFLOAT, [&] { return from_tare(ports[index_of(name)].type); });
+}
+
+Dims CudaEngine::getTensorShape(const char* name) const {
+  return attempt(logger, kUnset, [&] {
+    const tare::Port& port = ports[index_of(name)];
+    tare::Dims dims = port.max;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (port.min[axis] != dims[axis]) dims[axis] = -1;
+    }
+    return without_batch(dims);
+  });
+}
+
+Dims CudaEngine::getProfileShape(const char* name, int32_t /*profile*/,
+                                 OptProfileSelector which) const {
+  return attempt(logger, kUnset, [&] {
+    const tare::Port& port = ports[index_of(name)];
+    return without_batch(which == OptProfileSelector::kMIN ? port.min : port.max);
+  });
+}
+
+}  // namespace detail
+
+IRuntime* createInferRuntime(ILogger& logger) noexcept { return new detail::Runtime(logger); }
+
+}  // namespace nvinfer1

@@ -1,0 +1,101 @@
+#include "nvinfer/support.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/units.h"
+
+namespace nvinfer1::detail {
+namespace {
+
+// In the order of tare::DataType.
+constexpr std::array kTypes = {DataType::kFLOAT, DataType::kHALF, DataType::kINT64,
+                               DataType::kINT32, DataType::kINT8, DataType::kUINT8,
+                               DataType::kBOOL};
+
+class HostMemory final : public IHostMemory {
+ public:
+  explicit HostMemory(std::string bytes) : bytes_(std::move(bytes)) {}
+  void* data() const noexcept override { return bytes_.data(); }
+  size_t size() const noexcept override { return bytes_.size(); }
+
+ private:
+  mutable std::string bytes_;
+};
+
+// The driver's status, or -1 if there is no driver.
+template <class... Arguments>
+int call_driver(const char* name, Arguments... arguments) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver == nullptr) return -1;
+  auto* function = reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name));
+  dlclose(driver);
+  return function != nullptr ? function(arguments...) : -1;
+}
+
+void check_driver(int status, const char* what) {
+  if (status != 0) fail(tare::ErrorCode::kSystem, "cannot {}: CUDA error {}", what, status);
+}
+
+}  // namespace
+
+void log(ILogger& logger, Severity severity, std::string_view message) {
+  logger.log(severity, fmt::format("tare: {}", message).c_str());
+}
+
+void log_ledger(ILogger& logger, const tare::Ledger& ledger) {
+  log(logger, Severity::kINFO, fmt::format("memory on {}\n{}", ledger.target, ledger.text()));
+}
+
+tare::DataType to_tare(DataType type) {
+  const auto* found = std::find(kTypes.begin(), kTypes.end(), type);
+  if (found == kTypes.end()) {
+    fail(tare::ErrorCode::kUnsupported, "tare has no FP8 or BF16; use kHALF or kFLOAT");
+  }
+  return static_cast<tare::DataType>(found - kTypes.begin());
+}
+
+DataType from_tare(tare::DataType type) { return entry(kTypes, type); }
+
+tare::Dims to_tare(const Dims& dims) {
+  if (dims.nbDims < 0 || dims.nbDims > Dims::MAX_DIMS) {
+    fail("nbDims is {}, and must be from 0 to {}", dims.nbDims, number(Dims::MAX_DIMS));
+  }
+  return {dims.d, dims.d + dims.nbDims};
+}
+
+Dims from_tare(std::span<const int64_t> dims) {
+  Dims narrow = {};
+  for (const int64_t extent : dims) {
+    if (extent > INT32_MAX || narrow.nbDims == Dims::MAX_DIMS)
+      fail("the shape does not fit in Dims");
+    narrow.d[narrow.nbDims++] = static_cast<int32_t>(extent);
+  }
+  return narrow;
+}
+
+IHostMemory* host_memory(std::string bytes) { return new HostMemory(std::move(bytes)); }
+
+std::optional<int64_t> budget_from_environment() {
+  const std::string_view text = text_of(std::getenv("TARE_BUDGET"));
+  if (text.empty()) return std::nullopt;
+  return tare::at_place("TARE_BUDGET", [&] { return tare::parse_size(text); });
+}
+
+int current_device() {
+  int device = 0;
+  return call_driver("cuCtxGetDevice", &device) == 0 ? device : 0;
+}
+
+void record_event(cudaEvent_t event, cudaStream_t stream) {
+  check_driver(call_driver("cuEventRecord", event, stream), "record the event");
+}
+
+void await_stream(cudaStream_t stream) {
+  check_driver(call_driver("cuStreamSynchronize", stream), "wait for the stream");
+}
+
+}  // namespace nvinfer1::detail
