@@ -64,9 +64,10 @@ std::vector<FrontierPoint> find_frontier(Job& job, int between) {
   const auto budget_of = [&](const plan::Candidate& candidate) {
     return round_budget(budget_for(candidate.peak(), reserve));
   };
-  const int64_t bottom = budget_of(planner.smallest());
+  const int64_t top = budget_of(planner.unbudgeted());
+  const int64_t bottom = std::min(top, budget_of(planner.smallest()));
   const int64_t floor = bottom - std::max(planner.smallest().fit.placement.bytes, kMiB);
-  std::vector<int64_t> budgets = ladder(budget_of(planner.unbudgeted()), bottom, floor, between);
+  std::vector<int64_t> budgets = ladder(top, bottom, floor, between);
   const int64_t ample = budget_of(planner.fastest_within({}).value());
   if (ample > budgets.front()) budgets.insert(budgets.begin(), ample);
 

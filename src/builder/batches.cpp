@@ -9,7 +9,7 @@
 namespace tare {
 namespace {
 
-constexpr int kMostTrials = 12;
+constexpr int kMostTrials = 6;
 constexpr int64_t kLargestTried = 1 << 16;
 
 int64_t port_bytes(const Graph& graph) {
@@ -18,22 +18,6 @@ int64_t port_bytes(const Graph& graph) {
     for (const Graph::Port& port : *ports) bytes += plan::bytes_of(graph[port.value]);
   }
   return bytes;
-}
-
-struct Trial {
-  int64_t batch = 0;
-  int64_t peak = 0;  // of the smallest plan; 0 if unknown
-};
-
-// Memory grows with the batch almost in a line, so that is the first guess. Every third one halves
-// the interval, in case it does not.
-int64_t next_guess(const Trial& fits, const Trial& fails, int64_t limit, int trial) {
-  int64_t guess = (fits.batch + fails.batch) / 2;
-  if (fits.peak > 0 && fails.peak > 0 && trial % 3 != 2) {
-    guess =
-        fits.batch + (fails.batch - fits.batch) * (limit - fits.peak) / (fails.peak - fits.peak);
-  }
-  return std::clamp(guess, fits.batch + 1, fails.batch - 1);
 }
 
 }  // namespace
@@ -52,27 +36,28 @@ std::optional<LargestBatch> find_largest_batch(Job& job,
   // A model that reshapes to a fixed batch may import all the same, and then means something else.
   if (!doubled || port_bytes(*doubled) <= port_bytes(job.model())) return std::nullopt;
 
+  // Once the batch is split, each further item adds its inputs and outputs, and a few steps. So the
+  // search follows the line through its last trial, starting from the slope that those alone give.
   const int64_t limit = peak_within(*options.budget, options.reserve);
-  const int64_t item = std::max<int64_t>((port_bytes(*doubled) - port_bytes(job.model())) / own, 1);
-  // An item's inputs and outputs take at least a quarter of that, whatever --io-type says.
-  Trial fails{std::clamp(4 * limit / item, own, std::max(own, kLargestTried)) + 1};
-  Trial fits;
-  LargestBatch largest;
-  const auto attempt = [&](int64_t batch, Job& trial) {
-    const Trial result{batch, trial.planner().smallest().peak()};
-    (result.peak <= limit ? fits : fails) = result;
-    if (result.peak > limit) return;
-    largest = {batch, trial.planner().fastest_within({limit}).value().seconds()};
-  };
-  attempt(own, job);
-  for (int trial = 0; trial < kMostTrials && fails.batch - fits.batch > 1; ++trial) {
-    const int64_t batch = next_guess(fits, fails, limit, trial);
+  const int64_t own_peak = job.planner().smallest().peak();
+  int64_t slope = std::max<int64_t>(port_bytes(job.graph()) / own, 1);
+  int64_t fits = own_peak <= limit ? own : 0;
+  int64_t fails =
+      own_peak <= limit ? std::min(own + (limit - own_peak) / slope + 1, kLargestTried) : own;
+  std::optional<Job> best;
+  for (int trial = 0; trial < kMostTrials && fails - fits > 1; ++trial) {
+    const int64_t guess =
+        trial % 3 == 2 ? (fits + fails) / 2 : own + floor_div(limit - own_peak, slope);
+    const int64_t batch = std::clamp(guess, fits + 1, fails - 1);
     Result<Job> other = guarded([&] { return Job(at_batch(batch), options); });
-    if (other) attempt(batch, *other);
-    if (!other) fails = {batch};
+    const int64_t peak = other ? other->planner().smallest().peak() : limit + 1;
+    (peak <= limit ? fits : fails) = batch;
+    if (peak <= limit) best = *std::move(other);
+    slope = std::max<int64_t>((peak - own_peak) / (batch - own), 1);
   }
-  largest.is_exact = fails.batch - fits.batch == 1 && fits.batch < kLargestTried;
-  return largest;
+  if (fits == 0) return LargestBatch{};
+  const double seconds = (best ? *best : job).planner().fastest_within({limit}).value().seconds();
+  return LargestBatch{fits, seconds, fails - fits == 1 && fails < kLargestTried};
 }
 
 }  // namespace tare

@@ -18,7 +18,7 @@ constexpr int kMostCorrections = 3;
 
 int64_t peak_of(const Plan& plan) { return make_ledger(plan.program).peak(); }
 
-// "'conv3', with 'x' (4.0 MiB) alive".
+// A sentence on the step at which the arena is fullest.
 std::string fullest_step(const Program& program) {
   std::vector<plan::Block> blocks;
   for (const Buffer& buffer : program.buffers) {
@@ -69,16 +69,14 @@ std::string ways_lower(Job& job, const Ledger& ledger, int64_t least) {
 Plan plan_within(Job& job, int64_t limit) {
   int64_t asked = limit;
   for (int attempt = 0; attempt < kMostCorrections; ++attempt) {
-    bool found = false;
+    std::optional<Candidate> found;
     Plan plan = job.finish([&](Planner& planner) {
-      const std::optional<Candidate> candidate = planner.fastest_within({.peak = asked});
-      found = candidate.has_value();
-      if (found) asked = candidate->peak();
-      return found ? *candidate : planner.smallest();
+      found = planner.fastest_within({.peak = asked});
+      return found ? *found : planner.smallest();
     });
     if (peak_of(plan) <= limit) return plan;
     if (!found) refuse(job, plan);
-    asked -= peak_of(plan) - limit;
+    asked = found->peak() - (peak_of(plan) - limit);
   }
   Plan smallest = job.finish([](Planner& planner) { return planner.smallest(); });
   if (peak_of(smallest) > limit) refuse(job, smallest);

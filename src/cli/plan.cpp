@@ -164,8 +164,8 @@ class PlanCommand final : public Command {
     const std::optional<int64_t> budget = job.options().budget;
     const std::string within = budget ? "In " + size_text(*budget) : "With no budget";
     if (chosen_) {
-      print("{} it takes {} and about {}, and gives up {}.\n", within, size_text(chosen_->peak),
-            time_text(chosen_->seconds), chosen_->description);
+      print("{} it takes {} and about {}. What that gives up: {}.\n", within,
+            size_text(chosen_->peak), time_text(chosen_->seconds), chosen_->description);
       print("{} workers take {} as threads of one process, or {} as processes.\n", crew_.count,
             size_text(crew_.as_threads), size_text(crew_.as_processes));
     } else {
@@ -175,7 +175,7 @@ class PlanCommand final : public Command {
       print("The largest batch that fits is {}{}, at about {} a batch.\n",
             largest_->is_exact ? "" : "at least ", largest_->batch, time_text(largest_->seconds));
     } else if (budget && !largest_) {
-      print("The model takes no batch but its own.\n");
+      print("To find the largest batch that fits, export the model with a dynamic batch.\n");
     } else if (!budget) {
       print("With --budget, this also finds the largest batch that fits.\n");
     }

@@ -3,9 +3,11 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/failure.h"
 #include "base/units.h"
+#include "plan/key.h"
 #include "plan/strides.h"
 
 namespace tare::plan {
@@ -87,6 +89,20 @@ void apply_rules(std::vector<Tactic>& tactics, const TacticRules& rules) {
          [&](const Tactic& tactic) { return tactic.scratch_bytes <= limit; });
 }
 
+std::string key_of(const Problem& problem) {
+  Key key(*problem.op, problem.epilogue);
+  for (const Dim& attribute : problem.op->signature()) key.add(attribute);
+  for (const Term& term : problem.epilogue.terms) key.add(term.integer);
+  for (int i = 0; i < problem.scratch_view(); ++i) {
+    const Strided& view = problem.view(i);
+    key.add(view.rank() * 1024 + view.alignment * 16 + static_cast<int>(view.type));
+    key.add(reinterpret_cast<intptr_t>(view.constant.get()));
+    for (const Dim& extent : view.shape) key.add(extent);
+    for (const Dim& stride : view.strides) key.add(stride);
+  }
+  return std::move(key.bytes);
+}
+
 // Those that could have run come first, by time.
 std::vector<Step::Rival> rivals_of(const std::vector<Tactic>& tactics, const Tactic& winner) {
   std::vector<Step::Rival> rivals;
@@ -130,6 +146,13 @@ int64_t WeightStore::repeated_bytes(const Problem& problem, const Tactic& tactic
     if (layouts != buffers_.end() && !layouts->second.contains(layout)) total += bytes;
   });
   return total;
+}
+
+const Choice& Chooser::choose(const Problem& problem) {
+  std::string key = key_of(problem);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  return known_[std::move(key)] =
+             choose_tactic(problem, backend_.tactics(problem), rules_, &stored_);
 }
 
 int64_t weight_bytes(const Problem& problem, const Tactic& tactic) {

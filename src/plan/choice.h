@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 #include <string>
-#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "plan/backend.h"
@@ -43,6 +43,21 @@ struct Choice {
 // The fastest tactic that the rules allow, or a smaller one that is nearly as fast.
 Choice choose_tactic(const Problem& problem, std::vector<Tactic> tactics, const TacticRules& rules,
                      const WeightStore* stored = nullptr);
+
+// Chooses once for equal problems, such as a layer's stripes.
+class Chooser {
+ public:
+  Chooser(Backend& backend, const TacticRules& rules, const WeightStore& stored)
+      : backend_(backend), rules_(rules), stored_(stored) {}
+
+  const Choice& choose(const Problem& problem);
+
+ private:
+  Backend& backend_;
+  const TacticRules& rules_;
+  const WeightStore& stored_;
+  std::unordered_map<std::string, Choice> known_;
+};
 
 // Of all the constants that a step would read, as `tactic` stores them.
 int64_t weight_bytes(const Problem& problem, const Tactic& tactic);

@@ -54,11 +54,10 @@ class Lowering {
  public:
   Lowering(const Graph& graph, Backend& backend, const TacticRules& rules, const Program& header)
       : graph_(graph),
-        backend_(backend),
-        rules_(rules),
         formats_(graph, backend),
         plan_{.program = header},
         weights_(plan_),
+        chooser_(backend, rules, weights_),
         places_(graph.values.size()),
         offers_(graph.values.size()),
         copies_(graph.values.size()),
@@ -322,15 +321,14 @@ class Lowering {
                     [](const Strided& output) { return is_empty(output.shape); })) {
       return;
     }
-    auto [tactic, rivals, could_expand] =
-        choose_tactic(problem, backend_.tactics(problem), rules_, &weights_);
+    const auto& [tactic, rivals, could_expand] = chooser_.choose(problem);
     Step step{.name = std::move(name),
               .sources = sources,
               .tactic = tactic.name,
               .has_scratch = tactic.scratch_bytes > 0,
               .seconds = static_cast<float>(tactic.seconds),
               .flops = problem.flops(),
-              .rivals = std::move(rivals)};
+              .rivals = rivals};
     for (int i = 0; i < tensors.size(); ++i) {
       step.views.push_back(view_of(problem, tactic, i, tensors[i]));
     }
@@ -342,16 +340,14 @@ class Lowering {
     born_.resize(plan_.program.buffers.size());
     for (const View& view : step.views) born_[view.buffer] = true;
     plan_.program.steps.push_back(std::move(step));
-    plan_.origins.push_back(
-        {node_, std::move(tactic.call), std::move(tactic.may_overwrite), could_expand});
+    plan_.origins.push_back({node_, tactic.call, tactic.may_overwrite, could_expand});
   }
 
   const Graph& graph_;
-  Backend& backend_;
-  const TacticRules& rules_;
   const Formats formats_;
   Plan plan_;
   WeightStore weights_;
+  Chooser chooser_;
   int node_ = -1;  // the one being lowered
 
   std::vector<Slot> slots_;                // the graph's outputs first

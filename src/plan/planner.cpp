@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/units.h"
+#include "engine/accounting.h"
 #include "plan/arena.h"
 #include "plan/lower.h"
 
@@ -23,9 +24,10 @@ constexpr int64_t kNegligible = kMiB;
 struct Thrift {
   double most;
   double rate;
+  double step_seconds;  // charged for each added step, beyond its tactic's estimate
 };
-constexpr Thrift kCpuThrift = {0.03, 0.12};
-constexpr Thrift kGpuThrift = {0.005, 0.02};
+constexpr Thrift kCpuThrift = {0.03, 0.12, 0};
+constexpr Thrift kGpuThrift = {0.005, 0.02, 4e-6};
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
@@ -165,24 +167,28 @@ const Candidate& Planner::unbudgeted() {
   if (plain.fit.placement.bytes < 2 * kNegligible || plain.seconds() <= 0) return *unbudgeted_;
 
   const Thrift thrift = header_.target.device == Device::kCpu ? kCpuThrift : kGpuThrift;
-  const auto score = [&](double seconds, int64_t peak) -> std::optional<std::pair<double, double>> {
-    const double slower = seconds / plain.seconds() - 1;
-    const double gain =
-        thrift.rate * ratio(plain.peak() - peak, plain.peak()) - std::max(slower, 0.0);
+  const int64_t plain_steps = fitter(0, {}).meter().steps();
+  const auto score = [&](double seconds, int64_t steps,
+                         int64_t peak) -> std::optional<std::pair<double, double>> {
+    const double added = thrift.step_seconds * static_cast<double>(steps - plain_steps);
+    const double slower = (std::max(seconds, plain.seconds()) + added) / plain.seconds() - 1;
+    const double gain = thrift.rate * ratio(plain.peak() - peak, plain.peak()) - slower;
     if (slower > thrift.most || gain <= 0 || peak > plain.peak() - kNegligible) return std::nullopt;
     return std::pair(-gain, 0.0);
   };
   std::vector<Lead> found = leads(
       [](const Variant& v) { return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0; },
       [&](const Explored& explored, const Sketch& sketch) {
-        return sketch.streams ? std::nullopt
-                              : score(sketch.seconds, model_peak(sketch, explored.weight_bytes));
+        return sketch.streams
+                   ? std::nullopt
+                   : score(sketch.seconds, sketch.steps, model_peak(sketch, explored.weight_bytes));
       });
   found.resize(std::min<size_t>(found.size(), 2 * kEnoughFound));
   std::pair<double, double> best = {0, 0};
   for (const Lead& lead : found) {
-    const Fit& fit = fitter(lead.variant, lead.sketch->regions).resident();
-    const auto real = score(fit.streaming.seconds, fit.peak);
+    Fitter& next = fitter(lead.variant, lead.sketch->regions);
+    const Fit& fit = next.resident();
+    const auto real = score(fit.streaming.seconds, next.meter().steps(), fit.peak);
     const bool stores_more = fit.resident_bytes > plain.fit.resident_bytes * 101 / 100;
     if (!real || *real >= best || stores_more) continue;
     best = *real;
@@ -239,19 +245,24 @@ std::optional<Candidate> Planner::fastest_within(const Limits& limits) {
 
 const Candidate& Planner::smallest() {
   if (smallest_) return *smallest_;
+  // The batch is best split all the way, or else only within regions, to keep the steps few.
+  const int64_t least_batch = variants_.back().variant.batch;
+  const auto may_be_smallest = [&](const Variant& variant) {
+    return variant.tactics != Tactics::kExpanding &&
+           (variant.batch == least_batch || variant.batch == 0);
+  };
   // Among plans that are much the same in size, the fastest.
   const auto rank = [](int64_t peak, double seconds) {
     return std::pair(static_cast<double>(ceil_div(peak, kNegligible / 4)), seconds);
   };
   std::vector<Lead> found =
-      leads([](const Variant& variant) { return variant.tactics != Tactics::kExpanding; },
-            [&](const Explored& explored, const Sketch& sketch) {
-              const int64_t streamed = sketch.streams ? explored.streamable_bytes : 0;
-              return std::optional(
-                  rank(model_peak(sketch, explored.weight_bytes - streamed), sketch.seconds));
-            });
+      leads(may_be_smallest, [&](const Explored& explored, const Sketch& sketch) {
+        const int64_t streamed = sketch.streams ? explored.streamable_bytes : 0;
+        return std::optional(
+            rank(model_peak(sketch, explored.weight_bytes - streamed), sketch.seconds));
+      });
   found.resize(std::min<size_t>(found.size(), kEnoughFound + 1));
-  smallest_ = unbudgeted();
+  smallest_ = {0, {}, fitter(0, {}).resident()};
   const auto consider = [&](int variant, const std::vector<Region>& regions) {
     Candidate next{variant, regions, fitter(variant, regions).smallest()};
     if (rank(next.peak(), next.seconds()) < rank(smallest_->peak(), smallest_->seconds())) {
@@ -260,6 +271,10 @@ const Candidate& Planner::smallest() {
   };
   consider(0, {});
   for (const Lead& lead : found) consider(lead.variant, lead.sketch->regions);
+  // People go by this figure, so where no code is still to come it is the ledger's own.
+  if (backend_.code_estimate() == 0) {
+    smallest_->fit.peak = make_ledger(realise(*smallest_).program).peak();
+  }
   return *smallest_;
 }
 

@@ -1,6 +1,6 @@
 #include "plan/tile_costs.h"
 
-#include "graph/ops/elementwise.h"
+#include "plan/key.h"
 
 namespace tare::plan {
 namespace {
@@ -12,23 +12,17 @@ class Blank final : public Constant {
   Array read(const Box& window) const override { return {type(), dims_at_max(shape_of(window))}; }
 };
 
-void append(std::string& key, int64_t number) {
-  key.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
-
 std::string key_of(const Graph& graph, const Node& node, const Part::Task& task) {
-  std::string key(task.tile.op->name());
-  for (const Dim& attribute : task.tile.op->signature()) append(key, attribute.at_usual());
-  for (const Term& term : node.epilogue.terms) key.push_back(static_cast<char>(term.fn));
+  Key key(*task.tile.op, node.epilogue);
+  for (const Dim& attribute : task.tile.op->signature()) key.add(attribute.at_usual());
   const auto add = [&](ValueId id, const Box& window) {
-    key.push_back(static_cast<char>(graph[id].type));
-    key.push_back(graph[id].constant ? 'c' : 'v');
-    for (const Range& range : window) append(key, range.end.at_usual() - range.begin.at_usual());
+    key.add(2 * static_cast<int>(graph[id].type) + (graph[id].constant ? 1 : 0));
+    for (const Range& range : window) key.add(range.end.at_usual() - range.begin.at_usual());
   };
   for (size_t i = 0; i < node.inputs.size(); ++i) add(node.inputs[i], task.tile.inputs[i]);
   for (size_t i = 0; i < node.operands.size(); ++i) add(node.operands[i], task.tile.operands[i]);
   add(node.outputs[0], task.window);
-  return key;
+  return std::move(key.bytes);
 }
 
 Strided as_wished(const Value& value, const Box& window, const Need& need,
