@@ -150,7 +150,12 @@ class Epilogue::Interpreter {
     const From* b = arity(term.fn) == 2 ? value<From>(term.b) : a;
     T* to = place<T>(i);
     if constexpr (std::is_same_v<T, float> && std::is_same_v<From, float>) {
-      apply_floats(term.fn, a, b, to, count_);
+      const bool is_power = term.fn == Fn::kPow && terms_[term.b].fn == Fn::kConstant;
+      if (!is_power || (*b != 2 && *b != 3)) return apply_floats(term.fn, a, b, to, count_);
+      apply_floats(Fn::kMul, a, a, to, count_);
+      if (*b == 3) apply_floats(Fn::kMul, to, a, to, count_);
+    } else if (term.fn == Fn::kLess) {  // the condition of most activations that select
+      for (int64_t k = 0; k < count_; ++k) to[k] = a[k] < b[k] ? 1 : 0;
     } else {
       for (int64_t k = 0; k < count_; ++k) to[k] = widened<T>(compute(term.fn, a[k], b[k]));
     }

@@ -78,7 +78,8 @@ struct WinogradBlocks {
   int64_t inputs_scratch() const { return kTilePoints * inputs_pitch(); }
   int64_t sums_scratch() const { return kTilePoints * sums_pitch() * (columns / kPanel); }
   int64_t scratch() const {
-    return taps_scratch() + inputs_scratch() + sums_scratch() + (prepares ? 0 : panel_floats());
+    return taps_scratch() + inputs_scratch() + sums_scratch() +
+           (prepares ? 0 : 6 * weights_pitch());
   }
   int64_t shared_scratch(int64_t chunks, int64_t filters) const {
     return prepares ? chunks * ceil_div(filters, kPanel) * panel_floats() : 0;

@@ -164,9 +164,11 @@ Tiling::Tiling(int64_t rows, int64_t columns, int64_t copies, int threads, int64
   constexpr int64_t kEdge = 12;
   double least = INFINITY;
   for (int64_t down = fewest_down; down < fewest_down + threads && down <= rows; ++down) {
-    for (int64_t across = fewest_across; across < fewest_across + threads && across <= panels;
-         ++across) {
-      const double time = static_cast<double>(ceil_div(down * across * copies, threads)) *
+    // As many blocks across as fit into the same number of rounds, or into one more.
+    const int64_t fewest_rounds = ceil_div(down * fewest_across * copies, threads);
+    for (const int64_t rounds : {fewest_rounds, fewest_rounds + 1}) {
+      const int64_t across = std::min(rounds * threads / (down * copies), panels);
+      const double time = static_cast<double>(rounds) *
                           static_cast<double>((ceil_div(rows, down) + kEdge) *
                                               (ceil_div(panels, across) * kPanel + kEdge));
       if (time >= least) continue;

@@ -68,6 +68,7 @@ HWY_INLINE V apply(V a, V b) {
     case Fn::kNeg: return hn::Neg(a);
     case Fn::kAbs: return hn::Abs(a);
     case Fn::kFloor: return hn::Floor(a);
+    case Fn::kRound: return hn::Round(a);
     case Fn::kSqrt: return hn::Sqrt(a);
     case Fn::kExp: return exp_of(a);
     case Fn::kErf: return erf_of(a);
@@ -112,8 +113,8 @@ HWY_INLINE float total(V v) { return hn::GetLane(hn::SumOfLanes(d, v)); }
 
 void apply_floats(Fn fn, const float* a, const float* b, float* to, int64_t count) {
   if (apply_one_of<Fn::kAdd, Fn::kMul, Fn::kSub, Fn::kDiv, Fn::kMin, Fn::kMax, Fn::kLeaky, Fn::kNeg,
-                   Fn::kAbs, Fn::kFloor, Fn::kSqrt, Fn::kExp, Fn::kErf, Fn::kSigmoid, Fn::kSoftplus,
-                   Fn::kGelu, Fn::kTanh>(fn, a, b, to, count)) {
+                   Fn::kAbs, Fn::kFloor, Fn::kRound, Fn::kSqrt, Fn::kExp, Fn::kErf, Fn::kSigmoid,
+                   Fn::kSoftplus, Fn::kGelu, Fn::kTanh>(fn, a, b, to, count)) {
     return;
   }
   for (int64_t i = 0; i < count; ++i) to[i] = compute(fn, a[i], b[i]);

@@ -22,7 +22,7 @@ using Single = hn::CappedTag<float, 1>;
 
 // 6 x 2 sums, two vectors of weights and a broadcast fill 15 of AVX2's 16 registers.
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int kTileVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
 
 // These pass on a NaN in `v`. x86 gives the second argument if either is one.
 template <class V>
@@ -43,6 +43,9 @@ struct Tile {
   static constexpr D d = {};
 
   hn::Vec<D> sums[kRows][kVectors];
+
+  // GCC would compile an implicit one for another instruction set.
+  HWY_INLINE Tile() {}  // NOLINT(modernize-use-equals-default)
 
   // Where the tile's vector `j` starts within a row of panels.
   static HWY_INLINE int64_t in_panels(const Panels& panels, int j) {
@@ -271,6 +274,12 @@ struct CombineRows {
     const float* const* starts = left.starts + row;
     int64_t weight = column / kPanel * weights.pitch + column % kPanel;
     const int64_t at = left.offset + column;
+    // The last tap is the one that meets new pixels.
+    if (row + 3 * kRows <= results.rows) {
+      const float* const* later = starts + (left.taps - 1) * left.pitch + 2 * kRows;
+      TARE_EACH(i, kRows) __builtin_prefetch(later[i] + at);
+    }
+    if (results.finish != nullptr) prefetch_rows<kRows>(results, row, column);
     for (int64_t tap = left.taps; tap > 0; --tap, starts += left.pitch, weight += weights.step) {
       TARE_EACH(j, kVectors) TARE_EACH(i, kRows) {
         auto& sum = tile.sums[i][j];

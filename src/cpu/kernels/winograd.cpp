@@ -66,6 +66,23 @@ HWY_INLINE void output_line(const V (&x)[6], V (&to)[4]) {
   to[3] = add(kOverA * kAA * kA, odd_a, add(kOverB * kBB * kB, odd_b, x[5]));
 }
 
+template <int kRow>
+void transform_weight_row(const std::array<const float*, 9> taps, int64_t step, int64_t channels,
+                          float* to, int64_t pitch) {
+  for (int64_t at = 0; channels > 0; --channels, at += step, to += kPanel) {
+    for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
+      V columns[3][6];
+      TARE_EACH(j, 3) {
+        weight_line(hn::LoadU(d, taps[j] + at + lane), hn::LoadU(d, taps[3 + j] + at + lane),
+                    hn::LoadU(d, taps[6 + j] + at + lane), columns[j]);
+      }
+      V points[6];
+      weight_line(columns[0][kRow], columns[1][kRow], columns[2][kRow], points);
+      TARE_EACH(j, 6) hn::StoreU(points[j], d, to + j * pitch + lane);
+    }
+  }
+}
+
 }  // namespace
 
 void transform_inputs(const std::array<const float*, kTilePoints>& pixels, int64_t channels,
@@ -88,33 +105,12 @@ void transform_inputs(const std::array<const float*, kTilePoints>& pixels, int64
   }
 }
 
-// A row of points at a time, so that only six streams are written at once.
-template <int kRow>
-HWY_INLINE void transform_weight_row(const std::array<const float*, 9> taps, int64_t step,
-                                     int64_t channels, float* to, int64_t pitch) {
-  to += 6 * kRow * pitch;
-  for (int64_t at = 0; channels > 0; --channels, at += step, to += kPanel) {
-    for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
-      V columns[3][6];
-      TARE_EACH(j, 3) {
-        weight_line(hn::LoadU(d, taps[j] + at + lane), hn::LoadU(d, taps[3 + j] + at + lane),
-                    hn::LoadU(d, taps[6 + j] + at + lane), columns[j]);
-      }
-      V points[6];
-      weight_line(columns[0][kRow], columns[1][kRow], columns[2][kRow], points);
-      TARE_EACH(j, 6) hn::StoreU(points[j], d, to + j * pitch + lane);
-    }
-  }
-}
-
 void transform_weights(const std::array<const float*, 9>& taps, int64_t step, int64_t channels,
-                       float* to, int64_t pitch) {
-  transform_weight_row<0>(taps, step, channels, to, pitch);
-  transform_weight_row<1>(taps, step, channels, to, pitch);
-  transform_weight_row<2>(taps, step, channels, to, pitch);
-  transform_weight_row<3>(taps, step, channels, to, pitch);
-  transform_weight_row<4>(taps, step, channels, to, pitch);
-  transform_weight_row<5>(taps, step, channels, to, pitch);
+                       int row, float* to, int64_t pitch) {
+  static constexpr std::array kRows = {transform_weight_row<0>, transform_weight_row<1>,
+                                       transform_weight_row<2>, transform_weight_row<3>,
+                                       transform_weight_row<4>, transform_weight_row<5>};
+  kRows[row](taps, step, channels, to, pitch);
 }
 
 void transform_sums(const float* sums, int64_t pitch, int64_t tiles, float* to) {
@@ -152,8 +148,8 @@ void transform_inputs(const std::array<const float*, kTilePoints>& pixels, int64
 
 HWY_EXPORT(transform_weights);
 void transform_weights(const std::array<const float*, 9>& taps, int64_t step, int64_t channels,
-                       float* to, int64_t pitch) {
-  HWY_DYNAMIC_DISPATCH(transform_weights)(taps, step, channels, to, pitch);
+                       int row, float* to, int64_t pitch) {
+  HWY_DYNAMIC_DISPATCH(transform_weights)(taps, step, channels, row, to, pitch);
 }
 
 HWY_EXPORT(transform_sums);

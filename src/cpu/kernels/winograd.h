@@ -13,9 +13,10 @@ namespace tare::cpu {
 void transform_inputs(const std::array<const float*, kTilePoints>& pixels, int64_t channels,
                       float* to, int64_t pitch);
 
-// Nine panels, whose rows are `step` apart, become a panel [channels][16] at each point.
+// Nine panels, whose rows are `step` apart, become a panel [channels][16] at each of the six points
+// of one row.
 void transform_weights(const std::array<const float*, 9>& taps, int64_t step, int64_t channels,
-                       float* to, int64_t pitch);
+                       int row, float* to, int64_t pitch);
 
 // The sums [tiles][16] of tiles that lie side by side become pixels [4][4 * tiles][16].
 void transform_sums(const float* sums, int64_t pitch, int64_t tiles, float* to);

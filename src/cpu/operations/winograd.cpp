@@ -56,8 +56,7 @@ class Winograd {
     if (blocks_.prepares) {
       work.tasks = panels * chunks_;
       call_.run(work, [&](int64_t task, float* scratch) {
-        const int64_t column = task / chunks_ * kPanel;
-        transform_filters(task % chunks_, column, scratch, prepared(task % chunks_, column));
+        prepare(task % chunks_, task / chunks_ * kPanel, scratch);
       });
     }
     // With one chunk, no sums wait for another.
@@ -87,17 +86,34 @@ class Winograd {
     return call_.shared_scratch() + (column / kPanel * chunks_ + chunk) * blocks_.panel_floats();
   }
 
-  void transform_filters(int64_t index, int64_t column, float* buffer, float* to) const {
-    const Chunk chunk = chunk_at(index);
-    std::array<const float*, kFilterTaps> taps;
-    int64_t step = 0;
-    for (int64_t tap = 0; tap < kFilterTaps; ++tap) {
-      const Panels panel =
-          weights_.strip(filters_at(chunk, column, tap), buffer + tap * chunk.channels * kPanel);
-      taps[tap] = panel.data;
-      step = panel.step;
+  // A chunk and a panel of the weights. `buffer` takes them if they must be expanded.
+  class Filters {
+   public:
+    Filters(const Winograd& all, const Chunk& chunk, int64_t column, float* buffer)
+        : channels_(chunk.channels), pitch_(all.blocks_.weights_pitch()) {
+      for (int64_t tap = 0; tap < kFilterTaps; ++tap, buffer += channels_ * kPanel) {
+        const Panels panel = all.weights_.strip(all.filters_at(chunk, column, tap), buffer);
+        taps_[tap] = panel.data;
+        step_ = panel.step;
+      }
     }
-    transform_weights(taps, step, chunk.channels, to, blocks_.weights_pitch());
+
+    void transform(int row, float* to) const {
+      transform_weights(taps_, step_, channels_, row, to, pitch_);
+    }
+
+   private:
+    std::array<const float*, kFilterTaps> taps_;
+    int64_t step_ = 0;
+    int64_t channels_;
+    int64_t pitch_;
+  };
+
+  void prepare(int64_t chunk, int64_t column, float* scratch) const {
+    const Filters filters(*this, chunk_at(chunk), column, scratch);
+    for (int row = 0; row < 6; ++row) {
+      filters.transform(row, prepared(chunk, column) + 6 * row * blocks_.weights_pitch());
+    }
   }
 
   void transform_tiles(const Block& block, const Chunk& chunk, float* to) const {
@@ -127,18 +143,43 @@ class Winograd {
     }
   }
 
-  // A part of the weights that come after those of this chunk and panel, for one point to prefetch.
-  Ahead ahead(const Block& block, int64_t chunk, int64_t column, int64_t point) const {
+  // The weights that come after those of this chunk and panel, at their first tap.
+  Ahead ahead(const Block& block, int64_t chunk, int64_t column) const {
     column += kPanel;
     if (column >= block.column + block.columns) {
       if (++chunk == chunks_) return {};
       column = block.column;
     }
-    constexpr int64_t kParts = kTilePoints / kFilterTaps;
-    Ahead part = weights_.ahead(filters_at(chunk_at(chunk), column, point / kParts));
-    part.bytes /= kParts;
-    part.data += point % kParts * part.bytes;
-    return part;
+    const Block first = filters_at(chunk_at(chunk), column, 0);
+    Ahead coming = weights_.ahead(first);
+    coming.pitch = coming.bytes / first.rows * channels_;  // to the next tap
+    return coming;
+  }
+
+  void multiply_prepared(LeftRows tiles, const float* weights, Results sums, bool resumes) const {
+    const int64_t bytes = tiles.depth * kPanel * size_of(DataType::kFloat32);
+    for (int64_t point = 0; point < kTilePoints; ++point) {
+      const float* next = weights + blocks_.weights_pitch();
+      multiply(tiles, {weights, kPanel}, sums, resumes,
+               {reinterpret_cast<const std::byte*>(next), bytes});
+      weights = next;
+      tiles.offset += blocks_.inputs_pitch();
+      sums.sums += blocks_.sums_pitch();
+    }
+  }
+
+  // Six points at a time, whose weights are then still in a near cache. Each point prefetches a
+  // quarter of a tap of the coming weights.
+  void multiply_transforming(LeftRows tiles, const Filters& filters, float* weights, Results sums,
+                             bool resumes, Ahead coming) const {
+    coming.bytes /= 4;
+    for (int point = 0; point < kTilePoints; ++point) {
+      if (point % 6 == 0) filters.transform(point / 6, weights);
+      multiply(tiles, {weights + point % 6 * blocks_.weights_pitch(), kPanel}, sums, resumes,
+               {coming.data + point / 4 * coming.pitch + point % 4 * coming.bytes, coming.bytes});
+      tiles.offset += blocks_.inputs_pitch();
+      sums.sums += blocks_.sums_pitch();
+    }
   }
 
   void store_tiles(const Block& panel, const float* sums) const {
@@ -172,24 +213,15 @@ class Winograd {
       for (int64_t done = 0; done < block.columns; done += kPanel) {
         const Block panel{block.row, block.rows, block.column + done,
                           std::min(kPanel, block.columns - done)};
-        float* weights = blocks_.prepares ? prepared(index, panel.column) : own_weights;
-        if (!blocks_.prepares) transform_filters(index, panel.column, scratch, weights);
         float* sums =
             all_sums + (chunks_ == 1 ? 0 : done / kPanel * kTilePoints * blocks_.sums_pitch());
-
-        for (int64_t point = 0; point < kTilePoints; ++point) {
-          const float* right = weights + point * blocks_.weights_pitch();
-          const Ahead coming =
-              blocks_.prepares
-                  ? Ahead{reinterpret_cast<const std::byte*>(right + blocks_.weights_pitch()),
-                          chunk.channels * kPanel * size_of(DataType::kFloat32)}
-                  : ahead(block, index, panel.column, point);
-          multiply({.starts = starts.data(),
-                    .depth = chunk.channels,
-                    .offset = point * blocks_.inputs_pitch()},
-                   {right, kPanel},
-                   {block.rows, panel.columns, sums + point * blocks_.sums_pitch(), kPanel},
-                   index > 0, coming);
+        const LeftRows tiles{.starts = starts.data(), .depth = chunk.channels};
+        const Results results{block.rows, panel.columns, sums, kPanel};
+        if (blocks_.prepares) {
+          multiply_prepared(tiles, prepared(index, panel.column), results, index > 0);
+        } else {
+          multiply_transforming(tiles, Filters(*this, chunk, panel.column, scratch), own_weights,
+                                results, index > 0, ahead(block, index, panel.column));
         }
         if (index == chunks_ - 1) store_tiles(panel, sums);
       }

@@ -88,7 +88,7 @@ class Layer {
     // To transform 16 channels of a tile, a row of a panel of weights, and a tile of 16 sums.
     constexpr double kInputCycles = 260;
     constexpr double kWeightCycles = 170;
-    constexpr double kOutputCycles = 300;
+    constexpr double kOutputCycles = 400;
     const auto tiles = static_cast<double>(tiles_);
     const auto depth = static_cast<double>(planes_ * channels_);
     const auto panels = static_cast<double>(ceil_div(filters_, kPanel));
@@ -127,7 +127,7 @@ void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tacti
   if (layer.prepared_bytes(prepared) <= 3 * kMiB) {
     tactics.push_back(layer.tactic(std::string(kName) + "-prepared", prepared));
   }
-  tactics.push_back(layer.tactic(kName, layer.fitted({48, 128, 128, false})));
+  tactics.push_back(layer.tactic(kName, layer.fitted({56, 256, 256, false})));
   tactics.push_back(layer.tactic(std::string(kName) + "-lean", layer.fitted({24, 64, 64, false})));
 }
 
