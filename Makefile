@@ -50,7 +50,7 @@ lint: tare
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
-	shellcheck .ci/run scripts/install
+	shellcheck .ci/run scripts/install scripts/test-arm
 	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) '^(?!.*/$(BUILD)/)'
 
 format:

@@ -11,6 +11,9 @@ namespace tare::test {
 
 class OnEachInstructionSet : public testing::TestWithParam<int64_t> {
  public:
+#ifdef HWY_COMPILE_ONLY_STATIC  // as under emulation, where Highway's library is not linked
+  static std::vector<int64_t> all() { return {HWY_STATIC_TARGET}; }
+#else
   static std::vector<int64_t> all() {
     std::vector<int64_t> sets;
     for (const int64_t set : {HWY_AVX3, HWY_AVX2, HWY_NEON}) {
@@ -19,14 +22,13 @@ class OnEachInstructionSet : public testing::TestWithParam<int64_t> {
     sets.push_back(HWY_EMU128 | HWY_SCALAR);  // the compiler decides which
     return sets;
   }
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+#endif
 
   static std::string name(const testing::TestParamInfo<int64_t>& set) {
     return set.param >= HWY_EMU128 ? "Portable" : hwy::TargetName(set.param);
   }
-
- protected:
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 };
 
 }  // namespace tare::test

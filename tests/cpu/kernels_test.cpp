@@ -1,11 +1,14 @@
-#include <bit>
+// The vector loops by themselves. This file needs little else, so that it can be cross-compiled.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <random>
 
 #include "cpu/instruction_sets.h"
 #include "cpu/kernels/rows.h"
+#include "cpu/kernels/tiles.h"
+#include "cpu/kernels/winograd.h"
 #include "cpu/matrix.h"
-#include "cpu/product.h"
 
 namespace tare::cpu {
 namespace {
@@ -90,22 +93,138 @@ TEST_P(Kernels, CopiesTouchExactlyTheirElements) {
   }
 }
 
-TEST(Tiling, CoversEachElementOnceWithinItsLimits) {
-  for (const int threads : {1, 2, 7}) {
-    for (const auto& [rows, columns] : {std::pair{1, 1}, {1, 1000}, {49, 255}, {433, 17}}) {
-      const Tiling tiling(rows, columns, 1, threads);
-      std::vector<int> counts(static_cast<size_t>(rows) * columns);
-      for (int64_t i = 0; i < tiling.blocks(); ++i) {
-        const Block block = tiling.block(i);
-        ASSERT_TRUE(block.rows <= kBlockRows && block.columns <= kBlockColumns);
-        ASSERT_EQ(block.column % kPanel, 0);
-        for (int64_t at = 0; at < block.rows * block.columns; ++at) {
-          ++counts.at((block.row + at / block.columns) * columns + block.column +
-                      at % block.columns);
-        }
-      }
-      EXPECT_EQ(std::count(counts.begin(), counts.end(), 1), rows * columns);
+// Small integers, whose sums are exact.
+std::vector<float> some_integers(int64_t count, int seed) {
+  std::minstd_rand random(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(random() % 9) - 4;
+  return values;
+}
+
+// Two taps of rows of 48, and results that go through every stage of a Finish.
+struct TileCase {
+  static constexpr int64_t kPitch = 48;
+  static constexpr float kUntouched = 999;
+
+  TileCase(int64_t rows, int64_t columns)
+      : x(some_integers(2 * rows * kPitch, 1)),
+        sums(some_integers(rows * kPitch, 2)),
+        residual(some_integers(rows * kPitch, 3)),
+        y(rows * kPitch, kUntouched) {
+    for (int64_t i = 0; i < 2 * rows; ++i) starts.push_back(&x[i * kPitch]);
+    for (int64_t i = 0; i < rows; ++i) {
+      outputs.push_back(&y[i * kPitch]);
+      residuals.push_back(&residual[i * kPitch]);
     }
+    results = {rows, columns, sums.data(), kPitch, &finish, outputs.data(), residuals.data()};
+  }
+
+  // sum(row, column) is the value before the Finish.
+  template <class Sum>
+  testing::AssertionResult gave(const Sum& sum) const {
+    for (int64_t at = 0; at < std::ssize(y); ++at) {
+      const int64_t column = at % kPitch;
+      float expected = kUntouched;
+      if (column < results.columns) {
+        expected = sum(at / kPitch, column) * factors[column] + factors[column + 1] + residual[at];
+        expected = std::clamp(expected < 0 ? expected / 2 : expected, finish.low, finish.high);
+      }
+      if (y[at] != expected) {
+        return testing::AssertionFailure() << "element " << at << " of " << results.rows << "x"
+                                           << results.columns << " is " << y[at];
+      }
+    }
+    return testing::AssertionSuccess();
+  }
+
+  std::vector<float> x, sums, residual, y;
+  std::vector<float> factors = some_integers(kPitch + 1, 4);
+  Finish finish{&factors[0], &factors[1], Finish::Residual::kFirst, true, true, 0.5F, -40, 90};
+  std::vector<const float*> starts, residuals;
+  std::vector<float*> outputs;
+  Results results;
+};
+
+TEST_P(Kernels, ProductsOfEveryTileShape) {
+  constexpr int64_t kDepth = 7;
+  const std::vector<float> w = some_integers(3 * 2 * kDepth * kPanel, 5);
+  const Panels panels{w.data(), kPanel, 2 * kDepth * kPanel};
+  for (int64_t rows = 1; rows <= 13; ++rows) {
+    for (const int64_t columns : {1, 8, 13, 16, 24, 32, 47}) {
+      TileCase test(rows, columns);
+      const std::vector<float> before = test.sums;
+      multiply({test.starts.data(), rows, 2, kDepth, 1, 2}, panels, test.results, true);
+      ASSERT_TRUE(test.gave([&](int64_t row, int64_t column) {
+        float sum = before[row * test.kPitch + column];
+        for (int64_t k = 0; k < 2 * kDepth; ++k) {
+          sum += test.starts[k / kDepth * rows + row][1 + k % kDepth * 2] *
+                 w[column / kPanel * panels.pitch + k * kPanel + column % kPanel];
+        }
+        return sum;
+      }));
+    }
+  }
+}
+
+TEST_P(Kernels, TapsCombineColumnByColumn) {
+  const std::vector<float> w = some_integers(3 * 2 * kPanel, 5);
+  for (const Combine how : {Combine::kWeigh, Combine::kSum, Combine::kMax}) {
+    constexpr int64_t kRows = 14;
+    TileCase test(kRows, 47);
+    combine_taps(how, {test.starts.data(), kRows, 2}, {w.data(), kPanel, 2 * kPanel}, test.results);
+    ASSERT_TRUE(test.gave([&](int64_t row, int64_t column) {
+      const float a = test.starts[row][column];
+      const float b = test.starts[kRows + row][column];
+      const float* factors = &w[column / kPanel * 2 * kPanel + column % kPanel];
+      if (how == Combine::kWeigh) return a * factors[0] + b * factors[kPanel];
+      return how == Combine::kSum ? a + b : std::max(a, b);
+    }));
+  }
+}
+
+TEST_P(Kernels, WinogradsTransformsMakeAConvolution) {
+  const std::vector<float> x = some_integers(kTilePoints * kPanel, 1);
+  const std::vector<float> w = some_integers(9 * kPanel, 2);
+  std::array<const float*, kTilePoints> pixels;
+  std::array<const float*, 9> taps;
+  for (int i = 0; i < kTilePoints; ++i) pixels[i] = &x[i * kPanel];
+  for (int i = 0; i < 9; ++i) taps[i] = &w[i * kPanel];
+
+  std::vector<float> points(x.size());
+  std::vector<float> filters(x.size());
+  transform_inputs(pixels, kPanel, points.data(), kPanel);
+  for (int row = 0; row < 6; ++row) {
+    transform_weights(taps, kPanel, 1, row, &filters[row * 6 * kPanel], kPanel);
+  }
+  for (size_t i = 0; i < points.size(); ++i) points[i] *= filters[i];
+  std::vector<float> y(kTileSide * kTileSide * kPanel);
+  transform_sums(points.data(), kPanel, 1, y.data());
+
+  for (int64_t at = 0; at < std::ssize(y); ++at) {
+    const int64_t corner = at / kPanel / kTileSide * 6 + at / kPanel % kTileSide;
+    float expected = 0;
+    for (int tap = 0; tap < 9; ++tap) {
+      expected += pixels[corner + tap / 3 * 6 + tap % 3][at % kPanel] * taps[tap][at % kPanel];
+    }
+    ASSERT_NEAR(y[at], expected, 2e-4) << "element " << at;
+  }
+}
+
+TEST_P(Kernels, RowsOfAnyLength) {
+  for (const int64_t count : {1, 7, 16, 37}) {
+    std::vector<float> row = some_integers(count + 1, 1);
+    row.back() = 1000;  // beyond the end
+    const std::vector<float> x(row.begin(), row.end() - 1);
+    EXPECT_EQ(sum_of(row.data(), count), std::accumulate(x.begin(), x.end(), 0.0F));
+    EXPECT_EQ(sum_of_squares(row.data(), count, 0),
+              std::inner_product(x.begin(), x.end(), x.begin(), 0.0F));
+    EXPECT_EQ(largest_of(row.data(), count), *std::max_element(x.begin(), x.end()));
+    shift_and_scale(row.data(), count, 1, 2);
+    add_scaled(x.data(), count, -1, row.data());
+    const float sum = exponentiate(row.data(), count, 2);
+    for (int64_t i = 0; i < count; ++i) EXPECT_NEAR(row[i], std::exp(x[i] - 4), 1e-6);
+    EXPECT_NEAR(sum, std::accumulate(row.begin(), row.end() - 1, 0.0), 1e-5);
+    EXPECT_EQ(row.back(), 1000);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/failure.h"
 #include "builder/builder.h"
 #include "cpu/instruction_sets.h"
+#include "cpu/product.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/normalize.h"
@@ -213,6 +214,42 @@ TEST_P(Operations, LinesLongerThanTheirBuffer) {
     net.output(net.op<ops::Scan>({axis}, {x}));
     for (const ValueId y : net.add_all({make_op<ops::TopK>({axis, 20}), {x}})) net.output(y);
     EXPECT_TRUE(conforms(net)) << text(shape);
+  }
+}
+
+TEST(Tiling, CoversEachElementOnceWithinItsLimits) {
+  for (const int threads : {1, 2, 7}) {
+    for (const auto& [rows, columns] : {std::pair{1, 1}, {1, 1000}, {49, 255}, {433, 17}}) {
+      const cpu::Tiling tiling(rows, columns, 1, threads);
+      std::vector<int> counts(static_cast<size_t>(rows) * columns);
+      for (int64_t i = 0; i < tiling.blocks(); ++i) {
+        const cpu::Block block = tiling.block(i);
+        ASSERT_TRUE(block.rows <= cpu::kBlockRows && block.columns <= cpu::kBlockColumns);
+        ASSERT_EQ(block.column % cpu::kPanel, 0);
+        for (int64_t at = 0; at < block.rows * block.columns; ++at) {
+          ++counts.at((block.row + at / block.columns) * columns + block.column +
+                      at % block.columns);
+        }
+      }
+      EXPECT_EQ(std::count(counts.begin(), counts.end(), 1), rows * columns);
+    }
+  }
+}
+
+TEST(Threads, RunEachTaskOnceAndNoWorkerTwiceAtATime) {
+  cpu::Workers workers(4);
+  for (int round = 0; round < 2000; ++round) {
+    const int allowed = 1 + round % 5;
+    std::vector<int> runs(round % 23);
+    std::array<std::atomic<int>, 4> busy = {};
+    std::atomic<bool> clashed = false;
+    workers.run(std::ssize(runs), allowed, [&](int64_t task, int worker) {
+      if (worker >= allowed || busy[worker]++ != 0) clashed = true;
+      ++runs[task];
+      --busy[worker];
+    });
+    ASSERT_FALSE(clashed);
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
   }
 }
 
