@@ -92,8 +92,9 @@ std::vector<std::string> Editor::release(const Node& node) {
     }
   }
   std::reverse(dead.begin(), dead.end());
-  std::stable_partition(dead.begin(), dead.end(),
-                        [](const Node* one) { return !one->inputs.empty(); });
+  const auto works = [](const Node* one) { return !one->inputs.empty() && !one->op->is_view(); };
+  const auto host = std::find_if(dead.begin(), dead.end(), works);
+  if (host != dead.end()) std::rotate(dead.begin(), host, host + 1);
   std::vector<std::string> sources;
   for (const Node* one : dead) {
     if (one->op->is_view() && one != &node) continue;

@@ -51,8 +51,9 @@ void Suppress::reference(std::span<const Array> inputs, std::span<const Array> o
     for (int64_t i = 0; i < count; ++i) {
       if (scores[i] > threshold) left.push_back(i);
     }
-    std::stable_sort(left.begin(), left.end(),
-                     [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+    std::sort(left.begin(), left.end(), [&](int64_t a, int64_t b) {
+      return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
+    });
     for (int64_t& kept : outputs[0].as<int64_t>().subspan(line * dims[2], dims[2])) {
       kept = left.empty() ? -1 : left.front();
       std::erase_if(left, [&](int64_t i) {

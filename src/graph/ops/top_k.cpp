@@ -36,7 +36,8 @@ void TopK::reference(std::span<const Array> inputs, std::span<const Array> outpu
         return inputs[0].as<T>()[from.starts[g] + from.members[i]];
       };
       std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+      std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+        if (!less(at(a), at(b)) && !less(at(b), at(a))) return a < b;
         return largest ? less(at(b), at(a)) : less(at(a), at(b));
       });
       for (size_t i = 0; i < to.members.size(); ++i) {
