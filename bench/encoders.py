@@ -51,7 +51,7 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> Row:
     if not model.with_suffix(".weights").exists():
         seed_weights(model)
     precision = "fp16" if options.fp16 else "fp32"
-    shapes = [("--shape", shape) for shape in RANGES.get(name, ())] or [()]
+    shapes = [["--shape", shape] for shape in RANGES.get(name, ())] or [[]]
     engines = [scratch / f"{i}.tare" for i in range(len(shapes))]
     for engine, shape in zip(engines, shapes, strict=True):
         flags = ("--target", options.target, "--precision", precision, *shape)

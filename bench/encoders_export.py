@@ -1,6 +1,6 @@
 """Exports four transformer models for bench.encoders, with inputs and PyTorch's outputs.
 
-    python -m bench.encoders_export FOLDER [--seeded] [--dynamo] [NAME...]
+    python -m bench.encoders_export FOLDER [--seeded] [NAME...]
 
 Needs torch, transformers and timm. Trained weights come from huggingface.co; with --seeded they are
 random and nothing is downloaded.
@@ -72,7 +72,7 @@ def set_weights_apart(path: Path) -> None:
     onnx.save(model, path)
 
 
-def export(name: str, folder: Path, seeded: bool, dynamo: bool) -> None:
+def export(name: str, folder: Path, seeded: bool) -> None:
     torch.manual_seed(0)
     class_name, source, changes = MODELS[name]
     kind = getattr(hub, class_name)
@@ -82,17 +82,21 @@ def export(name: str, folder: Path, seeded: bool, dynamo: bool) -> None:
     net = Exported(net.encoder if name == "whisper" else net, inputs, outputs).eval()
     for i, case in enumerate(cases):
         results = dict(zip(outputs, net(*case.values()), strict=True))
-        np.savez(folder / f"{name}.{i}.inputs.npz", **{k: v.numpy() for k, v in case.items()})
-        np.savez(folder / f"{name}.{i}.outputs.npz", **{k: v.numpy() for k, v in results.items()})
+        for role, tensors in (("inputs", case), ("outputs", results)):
+            arrays: dict[str, Any] = {key: value.numpy() for key, value in tensors.items()}
+            np.savez(folder / f"{name}.{i}.{role}.npz", **arrays)
 
     axes = {key: {0: "batch", 1: "length"} for key in inputs} if name == "minilm" else None
-    dynamic = (
-        {"dynamic_shapes": axes and (tuple(axes.values()),)} if dynamo else {"dynamic_axes": axes}
-    )
     path = folder / f"{name}.onnx"
-    options = {"opset_version": 18, "dynamo": dynamo, "external_data": False, **dynamic}
     torch.onnx.export(
-        net, tuple(cases[0].values()), path, input_names=inputs, output_names=outputs, **options
+        net,
+        tuple(cases[0].values()),
+        path,
+        input_names=inputs,
+        output_names=outputs,
+        dynamic_axes=axes,
+        opset_version=18,
+        dynamo=False,
     )
     set_weights_apart(path)
 
@@ -102,12 +106,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(MODELS), metavar="NAME")
     parser.add_argument("--seeded", action="store_true", help="random weights, with no download")
-    parser.add_argument("--dynamo", action="store_true", help="the newer exporter (onnxscript)")
     options = parser.parse_intermixed_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.names:
         with torch.no_grad():
-            export(name, options.folder, options.seeded, options.dynamo)
+            export(name, options.folder, options.seeded)
 
 
 if __name__ == "__main__":
