@@ -41,5 +41,6 @@ endif()
 
 find_program(TARE_CCACHE ccache)
 if(TARE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${TARE_CCACHE})
+  # With relative paths, one checkout's objects serve another.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TARE_CCACHE})
 endif()
