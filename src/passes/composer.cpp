@@ -66,12 +66,12 @@ int Composer::epilogue_of(const Node& node, const Swap& swap) {
   if (formula.empty()) formula.result(editor_[node.outputs[0]].type);
   std::vector<int> numbers;
   for (Term term : formula.terms) {
-    std::optional<int> number = swap ? swap(static_cast<int>(numbers.size()), term) : std::nullopt;
-    if (!number && term.fn == Fn::kOperand) number = operand(node.operands[term.index]);
+    int number = swap ? swap(static_cast<int>(numbers.size()), term).value_or(-1) : -1;
+    if (number < 0 && term.fn == Fn::kOperand) number = operand(node.operands[term.index]);
     for (int* argument : {&term.a, &term.b, &term.c}) {
       if (*argument >= 0) *argument = numbers[*argument];
     }
-    numbers.push_back(number ? *number : add(term));
+    numbers.push_back(number >= 0 ? number : add(term));
   }
   return numbers.back();
 }

@@ -152,6 +152,28 @@ std::vector<Case> hopper_cases() {
        3,
        DataType::kInt8},
       {"SplitByteWeights", {"wgmma*split4*"}, conv({1, 448, 7, 7}, 100, {}), 132, DataType::kInt8},
+      {"Pooled",
+       {"wgmma*pooled*turns*", "wgmma*pooled*groups3*"},
+       [](Net& net) {
+         const ValueId y = net.relu(net.bias(net.conv(inner(net, {2, 32, 31, 40}), 43, k3x3)));
+         leave(net, net.max_pool(y, {.size = 2, .stride = 2}));
+       },
+       3},
+      {"PooledVolume",
+       {"wgmma*pooled*groups1*", "wgmma*pooled*groups2*", "wgmma*pooled*turns*"},
+       [](Net& net) {
+         const ValueId y = net.relu(net.bias(net.conv(inner(net, {2, 16, 5, 16, 24}), 64, k3x3)));
+         leave(net, net.max_pool(y, {.size = 2, .stride = 2}));
+       },
+       3},
+      {"Upsampled",
+       {"wgmma*upsampled*groups1-half", "wgmma*upsampled*split2*"},
+       [](Net& net) {
+         leave(net, net.upsample(net.relu(net.bias(net.conv(inner(net, {2, 128, 7, 9}), 40))), 2));
+       }},
+      {"PatchEmbedding",
+       {"wgmma*flat*", "mma.conv*"},
+       stem({2, 3, 48, 32}, 72, {.size = 16, .stride = 16})},
       {"OneRow",
        {"wgmma.matmul*split8*"},
        [](Net& net) {

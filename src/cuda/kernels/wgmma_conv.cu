@@ -11,6 +11,7 @@
 //           8 x 8 pixels once, with their halo, and a tap only moves the operand's start.
 // Edges:    the copy engine reads zeros outside x and drops what falls outside y, so padding and
 //           ragged extents cost no instructions.
+// Fusion:   results may be max-pooled by kPool, or stored kCopies times over, as upsampling does.
 // Aliasing: y may be an operand, which is read only by the warp that overwrites it. y may not be x.
 // Ordering: only weights and the bias are touched before the earlier kernel has ended.
 #include "wgmma_loaders.cuh"
@@ -111,7 +112,7 @@ INLINE void consume(const Params& p, const Share& share, u32 warp, u32 tray, Bar
     __syncwarp();
     store_staged(p, sums, part);
 #else
-    store_directly(p, sums, part);
+    kPool(kW) > 1 ? store_pooled(p, sums, part) : store_directly(p, sums, part);
 #endif
     turn += kTurnStep;
     tile += kTurnStep * p.workers;

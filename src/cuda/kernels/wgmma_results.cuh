@@ -1,4 +1,4 @@
-// How wgmma_conv.cu's sums begin, and the three ways in which they leave.
+// How wgmma_conv.cu's sums begin, and the ways in which they leave.
 //
 // A warp holds 16 rows of each of its blocks. Of each group of eight columns, lane l has four sums:
 // columns 2 * (l % 4) and the next, of row l / 4 and then of row l / 4 + 8.
@@ -67,10 +67,19 @@ INLINE void store_pair(const Params& p, const Place& place, const float* sums,
   Final values[2];
   apply_formula<kAxis(kC)>(p, place.at, results, pair, values);
   if (!place.inside) return;
-  if (kOutChannels % 2 == 0 || place.at[kAxis(kC)] + 1 < kOutChannels) {
-    store_row<kAxis(kC)>(p.y, place.at, values);
-  } else {
-    narrow(values[0], *address(p.y, place.at));
+  constexpr int kCount = kCopies(kW) * kCopies(kH) * kCopies(kD);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const Pixel pixel = {place.first.w + i % kCopies(kW),
+                         place.first.h + i / kCopies(kW) % kCopies(kH),
+                         place.first.d + i / (kCopies(kW) * kCopies(kH)), place.first.n};
+    if (kCount > 1 && !contains(p.y, pixel)) continue;
+    const Position copy = position(place.at[kAxis(kC)], pixel);
+    if (kOutChannels % 2 == 0 || place.at[kAxis(kC)] + 1 < kOutChannels) {
+      store_row<kAxis(kC)>(p.y, copy.at, values);
+    } else {
+      narrow(values[0], *address(p.y, copy.at));
+    }
   }
 }
 
@@ -85,6 +94,32 @@ INLINE void store_directly(const Params& p, const Sums& sums, const Part& part) 
     Operands pair[2];
     load_pair(p, place, pair);
     store_pair(p, place, &sums[b][4 * group + 2 * half], pair);
+  }
+}
+
+// The maximum of 2 x 2 pixels, in one plane or two. A lane holds those above each other, and trades
+// with the lane that holds those beside them: each ends up with one of two groups of columns.
+INLINE void store_pooled(const Params& p, const Sums& sums, const Part& part) {
+  const bool right = threadIdx.x / 4 % 2 != 0;
+#pragma unroll
+  for (int i = 0; i < kBlocks / kPool(kD) * kGroups; i += 2) {
+    const int b = i / kGroups * kPool(kD), group = i % kGroups;
+    if (8 * group >= kColumns) continue;
+    const auto most = [&](int sum) {
+      const float *front = sums[b] + sum, *back = sums[b + kPool(kD) - 1] + sum;
+      const float first = fn_max(front[0], front[2]);
+      return kPool(kD) == 1 ? first : fn_max(first, fn_max(back[0], back[2]));
+    };
+    float pooled[2];
+#pragma unroll
+    for (int c = 0; c < 2; ++c) {
+      const float even = most(4 * group + c), odd = most(4 * group + 4 + c);
+      pooled[c] = fn_max(right ? odd : even, __shfl_xor_sync(~0U, right ? even : odd, 4));
+    }
+    const Place place = part.place(p, b, group + right, 0);
+    Operands pair[2];
+    load_pair(p, place, pair);
+    store_pair(p, place, pooled, pair);
   }
 }
 

@@ -73,8 +73,11 @@ INLINE Pixel pixel_number(const Params& p, u32 number) {
 // long line.
 INLINE Pixel mapped_pixel(const Params& p, u32 block, u32 row) {
   if (kGather != kPatch) return {int(64 * block + row), 0, 0, 0};
-  const Pixel corner = tile_corner<8, 8>(p.extent(kW), p.extent(kH), p.extent(kD), block);
-  return {int(corner.w + row % 8), int(corner.h + row / 8), corner.d, corner.n};
+  // Planes that are pooled together have consecutive blocks.
+  const Pixel corner =
+      tile_corner<8, 8>(p.extent(kW), p.extent(kH), p.extent(kD) / kPool(kD), block / kPool(kD));
+  return {int(corner.w + row % 8), int(corner.h + row / 8),
+          int(corner.d * kPool(kD) + block % kPool(kD)), corner.n};
 }
 
 // A transposed convolution has kOutChannels columns for each phase: each place in the cell that one
@@ -85,24 +88,29 @@ constexpr bool kPhased = kColumns != kOutChannels;
 struct Place {
   int at[kRank + 1];
   bool inside;
+  Pixel first;  // of its copies, which may lie before the output
 };
 
 INLINE Place place_of(const Params& p, u32 block, u32 row, u32 column) {
   const Pixel pixel =
       kGather == kPatch ? mapped_pixel(p, block, row) : pixel_number(p, 64 * block + row);
   const u32 phase = kPhased ? column / kOutChannels : 0;
+  const auto along = [&](int a, u32 at, u32 in_cell) {
+    return int(at / kPool(a) * kCell(a) * kCopies(a) + in_cell) - p.copies_skipped(a);
+  };
   const int wanted[] = {int(kPhased ? column % kOutChannels : column),
-                        int(pixel.w * kCell(kW) + phase % kCell(kW)),
-                        int(pixel.h * kCell(kH) + phase / kCell(kW) % kCell(kH)),
-                        int(pixel.d * kCell(kD) + phase / (kCell(kW) * kCell(kH))), pixel.n};
+                        along(kW, pixel.w, phase % kCell(kW)),
+                        along(kH, pixel.h, phase / kCell(kW) % kCell(kH)),
+                        along(kD, pixel.d, phase / (kCell(kW) * kCell(kH))), pixel.n};
   Place place;
+  place.first = {wanted[kW], wanted[kH], wanted[kD], wanted[kN]};
   place.inside = kColumns % kTileN == 0 || column < kColumns;
   place.at[kAxis(kC)] = place.inside ? wanted[kC] : 0;
 #pragma unroll
   for (int a = kW; a <= kN; ++a) {
     const int size = extent(p.y, a);
     place.inside &= wanted[a] < size;
-    if (kAxis(a) >= 0) place.at[kAxis(a)] = min(wanted[a], size - 1);
+    if (kAxis(a) >= 0) place.at[kAxis(a)] = kCopies(a) > 1 ? 0 : min(wanted[a], size - 1);
   }
   return place;
 }

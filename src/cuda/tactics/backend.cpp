@@ -1,25 +1,37 @@
 // The GPU as the planner sees it: gathers the families' offers, and compiles the chosen ones.
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/failure.h"
 #include "base/units.h"
 #include "cuda/tactics/needs.h"
-#include "cuda/tactics/pooled_conv.h"
+#include "cuda/tactics/patch_embedding.h"
+#include "cuda/tactics/resampled_conv.h"
 #include "cuda/tactics/tuner.h"
 #include "plan/custom.h"
 
 namespace tare::cuda {
 namespace {
 
+// Fusions that only wgmma can run must not stand in the way of a family that was asked for.
+bool allows_wgmma(const BackendOptions& options) {
+  const std::vector<std::string>& wanted = options.tuning.patterns;
+  return wanted.empty() || std::any_of(wanted.begin(), wanted.end(),
+                                       [](auto& pattern) { return pattern.starts_with("wgmma"); });
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const BackendOptions& options)
-      : target_(options.target), compiler_(options) {
+      : target_(options.target), compiler_(options), with_wgmma_(allows_wgmma(options)) {
     if (!options.tuning.file.empty()) tuner_.emplace(options);
   }
 
-  void rewrite(Graph& graph) const override { fuse_pooling(graph, target_); }
+  void rewrite(Graph& graph) const override {
+    flatten_patches(graph, target_);
+    fuse_resampling(graph, target_, with_wgmma_);
+  }
 
   Needs needs(const Graph& graph, const Node& node) const override {
     if (node.op->as<ops::Custom>()) return custom_needs(graph, node);
@@ -93,6 +105,7 @@ class CudaBackend final : public Backend {
 
   Target target_;
   Compiler compiler_;
+  bool with_wgmma_;
   std::optional<Tuner> tuner_;
   Problems problems_;                   // whose calls were made since the last finish()
   std::map<std::string, int> numbers_;  // of kernels_, by source

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/tactics/resampled_conv.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/pool.h"
+#include "graph/ops/resize.h"
 
 namespace tare::cuda {
 namespace {
@@ -29,6 +32,19 @@ std::string describe_conv(const ops::Conv& conv, ImplicitGemm& gemm) {
     }
   }
   return {};
+}
+
+// Of the kinds that fuse_resampling() lets through.
+void describe_resampling(const Op& op, ImplicitGemm& gemm) {
+  for (const Axis a : {kW, kH, kD}) {
+    if (const auto* pool = op.as<ops::Pool>()) {
+      gemm.pool[a] = Axes::of(pool->axes).window[a].size;
+    } else if (gemm.axis[a] >= 0) {
+      const ops::Sampling& sampling = op.as<ops::Resize>()->axes[gemm.axis[a]];
+      gemm.copies[a] = sampling.unit.constant() / sampling.step.constant();
+      gemm.copies_skipped[a] = floor_div(sampling.start, sampling.step);
+    }
+  }
 }
 
 std::string describe_product(const Problem& problem, ImplicitGemm& gemm) {
@@ -78,7 +94,7 @@ std::optional<ImplicitGemm> as_implicit_gemm(const Problem& problem, std::string
     return std::nullopt;
   }
   ImplicitGemm gemm;
-  const auto* conv = problem.op->as<ops::Conv>();
+  const auto* conv = without_resampling(*problem.op).as<ops::Conv>();
   why = conv != nullptr ? describe_conv(*conv, gemm) : describe_product(problem, gemm);
   if (!why.empty()) return std::nullopt;
   gemm.byte_weights = weights->type() == DataType::kInt8;
@@ -89,7 +105,13 @@ std::optional<ImplicitGemm> as_implicit_gemm(const Problem& problem, std::string
     return std::nullopt;
   }
   const Grid output = gemm.grid(problem.outputs[0]);
-  for (int a = 0; a < kAxes; ++a) gemm.extent[a] = ceil_div(output.sizes[a], gemm.cell[a]);
+  if (const auto* fused = problem.op->as<ResampledConv>()) {
+    describe_resampling(*fused->resampling, gemm);
+  }
+  for (int a = 0; a < kAxes; ++a) {
+    gemm.extent[a] = ceil_div(output.sizes[a] * gemm.pool[a] + gemm.copies_skipped[a],
+                              gemm.cell[a] * gemm.copies[a]);
+  }
   return gemm;
 }
 

@@ -9,7 +9,7 @@
 #include "cuda/tactics/bias.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/needs.h"
-#include "cuda/tactics/pooled_conv.h"
+#include "cuda/tactics/resampled_conv.h"
 
 namespace tare::cuda {
 namespace {
@@ -47,19 +47,6 @@ struct Stem {
         std::min(by_registers, gpu.shared_per_multiprocessor / (shared_bytes() + kKiB)));
   }
 };
-
-std::string why_not(const ops::Conv& conv, const ConstantPtr& weights, const Target& target) {
-  if (target.gpu.sm < 80) return "it needs sm_80";
-  if (conv.transposed || conv.groups != 1) return "it is transposed or grouped";
-  if (weights == nullptr || weights->type() == DataType::kFloat32)
-    return "the weights are not 16-bit constants";
-  if (weights->dims()[1] > kStemChannels || element_count(weights->dims()) == 0 ||
-      weights->dims()[0] > kMostChannels || Axes::of(conv.axes).taps() > kMostTaps) {
-    return fmt::format("it takes {} input channels, {} output channels and {} taps at most",
-                       kStemChannels, kMostChannels, kMostTaps);
-  }
-  return {};
-}
 
 // [group of 32 channels][step of 4 taps][tile of 8 columns][lane][input channel]. Column c of tile
 // j is channel c / 2 * 8 + 2 * j + c % 2 of its group.
@@ -134,9 +121,23 @@ double estimate_seconds(const Problem& problem, const Stem& stem, const Target& 
 
 }  // namespace
 
+std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, const Target& target) {
+  if (target.gpu.sm < 80) return "it needs sm_80";
+  if (conv.transposed || conv.groups != 1) return "it is transposed or grouped";
+  if (weights == nullptr || weights->type() == DataType::kFloat32)
+    return "the weights are not 16-bit constants";
+  if (weights->dims()[1] > kStemChannels || element_count(weights->dims()) == 0 ||
+      weights->dims()[0] > kMostChannels || Axes::of(conv.axes).taps() > kMostTaps) {
+    return fmt::format("it takes {} input channels, {} output channels and {} taps at most",
+                       kStemChannels, kMostChannels, kMostTaps);
+  }
+  return {};
+}
+
 bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantPtr& weights,
                    const Target& target) {
-  if (!why_not(conv, weights, target).empty() || pool.kind != ops::Pool::Kind::kMax) return false;
+  if (!why_no_stem(conv, weights, target).empty() || pool.kind != ops::Pool::Kind::kMax)
+    return false;
   const Stem stem = {Axes::of(conv.axes), Axes::of(pool.axes), weights->dims()[0], 4, 4};
   const ops::Sliding& depth = stem.pool.window[kD];
   // Windows that overlap much would convolve the same pixels again and again.
@@ -149,18 +150,18 @@ bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantP
 }
 
 void offer_mma_stem(const Problem& problem, const Target& target, Offers& offers) {
-  const auto* fused = problem.op->as<PooledConv>();
-  const auto* conv = (fused != nullptr ? fused->conv : problem.op)->as<ops::Conv>();
+  const auto* fused = problem.op->as<ResampledConv>();
+  const auto* conv = without_resampling(*problem.op).as<ops::Conv>();
   if (conv == nullptr || problem.inputs[0].shape[1].at_max() > kStemChannels) return;
   const ConstantPtr& weights = problem.inputs[1].constant;
-  std::string why = why_not(*conv, weights, target);
+  std::string why = why_no_stem(*conv, weights, target);
   const bool halves = problem.inputs[1].type == DataType::kFloat16 || fused != nullptr ||
                       problem.outputs[0].type == DataType::kFloat16;
   if (why.empty() && !halves) why = "the layer is fp32";
   if (!why.empty()) return decline(offers, "mma.stem", std::move(why));
 
   Stem stem = {Axes::of(conv->axes), {}, weights->dims()[0]};
-  if (fused != nullptr) stem.pool = Axes::of(fused->pool->as<ops::Pool>()->axes);
+  if (fused != nullptr) stem.pool = Axes::of(fused->resampling->as<ops::Pool>()->axes);
   using Sizes = std::vector<std::array<int, 2>>;
   const Sizes sizes =
       fused != nullptr         ? Sizes{{4, 4}, {8, 4}, {7, 7}, {8, 7}, {8, 8}, {14, 4}, {14, 7}}

@@ -8,6 +8,9 @@
 
 namespace tare::cuda {
 
+// Empty if it can run this convolution.
+std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, const Target& target);
+
 bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantPtr& weights,
                    const Target& target);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/tactics/resampled_conv.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
@@ -28,22 +29,22 @@ Need result(const Graph& graph, const Node& node, std::vector<int> order) {
   return halves(std::move(order));
 }
 
+}  // namespace
+
 // The weights' type says which precision a layer was asked to have. Quantised weights leave that to
 // the activations.
-bool multiplies_halves(const Graph& graph, const Node& node) {
+bool uses_tensor_cores(const Graph& graph, const Node& node, const Target& target) {
   const auto is_half = [&](ValueId id) { return graph[id].type == DataType::kFloat16; };
-  if (!is_float(graph[node.inputs[0]].type)) return false;
+  if (target.gpu.sm < 80 || !is_float(graph[node.inputs[0]].type)) return false;
   if (is_float(graph[node.inputs[1]].type)) return is_half(node.inputs[1]);
   return is_half(node.inputs[0]) || is_half(node.outputs[0]);
 }
 
-}  // namespace
-
 Needs needs_of(const Graph& graph, const Node& node, const Target& target) {
   const int rank = graph[node.outputs[0]].rank();
-  const auto tensor_cores = [&] { return target.gpu.sm >= 80 && multiplies_halves(graph, node); };
+  const auto tensor_cores = [&] { return uses_tensor_cores(graph, node, target); };
 
-  if (node.op->as<ops::Conv>() != nullptr) {
+  if (without_resampling(*node.op).as<ops::Conv>() != nullptr) {
     const std::vector<int> order = channels_last(rank);
     if (graph[node.inputs[0]].shape[1].at_max() <= kStemChannels) {
       return {.outputs = {tensor_cores() ? result(graph, node, order) : Need{order}}};

@@ -3,6 +3,8 @@
 
 #include "cuda/tactics/bias.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/needs.h"
+#include "cuda/tactics/resampled_conv.h"
 #include "cuda/tactics/wgmma_tiling.h"
 #include "cuda/tactics/wgmma_weights.h"
 #include "graph/ops/conv.h"
@@ -40,6 +42,7 @@ bool can_gather(const Problem& problem, const ImplicitGemm& gemm, Gather gather)
   const ops::Sliding& w = gemm.window[kW];
   const ops::Sliding& h = gemm.window[kH];
   const Grid x = gemm.grid(problem.inputs[0]);
+  if (gemm.is_pooled()) return gather == Gather::kPatch;
   const bool flat = gemm.is_pointwise() && x.as_line() && gemm.phases() == 1;
   if (gather == Gather::kFlat) return flat;
   if (gather == Gather::kIm2col) {
@@ -57,7 +60,7 @@ Route route_for(const Problem& problem, const ImplicitGemm& gemm, Gather gather)
     return tensor.shape == y.shape && is_mappable(gemm, tensor) &&
            (gather == Gather::kPatch || gemm.grid(tensor).as_line());
   };
-  Route route = {.gather = gather, .staged = movable(y)};
+  Route route = {.gather = gather, .staged = movable(y) && gemm.outputs_per_sum() == 1};
   if (gemm.phases() > 1) {
     const Grid grid = gemm.grid(y);
     route.staged &= gemm.phases() <= kMostPhases && gemm.out_channels % 16 == 0;
@@ -148,6 +151,9 @@ std::string multiply_function(int columns) {
 void describe_layer(KernelSource& source, const ImplicitGemm& gemm) {
   gemm.describe(source);
   source.constants("kCell", gemm.cell);
+  source.constants("kPool", gemm.pool);
+  source.constants("kCopies", gemm.copies);
+  source.dims("copies_skipped", {gemm.copies_skipped.begin(), gemm.copies_skipped.end()});
   source.constant("kInChannels", gemm.in_channels);
   source.constant("kOutChannels", gemm.out_channels);
   source.flag("kByteWeights", gemm.byte_weights);
@@ -206,8 +212,12 @@ Kernel make_kernel(const Problem& problem, const ImplicitGemm& gemm, const Tilin
 }  // namespace
 
 void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
-  const bool is_conv = problem.op->as<ops::Conv>() != nullptr;
+  const bool is_conv = without_resampling(*problem.op).as<ops::Conv>() != nullptr;
   if ((!is_conv && problem.op->as<ops::MatMul>() == nullptr) || target.gpu.sm != 90) return;
+  if (problem.op->as<ResampledConv>() != nullptr &&
+      problem.inputs[0].shape[1].at_max() <= kStemChannels) {
+    return;
+  }
   const std::string family = is_conv ? "wgmma.conv" : "wgmma.matmul";
   if (problem.inputs[1].type != DataType::kFloat16 && problem.inputs[1].type != DataType::kInt8) {
     return decline(offers, family, "the weights are neither fp16 nor int8");
@@ -225,13 +235,16 @@ void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
   if (gemm->rows().highest() >= INT32_MAX / 2)
     return decline(offers, family, "it has too many rows");
 
+  const char* fusion = gemm->is_pooled()             ? "pooled-"
+                       : gemm->outputs_per_sum() > 1 ? "upsampled-"
+                                                     : "";
   const size_t before = offers.size();
   const PackedWeight weights = pack_for_wgmma(problem, *gemm);
   for (const Gather gather : {Gather::kFlat, Gather::kIm2col, Gather::kPatch}) {
     if (!can_gather(problem, *gemm, gather)) continue;
     for (const Tiling& t : tilings(*gemm, route_for(problem, *gemm, gather), target.gpu)) {
       const Cost cost = cost_of(problem, *gemm, t, target.gpu);
-      offers.push_back({{.name = family + "/" + t.name(),
+      offers.push_back({{.name = family + "/" + fusion + t.name(),
                          .seconds = cost.seconds(),
                          .weights = {weights},
                          .may_overwrite = operand_views(problem)},

@@ -77,6 +77,9 @@ bool fit_stages(const ImplicitGemm& gemm, const Gpu& gpu, int64_t turns, bool ke
 bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tiling& t) {
   t.threads = 128 * t.consumers + (gemm.byte_weights ? 128 : 64);
   if (!has_registers(t) || t.tile_n % (8 * t.split) != 0) return false;
+  // A warp pools its own sums, so they must be whole, and hold both planes.
+  if (gemm.is_pooled() && (t.split > 1 || t.blocks % gemm.pool[kD] != 0)) return false;
+  if (t.consumers == 1 && t.blocks != gemm.pool[kD]) return false;
   t.box_columns = std::gcd(std::gcd(t.tile_n, 64), gemm.phases() > 1 ? gemm.out_channels : 0);
   const int64_t across = ceil_div(gemm.columns(), t.tile_n);
   const int64_t most_blocks = blocks.highest();
@@ -142,8 +145,13 @@ std::vector<Tiling> tilings(const ImplicitGemm& gemm, const Route& route, const 
     int blocks;
     bool take_turns;
   };
-  constexpr std::array<Crew, 6> kCrews = {
-      {{1, 1, false}, {2, 1, false}, {3, 1, false}, {2, 2, false}, {2, 1, true}, {2, 2, true}}};
+  constexpr std::array<Crew, 7> kCrews = {{{1, 1, false},
+                                           {1, 2, false},
+                                           {2, 1, false},
+                                           {3, 1, false},
+                                           {2, 2, false},
+                                           {2, 1, true},
+                                           {2, 2, true}}};
   const Dim blocks = count_blocks(gemm, route.gather);
   std::vector<Tiling> all;
   for (const int tile_n : widths(gemm)) {
