@@ -5,6 +5,9 @@ target_link_libraries(demo PRIVATE tare::tare)
 add_executable(load_and_run load_and_run.cpp)
 target_link_libraries(load_and_run PRIVATE tare::runtime)
 
+add_executable(load_and_run_c load_and_run.c)
+target_link_libraries(load_and_run_c PRIVATE tare::runtime)
+
 add_executable(c3d c3d.cpp)
 target_link_libraries(c3d PRIVATE tare::tare)
 
