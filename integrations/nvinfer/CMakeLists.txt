@@ -2,7 +2,6 @@
 #
 # The build tree's tensorrt/ and the installed lib/tare/tensorrt/ are laid out as TensorRT's own
 # folder is, and are on no search path until a user puts them there.
-include(GNUInstallDirs)
 set(root ${PROJECT_BINARY_DIR}/tensorrt)
 set(installed_root ${CMAKE_INSTALL_LIBDIR}/tare/tensorrt)
 
@@ -14,14 +13,15 @@ target_link_libraries(tare_nvinfer PRIVATE tare::tare tare_base)
 target_link_options(tare_nvinfer PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tare_nvinfer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${root}/lib
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                      INSTALL_RPATH "$ORIGIN/../../.."
+                      INSTALL_RPATH "$ORIGIN/../../.." EXPORT_NAME nvinfer
                       UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # its headers are most of each file
 
 file(MAKE_DIRECTORY ${root}/lib)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/include ${root}/include SYMBOLIC)
 foreach(name nvinfer nvinfer_plugin nvonnxparser)
   file(CREATE_LINK libtare_nvinfer.so ${root}/lib/lib${name}.so SYMBOLIC)
-  install(FILES ${root}/lib/lib${name}.so DESTINATION ${installed_root}/lib)
+  install(FILES ${root}/lib/lib${name}.so DESTINATION ${installed_root}/lib COMPONENT tensorrt)
 endforeach()
-install(TARGETS tare_nvinfer LIBRARY DESTINATION ${installed_root}/lib)
-install(DIRECTORY include DESTINATION ${installed_root})
+install(TARGETS tare_nvinfer EXPORT tensorrt LIBRARY DESTINATION ${installed_root}/lib COMPONENT tensorrt
+        INCLUDES DESTINATION ${installed_root}/include)
+install(DIRECTORY include DESTINATION ${installed_root} COMPONENT tensorrt)

@@ -10,10 +10,9 @@ endif()
 target_link_libraries(tare PRIVATE tare_trtexec)
 
 # The link has a folder of its own, so that it hides NVIDIA's only for a user who wants that.
-include(GNUInstallDirs)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tensorrt/bin)
 file(CREATE_LINK ../../bin/tare ${PROJECT_BINARY_DIR}/tensorrt/bin/trtexec SYMBOLIC)
 set(folder ${CMAKE_INSTALL_LIBDIR}/tare/tensorrt/bin)
 file(RELATIVE_PATH program ${CMAKE_INSTALL_FULL_LIBDIR}/tare/tensorrt/bin ${CMAKE_INSTALL_FULL_BINDIR}/tare)
 file(CREATE_LINK ${program} ${CMAKE_CURRENT_BINARY_DIR}/trtexec SYMBOLIC)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trtexec DESTINATION ${folder})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trtexec DESTINATION ${folder} COMPONENT tensorrt)

@@ -19,14 +19,16 @@ struct Network::Impl : std::enable_shared_from_this<Impl> {
   int layer_count = 0;
 
   static const Impl& of(const Network& network) { return *network.impl_; }
-  static lower::Expr value_of(const Tensor& tensor);  // empty for an empty Tensor
+  [[gnu::visibility("hidden")]] static lower::Expr value_of(
+      const Tensor& tensor);  // empty for an empty Tensor
 
   // Runs one step of a definition, unless an earlier one has failed. Gives `count` tensors.
-  std::vector<Tensor> attempt(const std::string& place, int count,
-                              const std::vector<Tensor>& inputs, const Step& step);
+  [[gnu::visibility("hidden")]] std::vector<Tensor> attempt(const std::string& place, int count,
+                                                            const std::vector<Tensor>& inputs,
+                                                            const Step& step);
   // The same for a layer, which it names, in the network that the inputs belong to.
-  static std::vector<Tensor> add_layer(const std::string& type, int count,
-                                       const std::vector<Tensor>& inputs, const Step& step);
+  [[gnu::visibility("hidden")]] static std::vector<Tensor> add_layer(
+      const std::string& type, int count, const std::vector<Tensor>& inputs, const Step& step);
 };
 
 }  // namespace tare

@@ -4,6 +4,7 @@
 
 #include "base/failure.h"
 #include "cli/command.h"
+#include "cli/completion.h"
 #include "trtexec/trtexec.h"
 
 namespace tare::cli {
@@ -30,6 +31,10 @@ int run(int count, const char* const* words) {
   commands().push_back({"trtexec", "Build and time a model with trtexec's flags and output"});
 
   const Result<int> status = guarded([&] {
+    if (count > 1 && std::strcmp(words[1], "--complete") == 0) {
+      print_completions({words + 2, words + count});
+      return kDone;
+    }
     const std::unique_ptr<Command> command = parse_command_line(count, words);
     const int outcome = command ? command->run() : kDone;
     if (std::fflush(stdout) != 0) {

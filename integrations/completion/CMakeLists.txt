@@ -1,0 +1,16 @@
+# Each script only asks `tare --complete`, so none can fall behind the commands.
+set(shared ${CMAKE_INSTALL_DATADIR})
+set(component cli)
+if(SKBUILD)
+  set(shared ${SKBUILD_DATA_DIR}/share)
+  set(component python)
+endif()
+install(FILES tare.bash RENAME tare DESTINATION ${shared}/bash-completion/completions COMPONENT ${component})
+install(FILES tare.fish DESTINATION ${shared}/fish/vendor_completions.d COMPONENT ${component})
+# Debian's zsh reads site-functions only under /usr/local.
+if(CMAKE_INSTALL_PREFIX STREQUAL /usr AND EXISTS /etc/debian_version)
+  set(functions vendor-completions)
+else()
+  set(functions site-functions)
+endif()
+install(FILES tare.zsh RENAME _tare DESTINATION ${shared}/zsh/${functions} COMPONENT ${component})
