@@ -3,6 +3,8 @@
 #   make          builds build/release/bin/tare and the libraries
 #   make demo     runs a UNet, and prints its ledger beside the measurement
 #   make test     runs the C++ and Python tests
+#   make wheel    builds the Python package into build/dist, and `make deb` the Debian packages
+#   make test-ray runs tare.ray on a local cluster of two nodes
 #   make bench    reproduces the published figures; BENCH='speed --only unet' narrows it
 #   make lint     checks layout, naming, types and likely mistakes (needs Debian's clang-tidy-22)
 #   make format   lays the code out
@@ -24,7 +26,7 @@ CXX_FILES = $(call files,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 # CMake and tare look here for CUDA's header and NVRTC, when pip had to supply them.
 export VIRTUAL_ENV := $(CURDIR)/build/venv
 
-.PHONY: tare demo test bench lint format everything configure
+.PHONY: tare demo test wheel installed-wheel deb test-ray bench lint format everything configure
 .NOTPARALLEL:
 
 tare: configure
@@ -34,10 +36,27 @@ demo: configure
 	$(COMPILE) --target demo
 	$(BUILD)/bin/demo
 
-test: everything
+test: everything installed-wheel
 	@scripts/install test
 	ctest --preset $(PRESET) --parallel $(JOBS) --no-tests=error --progress
 	TARE_BINARY=$(BUILD)/bin/tare $(TOOLS)/pytest
+
+wheel:
+	@scripts/install build wheel
+	rm -f build/dist/*.whl
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(TOOLS)/pip wheel --no-build-isolation --no-deps -w build/dist .
+
+installed-wheel: wheel
+	$(TOOLS)/pip install --quiet --force-reinstall --no-deps build/dist/*.whl
+
+deb:
+	@scripts/install build deb
+	cmake --preset debian
+	cmake --build build/debian --parallel $(JOBS) --target package
+
+test-ray: installed-wheel
+	@scripts/install test ray
+	scripts/offline $(TOOLS)/pytest tests/python/check_ray.py
 
 bench: tare
 	@scripts/install bench
@@ -50,7 +69,7 @@ lint: tare
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
-	shellcheck .ci/run scripts/install scripts/test-arm
+	shellcheck .ci/run scripts/* integrations/completion/tare.bash
 	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) '^(?!.*/$(BUILD)/)'
 
 format:

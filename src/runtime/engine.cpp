@@ -12,6 +12,14 @@
 namespace tare {
 namespace {
 
+// The target's figure includes code that is yet to be touched, so a measurement can only raise it.
+// What the application has reserved is not the platform's.
+void refresh_process(Platform& platform, int64_t baseline, int64_t reserve) {
+  platform.process = std::max(platform.process, baseline - reserve);
+}
+
+}  // namespace
+
 std::vector<Port> describe(const Program& program, const std::vector<Program::Port>& ports) {
   Dims least;
   for (const Symbol& symbol : program.symbols) least.push_back(symbol.min);
@@ -22,14 +30,6 @@ std::vector<Port> describe(const Program& program, const std::vector<Program::Po
   }
   return described;
 }
-
-// The target's figure includes code that is yet to be touched, so a measurement can only raise it.
-// What the application has reserved is not the platform's.
-void refresh_process(Platform& platform, int64_t baseline, int64_t reserve) {
-  platform.process = std::max(platform.process, baseline - reserve);
-}
-
-}  // namespace
 
 Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions& options) {
   static const int64_t baseline = resident_bytes();  // before any engine

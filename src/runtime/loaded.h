@@ -9,7 +9,7 @@
 namespace tare {
 
 struct Engine::Impl {
-  // For the command line, whose engines may have no path.
+  // For the command line and Python, whose engines may have no path.
   [[gnu::visibility("hidden")]] static Engine load(std::shared_ptr<const File> source,
                                                    const LoadOptions& options);
   static const Impl& of(const Engine& engine) { return *engine.impl_; }
@@ -24,6 +24,9 @@ struct Engine::Impl {
 
   const Program& program() const { return file.program; }
 };
+
+// A program's inputs or its outputs, as the API has them.
+std::vector<Port> describe(const Program& program, const std::vector<Program::Port>& ports);
 
 // These fail with the numbers, unless LoadOptions::check_free_memory is off.
 

@@ -1,0 +1,148 @@
+#include "runner.h"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/failure.h"
+#include "base/numbers.h"
+
+namespace tare::python {
+namespace {
+
+constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+constexpr uintptr_t kAlignment = 16;  // that Context::bind() asks for
+
+nb::dlpack::dtype dlpack_type(DataType type) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = Code::Int;
+  if (type == DataType::kFloat32 || type == DataType::kFloat16) code = Code::Float;
+  if (type == DataType::kUint8) code = Code::UInt;
+  if (type == DataType::kBool) code = Code::Bool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
+}
+
+bool is_usable(const nb::ndarray<nb::ro>& array, const Port& port) {
+  if (array.dtype() != dlpack_type(port.type)) return false;
+  if (array.size() == 0) return true;
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) > 1 && array.stride(axis) != stride) return false;
+    stride *= static_cast<int64_t>(array.shape(axis));
+  }
+  return reinterpret_cast<uintptr_t>(array.data()) % kAlignment == 0;
+}
+
+bool is_on_host(const nb::ndarray<nb::ro>& array) {
+  return array.device_type() == nb::device::cpu::value ||
+         array.device_type() == nb::device::cuda_host::value;
+}
+
+std::span<std::byte> bytes_of(const nb::ndarray<nb::ro>& array) {
+  return {static_cast<std::byte*>(const_cast<void*>(array.data())), array.nbytes()};
+}
+
+}  // namespace
+
+Runner::Runner(Engine engine, int gpu, std::vector<int> counted_axes)
+    : engine_(std::move(engine)),
+      gpu_(gpu),
+      counted_axes_(std::move(counted_axes)),
+      inputs_(engine_.inputs().size()) {
+  context();
+}
+
+// A forked child has none of a context's threads, so it can neither use nor destroy it.
+Runner::~Runner() {
+  if (process_ != getpid()) (void)context_.release();
+}
+
+Context& Runner::context() {
+  if (const pid_t process = getpid(); process != process_) {
+    (void)context_.release();
+    const ContextOptions options = {.own_buffers = engine_.device() == Device::kCuda};
+    context_ = std::make_unique<Context>(unwrap(engine_.create_context(options)));
+    process_ = process;
+  }
+  return *context_;
+}
+
+void Runner::attach(const Array& array, const Port& port) {
+  const bool on_gpu = engine_.device() == Device::kCuda;
+  if (!is_on_host(array)) {
+    if (array.device_type() != nb::device::cuda::value &&
+        array.device_type() != nb::device::cuda_managed::value) {
+      fail(kInvalid, "'{}' is on neither the host nor an NVIDIA GPU (DLPack's device type {})",
+           port.name, array.device_type());
+    }
+    if (!on_gpu || array.device_id() != gpu_) {
+      fail(kInvalid, "'{}' is on GPU {}, but the engine is on {}", port.name, array.device_id(),
+           on_gpu ? fmt::format("GPU {}", gpu_) : "the CPU");
+    }
+  }
+  const bool is_copied = on_gpu && is_on_host(array);
+  unwrap(
+      context_->bind(port.name, is_copied || array.size() == 0 ? nullptr : bytes_of(array).data()));
+}
+
+bool Runner::set_input(size_t index, nb::handle value) {
+  const Port& port = engine_.inputs().at(index);
+  inputs_[index] = {};
+  Array array;
+  if (!nb::try_cast(value, array, false) || !array.is_valid() || !is_usable(array, port)) {
+    return false;
+  }
+  unwrap(context().set_shape(port.name, {array.shape_ptr(), array.ndim()}));
+  attach(array, port);
+  inputs_[index] = std::move(array);
+  return true;
+}
+
+std::vector<Dims> Runner::output_shapes() {
+  std::vector<Dims> shapes;
+  for (size_t i = 0; i < counted_axes_.size(); ++i) {
+    Dims& dims = shapes.emplace_back(found_shape(i));
+    // What an earlier run found says nothing of this one.
+    if (const int axis = counted_axes_[i]; axis >= 0) dims[axis] = engine_.outputs()[i].max[axis];
+  }
+  return shapes;
+}
+
+Dims Runner::found_shape(size_t index) {
+  const auto dims = context().shape(engine_.outputs().at(index).name);
+  // Here the bad input is the caller's arrays, whose shapes do not go together.
+  if (!dims && dims.error().code == ErrorCode::kBadInput)
+    fail(kInvalid, "{}", dims.error().message);
+  const std::span<const int64_t> found = unwrap(dims);
+  return {found.begin(), found.end()};
+}
+
+void Runner::run(const nb::list& outputs, std::optional<uintptr_t> stream) {
+  const std::vector<Array> inputs = std::exchange(inputs_, std::vector<Array>(inputs_.size()));
+  for (const Array& input : inputs) ensure(input.is_valid(), "a converted input is usable");
+  std::vector<Array> results;
+  for (const nb::handle output : outputs) {
+    const Port& port = engine_.outputs().at(results.size());
+    results.push_back(nb::cast<Array>(output, false));
+    ensure(is_usable(results.back(), port), "a new array is dense and aligned");
+    attach(results.back(), port);
+  }
+
+  const nb::gil_scoped_release unlocked;
+  if (stream) return unwrap(context_->enqueue(reinterpret_cast<Stream>(*stream)));
+  if (engine_.device() == Device::kCpu) return unwrap(context_->run());
+
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (is_on_host(inputs[i])) {
+      unwrap(context_->write(engine_.inputs()[i].name, bytes_of(inputs[i])));
+    }
+  }
+  unwrap(context_->run());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Port& port = engine_.outputs()[i];
+    const int64_t bytes = element_count(found_shape(i)) * size_of(port.type);
+    unwrap(context_->read(port.name, bytes_of(results[i]).first(bytes)));
+  }
+}
+
+}  // namespace tare::python
