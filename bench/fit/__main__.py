@@ -23,7 +23,7 @@ LANES = ["kSerial", "kMultiply", "kLoad", "kLatency", "kStore", "kMemory"]
 # A choice depends only on how a layer's tactics compare, so an error that they all share counts
 # for this fraction.
 SHARED_ERROR = 0.4
-PRIOR = 0.01  # holds a rate that the data says little about near its present value
+PRIOR = 0.04  # holds a rate that the data says little about near its present value
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ def fit(samples: Samples) -> Floats:
     # Tactics that nearly win matter most.
     weights = (samples.best_of_layer(samples.nanoseconds) / samples.nanoseconds) ** 2
     start = np.log(samples.rates)
+    # A term that is already a time comes from the target's description, and serves other GPUs too.
+    prior = np.array([100 if name.endswith(", ns") else PRIOR for name in samples.names])
 
     def residuals(logs: Floats) -> Floats:
         errors = np.log(samples.estimate(np.exp(logs)) / samples.nanoseconds)
@@ -75,7 +77,7 @@ def fit(samples: Samples) -> Floats:
             samples.layers, weights
         )
         errors -= (1 - SHARED_ERROR) * shared[samples.layers]
-        return np.concatenate([errors * weights, PRIOR * (logs - start)])
+        return np.concatenate([errors * weights, prior * (logs - start)])
 
     logs, damping, unit = start, 1.0, np.eye(len(start))
     for _ in range(150):

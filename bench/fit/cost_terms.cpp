@@ -34,6 +34,11 @@ Dims numbers(std::string_view text, std::string_view separator) {
   return all;
 }
 
+struct Unread final : Constant {
+  using Constant::Constant;
+  Array read(const Box& /*window*/) const override { fail("estimates do not read weights"); }
+};
+
 // "float16 1x64x56x56 strides 0,1,3584,64 aligned 16", or "float16 64x64x3x3 constant".
 Strided read_tensor(std::string_view text) {
   const std::vector<std::string_view> words = split(text, " ");
@@ -42,7 +47,7 @@ Strided read_tensor(std::string_view text) {
   if (words.at(2) == "constant") {
     tensor.strides = dense_strides(tensor.shape);
     tensor.alignment = 16;
-    tensor.constant = Constant::in_file(nullptr, 0, tensor.type, dims);  // never read
+    tensor.constant = std::make_shared<Unread>(tensor.type, dims);
   } else {
     tensor.strides = to_shape(numbers(words.at(3), ","));
     tensor.alignment = static_cast<int>(numbers(words.at(5), ",")[0]);

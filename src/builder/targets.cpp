@@ -69,7 +69,7 @@ Platform platform_of(const Gpu& gpu) {
   return {.measured = gpu.sm == 90 && gpu.multiprocessors == 132,
           .process = kProcessBytes,
           .thread = kThreadBytes,
-          .driver_host = 103 * kMiB,
+          .driver_host = 104 * kMiB,
           .driver_host_exclusive = 57 * kMiB,
           .driver_device = whole,
           .driver_device_exclusive = trimmed,

@@ -14,8 +14,9 @@ using Scope = Ledger::Scope;
 using Basis = Ledger::Basis;
 
 // What the driver keeps for each step of each context: a node of a graph, with its arguments.
-constexpr int64_t kGraphNodeHostBytes = 8 * kKiB;
+constexpr int64_t kGraphNodeHostBytes = 4 * kKiB;
 constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
+constexpr int64_t kModuleHostBytes = 120 * kKiB;  // and for each kernel
 
 // A block from malloc: a word of header, in units of 16 bytes.
 int64_t heap_block(size_t bytes) {
@@ -96,9 +97,8 @@ class Accountant {
   void add_gpu_host(bool exclusive) {
     add({"CUDA driver", Memory::kHost, Part::kPlatform, Scope::kProcess, outside_,
          exclusive ? platform_.driver_host_exclusive : platform_.driver_host});
-    // Once as it was read, and once in the driver.
     add({"kernels", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kEstimated,
-         2 * code_bytes(program_)});
+         kernel_host_bytes(std::ssize(program_.code), code_bytes(program_))});
     add({"CUDA graph", Memory::kHost, Part::kCode, Scope::kContext, Basis::kEstimated,
          std::ssize(program_.steps) * kGraphNodeHostBytes});
     const bool streams_from_file = program_.streamed_bytes > 0 && !program_.streams_from_host;
@@ -146,6 +146,11 @@ class Accountant {
 
 int64_t staging_bytes(const Program& program) {
   return program.target.device == Device::kCuda ? kMiB : 256 * kKiB;
+}
+
+// The code is there once as it was read, and once in the driver.
+int64_t kernel_host_bytes(int64_t kernels, int64_t code) {
+  return 2 * code + kernels * kModuleHostBytes;
 }
 
 int64_t port_bytes(const Program::Port& port) {

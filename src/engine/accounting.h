@@ -11,6 +11,9 @@ int64_t staging_bytes(const Program& program);
 // The pinned buffer of each context that streams weights from the file to a GPU.
 constexpr int64_t kFetchStagingBytes = int64_t{4} << 20;
 
+// What this many GPU kernels, with `code` bytes between them, take on the host.
+int64_t kernel_host_bytes(int64_t kernels, int64_t code);
+
 // A port's bytes at the top of the range of shapes.
 int64_t port_bytes(const Program::Port& port);
 // The bytes of all ports, each rounded up to Engine::kAlignment. A context makes one allocation,

@@ -41,10 +41,34 @@ std::optional<std::vector<int>> order_before(const Shape& from, const Shape& to,
   return result.size() == from.size() ? std::optional(result) : std::nullopt;
 }
 
+// A reshape that only splits axes, done before `transpose`. There it may undo a merging of axes
+// that would have needed a copy, as of the batch and the heads in PyTorch's attention.
+Replacement split_first(Editor& editor, const Node& transpose, const Shape& shape) {
+  const std::vector<int>& order = order_of(transpose);
+  std::vector<std::vector<int>> parts(order.size());  // of each axis before the transpose
+  for (const ops::AxisGroup& group : ops::match_axes(editor.shape(transpose.outputs[0]), shape)) {
+    if (group.from.size() != 1) return {};
+    parts[order[group.from[0]]] = group.to;
+  }
+  Shape split;
+  std::vector<int> after(shape.size());
+  for (const std::vector<int>& axes : parts) {
+    for (const int axis : axes) {
+      after[axis] = static_cast<int>(split.size());
+      split.push_back(shape[axis]);
+    }
+  }
+  if (split.size() != shape.size() || split.size() <= order.size()) return {};
+  return transposed(editor, reshaped(editor, transpose.inputs[0], split), after);
+}
+
 Replacement simpler_reshape(Editor& editor, ValueId x, const Shape& shape) {
   if (editor[x].shape == shape) return x;
   const Node* inner = editor.plain<ops::Reshape>(x);
-  return inner != nullptr ? Replacement(reshaped(editor, inner->inputs[0], shape)) : std::nullopt;
+  if (inner != nullptr) return reshaped(editor, inner->inputs[0], shape);
+  inner = editor.plain<ops::Transpose>(x);
+  if (inner == nullptr || editor.plain<ops::Reshape>(inner->inputs[0]) == nullptr) return {};
+  return split_first(editor, *inner, shape);
 }
 
 Replacement simpler_transpose(Editor& editor, ValueId x, const std::vector<int>& order) {

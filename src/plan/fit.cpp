@@ -43,8 +43,10 @@ Meter::Meter(const Program& program, const Backend& backend)
     step_details_ = kCallBytes + ceil_div(full.peak() - peak(0, 0), std::max<int64_t>(steps_, 1));
   }
   if (full.bounds_device) {
-    const int64_t code = count_kernels(program) * backend.code_estimate();
-    code_ = round_up(code, granule_of(program)) + (full.bounds_host ? 2 * code : 0);
+    const int64_t kernels = count_kernels(program);
+    const int64_t code = kernels * backend.code_estimate();
+    code_ = round_up(code, granule_of(program)) +
+            (full.bounds_host ? kernel_host_bytes(kernels, code) : 0);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "builder/targets.h"
 #include "cuda/driver.h"
 #include "cuda/probe.h"
+#include "engine/accounting.h"
 #include "engine/executor.h"
 #include "support/harness.h"
 
@@ -93,6 +94,32 @@ TEST_F(OnGpu, AlternatingBuffersGiveTheirOwnResultsAndLeaveMemoryFlat) {
     EXPECT_TRUE(is_right(context, net, inputs[side]));
   }
   EXPECT_EQ(cuda::process_device_bytes(0), before);
+}
+
+TEST_F(OnGpu, TwelveEnginesAddUpAsTheirLedgersSayAndGiveTheirMemoryBack) {
+  Net net;
+  net.output(net.dense(net.relu(net.dense(net.input({1024, 2048}), 4096)), 512));
+  const std::string path = build(net);
+  std::vector<Context> contexts;
+  int64_t each = 0;
+  const auto add_one = [&] {
+    const Engine engine = unwrap(Engine::load(path));
+    unwrap(contexts.emplace_back(unwrap(engine.create_context())).run());
+    each = 0;
+    for (const Ledger::Line& line : engine.ledger().lines) {
+      const bool counts =
+          line.memory == Ledger::Memory::kDevice && line.scope != Ledger::Scope::kProcess;
+      each += counts ? line.bytes : 0;
+    }
+  };
+  add_one();
+  const std::optional<int64_t> one = cuda::process_device_bytes(0);
+  if (!one) GTEST_SKIP() << "NVML does not list this process";
+  while (contexts.size() < 12) add_one();
+  const int64_t twelve = cuda::process_device_bytes(0).value();
+  EXPECT_NEAR(twelve, *one + 11 * each, ledger_margin(twelve));
+  contexts.pop_back();
+  EXPECT_NEAR(twelve - cuda::process_device_bytes(0).value(), each, ledger_margin(0));
 }
 
 TEST_F(OnGpu, OneGraphFollowsShapesThatEmptyAStepAndFillItAgain) {

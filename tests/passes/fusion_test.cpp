@@ -107,6 +107,15 @@ TEST(Views, OfAChannelsLastModelCancel) {
   EXPECT_EQ(graph.nodes.size(), 4);
 }
 
+TEST(Views, ThatMergeAxesAndSplitThemAgainCancel) {
+  Net n;
+  const ValueId merged = n.reshape(n.input({5, 2, 12}), {5, 6, 4});
+  n.output(n.softmax(n.reshape(n.transpose(merged, {1, 0, 2}), {2, 3, 5, 4}), 3));
+  const Graph graph = after_passes(n);
+  ASSERT_EQ(graph.nodes.size(), 3);
+  EXPECT_EQ(graph[graph.nodes[0].outputs[0]].shape, (Shape{5, 2, 3, 4}));
+}
+
 TEST(Padding, IsFoldedOnlyWhereTheResultIsTheSame) {
   const auto steps = [](const Shape& amounts, double value,
                         ValueId (Net::*pool)(ValueId, const Window&)) {

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "builder/alternatives.h"
 #include "builder/builder.h"
+#include "builder/targets.h"
 #include "builder/together.h"
 #include "engine/accounting.h"
 #include "plan/random_graph.h"
@@ -54,7 +55,8 @@ void check_random_plans(const Graph& graph, const BuildOptions& options, uint32_
     const plan::Plan plan = job.finish([&](plan::Planner&) { return *found; });  // and checked
     EXPECT_LE(plan.program.arena_bytes, limits.arena);
     EXPECT_LE(plan.program.weight_bytes, limits.resident);
-    EXPECT_TRUE(matches(run_poisoned(engine_of(plan, folder), inputs), expected));
+    EXPECT_TRUE(matches(run_poisoned(engine_of(plan, folder), inputs), expected,
+                        options.precision == DataType::kFloat16 ? kFp16Tolerance : kFp32Tolerance));
     if (random() % 3 == 0 && limits.resident == plan::kUnlimited) {
       limits.resident = plan.program.weight_bytes * (50 + random() % 45) / 100;
       if (job.planner().fastest_within(limits)) continue;
@@ -82,6 +84,26 @@ TEST(RandomGraphs, ASampleMatchesOnTheGpu) {
     check_random_plans(random_graph(seed), {.target = "cuda"}, seed, 4, coverage);
   }
   EXPECT_TRUE(coverage.has("stripes") && coverage.has("streamed"));
+}
+
+TEST(Stripes, CutThroughTheGpusFusedLayers) {
+  TARE_NEEDS_TARGET("cuda");
+  const Window padded = {.size = 3, .pad = 1};
+  const Window halving = {.size = 2, .stride = 2};
+  Net net;
+  ValueId x = net.max_pool(net.relu(net.conv(net.input({1, 3, 72, 40}), 16, padded)), halving);
+  x = net.upsample(net.relu(net.conv(net.conv(x, 16, padded), 32)), 2);
+  x = net.max_pool(net.relu(net.conv(x, 32, padded)), halving);
+  net.output(net.conv(x, 2));
+
+  const TempFolder folder;
+  Target target = find_target("cuda", 0);
+  target.gpu.multiprocessors = 2;  // so that layers this small are worth fusing
+  write_file(folder / "target.json", target_json(target).dump());
+  Coverage coverage;
+  check_random_plans(net, {.target = folder / "target.json", .precision = DataType::kFloat16}, 1, 6,
+                     coverage);
+  EXPECT_TRUE(coverage.has("stripes")) << coverage.descriptions;
 }
 
 TEST(RandomGraphs, TheLedgerNeverPassesTheBudget) {

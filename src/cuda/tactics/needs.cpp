@@ -6,6 +6,7 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/normalize.h"
 
 namespace tare::cuda {
 namespace {
@@ -61,6 +62,9 @@ Needs needs_of(const Graph& graph, const Node& node, const Target& target) {
     if (!tensor_cores()) return {.outputs = {{heads_inside}}};
     return {.inputs = std::vector(3, halves(heads_inside)), .outputs = {{heads_inside}}};
   }
+  const auto* norm = node.op->as<ops::Normalize>();
+  if (norm != nullptr && norm->axes == std::vector{rank - 1})
+    return {.inputs = {{row_major(rank)}}};
   return {};
 }
 

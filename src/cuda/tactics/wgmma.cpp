@@ -60,7 +60,9 @@ Route route_for(const Problem& problem, const ImplicitGemm& gemm, Gather gather)
     return tensor.shape == y.shape && is_mappable(gemm, tensor) &&
            (gather == Gather::kPatch || gemm.grid(tensor).as_line());
   };
-  Route route = {.gather = gather, .staged = movable(y) && gemm.outputs_per_sum() == 1};
+  // A store is clipped only to the next 16 bytes, which may be a neighbour's.
+  Route route = {.gather = gather,
+                 .staged = movable(y) && gemm.outputs_per_sum() == 1 && gemm.out_channels % 8 == 0};
   if (gemm.phases() > 1) {
     const Grid grid = gemm.grid(y);
     route.staged &= gemm.phases() <= kMostPhases && gemm.out_channels % 16 == 0;

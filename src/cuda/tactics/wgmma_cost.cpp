@@ -9,38 +9,39 @@ namespace tare::cuda {
 namespace {
 
 constexpr Rate kRates[] = {
-    {"launch", Lane::kSerial, 1100},
-    {"fills the multiprocessor", Lane::kSerial, 400},
-    {"shares the multiprocessor", Lane::kSerial, 200},
-    {"split", Lane::kSerial, 250},
-    {"split ranks", Lane::kSerial, 10},
-    {"split sums", Lane::kSerial, 3},
-    {"first stage, KiB", Lane::kSerial, 8},
-    {"last tile", Lane::kSerial, 1.5},
-    {"exposed turns", Lane::kSerial, 200},
-    {"exposed tiles", Lane::kSerial, 1.5},
-    {"exposed heavy tiles", Lane::kSerial, 2},
-    {"direct tiles", Lane::kSerial, 2},
-    {"multiplies", Lane::kMultiply, 0.3},
-    {"multiplies, all chip", Lane::kMultiply, 0.02},
-    {"operand reads", Lane::kMultiply, 0.3},
-    {"lone multiplies", Lane::kMultiply, 5},
-    {"slabs", Lane::kMultiply, 5},
-    {"x, KiB", Lane::kLoad, 6},
-    {"x rows", Lane::kLoad, 0.3},
-    {"im2col rows", Lane::kLoad, 0.1},
-    {"weights, KiB", Lane::kLoad, 6},
-    {"kept weights, KiB", Lane::kLoad, 2},
-    {"all chip, KiB", Lane::kLoad, 6},
-    {"results, KiB", Lane::kLoad, 8},
-    {"x laps", Lane::kLatency, 600},
-    {"weight laps", Lane::kLatency, 600},
-    {"chain", Lane::kLatency, 0.1},
-    {"turns", Lane::kLatency, 200},
-    {"tiles", Lane::kStore, 1.5},
-    {"heavy tiles", Lane::kStore, 2},
-    {"cached, MiB", Lane::kMemory, 200},
-    {"uncached, MiB", Lane::kMemory, 370},
+    {"launch", Lane::kSerial, 814},
+    {"fills the multiprocessor", Lane::kSerial, 312},
+    {"shares the multiprocessor", Lane::kSerial, 41.5},
+    {"split", Lane::kSerial, 180},
+    {"split ranks", Lane::kSerial, 3.11},
+    {"split sums", Lane::kSerial, 6.7},
+    {"late clusters", Lane::kSerial, 1210},
+    {"first stage, KiB", Lane::kSerial, 3.07},
+    {"last tile", Lane::kSerial, 0.335},
+    {"exposed turns", Lane::kSerial, 22.8},
+    {"exposed tiles", Lane::kSerial, 1.03},
+    {"exposed heavy tiles", Lane::kSerial, 1.14},
+    {"direct tiles", Lane::kSerial, 12},
+    {"multiplies", Lane::kMultiply, 0.237},
+    {"multiplies, all chip", Lane::kMultiply, 0.053},
+    {"operand reads", Lane::kMultiply, 0.0452},
+    {"lone multiplies", Lane::kMultiply, 0.472},
+    {"slabs", Lane::kMultiply, 1.16},
+    {"x, KiB", Lane::kLoad, 2.29},
+    {"x rows", Lane::kLoad, 0.391},
+    {"im2col rows", Lane::kLoad, 0.0791},
+    {"weights, KiB", Lane::kLoad, 0.731},
+    {"kept weights, KiB", Lane::kLoad, 3.68},
+    {"all chip, KiB", Lane::kLoad, 3.33},
+    {"results, KiB", Lane::kLoad, 23.4},
+    {"x laps", Lane::kLatency, 443},
+    {"weight laps", Lane::kLatency, 234},
+    {"chain", Lane::kLatency, 0.0547},
+    {"turns", Lane::kLatency, 311},
+    {"tiles", Lane::kStore, 3.07},
+    {"heavy tiles", Lane::kStore, 1.78},
+    {"cached, MiB", Lane::kMemory, 295},
+    {"uncached, MiB", Lane::kMemory, 187},
 };
 
 // Whether the epilogue has a function that takes tens of instructions.
@@ -58,10 +59,12 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
   const TileWork work = tile_work(gemm, t);
   const double all_tiles = t.tiles.at_usual() * t.split;
   const double blocks = std::max<int64_t>(1, t.workers.at_usual() * t.split);
-  const double here = std::ceil(all_tiles / gpu.multiprocessors);
+  // A cluster lies within one group of multiprocessors, and most groups have 18.
+  const int usable = t.split >= 4 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
+  const double here = std::ceil(all_tiles / usable);
   const double turns = std::ceil(all_tiles / blocks);  // of one thread block
   const double busy = all_tiles / std::max(1.0, here) / gpu.multiprocessors;
-  const double residents = std::ceil(blocks / gpu.multiprocessors);
+  const double residents = std::min<double>(std::ceil(blocks / usable), t.per_sm);
   const bool hidden = t.take_turns || residents > 1;
   const bool alone = residents == 1 && (t.consumers == 1 || t.take_turns);
 
@@ -80,11 +83,12 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
            when(residents > 1, 1),
            when(t.split > 1, 1),
            when(t.split > 1, t.split),
-           when(t.split > 1, area * residents),
+           when(t.split > 1, area * here),
+           when(t.split > 1 && here > residents, 1),
            1.0 * work.x_load_bytes / kKiB * residents,
            when(t.split == 1, area * (t.take_turns ? 1 : residents)),
-           when(!hidden, here - 1),
-           when(!hidden, (here - 1) * area),
+           when(!hidden && t.split == 1, here - 1),
+           when(!hidden && t.split == 1, (here - 1) * area),
            hidden ? heavy : here * heavy,
            when(t.split == 1 && !t.route.staged, here * area * gemm.outputs_per_sum()),
            multiplies * t.tile_n,
