@@ -62,7 +62,7 @@ bench: tare
 	@scripts/install bench
 	$(TOOLS)/python -m bench $(BENCH) --tare $(BUILD)/bin/tare
 
-# clang-tidy reads headers that the build generates. Its pattern leaves out generated sources.
+# clang-tidy reads headers that the build generates.
 lint: tare
 	@scripts/install format lint
 	@clang-format-14 --dry-run -Werror $(CXX_FILES)
@@ -70,7 +70,7 @@ lint: tare
 	$(TOOLS)/ruff check
 	$(TOOLS)/mypy
 	shellcheck .ci/run scripts/* integrations/completion/tare.bash
-	run-clang-tidy-22 -quiet -hide-progress -j $(JOBS) -p $(BUILD) '^(?!.*/$(BUILD)/)'
+	JOBS=$(JOBS) scripts/tidy $(BUILD)
 
 format:
 	@scripts/install format
