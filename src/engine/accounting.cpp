@@ -16,7 +16,8 @@ using Basis = Ledger::Basis;
 // What the driver keeps for each step of each context: a node of a graph, with its arguments.
 constexpr int64_t kGraphNodeHostBytes = 4 * kKiB;
 constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
-constexpr int64_t kModuleHostBytes = 120 * kKiB;  // and for each kernel
+constexpr int64_t kModuleHostBytes = 64 * kKiB;  // and for each kernel
+constexpr int64_t kGraphDeviceBytes = 512 * kKiB;  // and for each context
 
 // A block from malloc: a word of header, in units of 16 bytes.
 int64_t heap_block(size_t bytes) {
@@ -113,9 +114,12 @@ class Accountant {
          exclusive ? platform_.driver_device_exclusive : platform_.driver_device});
     add_tensors(Memory::kDevice);
     add({"kernels", Memory::kDevice, Part::kCode, Scope::kEngine, Basis::kEstimated,
-         granular(code_bytes(program_))});
+         code_bytes(program_)});
     add({"CUDA graph", Memory::kDevice, Part::kCode, Scope::kContext, Basis::kEstimated,
-         granular(std::ssize(program_.steps) * kGraphNodeDeviceBytes)});
+         kGraphDeviceBytes + std::ssize(program_.steps) * kGraphNodeDeviceBytes});
+    // All engines' kernels and graphs come from two pools, each of which wastes half a granule.
+    add({"rounding of kernels and graphs", Memory::kDevice, Part::kPlatform, Scope::kProcess,
+         Basis::kEstimated, platform_.device_granule});
     add_rounding("rounding of weights", Scope::kEngine, program_.weight_bytes);
     add_rounding("rounding of activations", Scope::kContext,
                  program_.arena_bytes + io_bytes(program_));

@@ -45,7 +45,7 @@ Meter::Meter(const Program& program, const Backend& backend)
   if (full.bounds_device) {
     const int64_t kernels = count_kernels(program);
     const int64_t code = kernels * backend.code_estimate();
-    code_ = round_up(code, granule_of(program)) +
+    code_ = code +
             (full.bounds_host ? kernel_host_bytes(kernels, code) : 0);
   }
 }

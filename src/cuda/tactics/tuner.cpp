@@ -13,8 +13,8 @@ namespace tare::cuda {
 namespace {
 
 // Estimates are seldom further out than this, and compiling is most of the time that tuning takes.
-constexpr double kHopeless = 3;
-constexpr size_t kMostCandidates = 24;
+constexpr double kHopeless = 2;
+constexpr size_t kMostCandidates = 10;
 
 // The offers that might win, best estimate first.
 Offers candidates(Offers offers, const std::vector<std::string>& patterns) {
