@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import json
-import statistics
 from collections.abc import Callable, Iterator
 
 from bench.cases import CARRY_OVER, RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
@@ -13,7 +12,8 @@ from bench.workshop import CPU_THREADS, Build, Workshop
 
 SPEED_UP = "times the peer's speed"
 CPU_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-CPU_ROUNDS = 3  # the contestants take turns, so that a busy moment falls on all of them
+# The contestants take turns, and each keeps its best round: a machine's other tenants only add time.
+CPU_ROUNDS = 5
 GPU_METHOD = "fp16, replayed as a CUDA graph with no transfers; tare reads and writes fp32 NCHW."
 
 
@@ -40,7 +40,8 @@ def gpu_speed(shop: Workshop) -> Table:
     restricted = bool(shop.settings.tactics)
 
     def measure(build: Build) -> Row:
-        case, time = build.case, shop.latency(build)
+        case, result = build.case, shop.bench(build)
+        time = result["latency_ms"]["median"]
         peers = RECORDED[case]
         limit = 0.19 if case == Case("resnet50") and not restricted else None
         row = {
@@ -54,6 +55,7 @@ def gpu_speed(shop: Workshop) -> Table:
         shop.save_profile(build)
         return row | {
             SPEED_UP: Figure(best / time, at_least=None if restricted else 1.0),
+            "of roofline": Figure(result["roofline_ms"] / time, ".0%"),
             "TFLOP/s": Figure(SIZES[case.network].gflop * case.batch / time, ".0f"),
             "error": shop.outcome(build).error,
         }
@@ -79,16 +81,18 @@ def cpu_speed(shop: Workshop) -> Table:
         ours = []
         theirs: dict[str, list[dict[str, float]]] = {peer: [] for peer in peers}
         for _ in range(CPU_ROUNDS):
-            ours.append(shop.latency(build))
+            bench = shop.bench(build)
+            ours.append(bench["latency_ms"]["median"])
             for peer, results in theirs.items():
                 results.append(cpu_peer(shop, peer, build.case))
-        time = statistics.median(ours)
-        times = {peer: statistics.median(r["ms"] for r in theirs[peer]) for peer in peers}
+        time = min(ours)
+        times = {peer: min(r["ms"] for r in theirs[peer]) for peer in peers}
         shop.save_profile(build)
         return {
             "tare, ms": ms(time),
             **{f"{CPU_PEERS[peer]}, ms": ms(times[peer]) for peer in peers},
             SPEED_UP: Figure(times["onnxruntime"] / time, at_least=0.95),
+            "of roofline": Figure(bench["roofline_ms"] / time, ".0%"),
             **({"tare, MiB": mib(outcome.peak)} if outcome.peak else {}),
             **{f"{CPU_PEERS[peer]}, MiB": mib(theirs[peer][-1]["peak"]) for peer in peers},
             "error": outcome.error,

@@ -145,6 +145,7 @@ class Bench final : public Command {
                                                              {"max", latency.at(1)}}},
                                  {"runs_per_second", runs_a_second},
                                  {"estimated_ms", 1e3 * estimate},
+                                 {"roofline_ms", 1e3 * roofline_seconds(program)},
                                  {"load_ms", 1e3 * session_.load_seconds()},
                                  {"memory", memory}}};
   }

@@ -48,6 +48,12 @@ report::Cell rate_cell(double amount, const StepTime& time) {
 
 }  // namespace
 
+double roofline_seconds(const Program& program) {
+  double seconds = 0;
+  for (const Step& step : program.steps) seconds += work_of(program, step).roofline_seconds;
+  return seconds;
+}
+
 std::vector<StepTime> profile_steps(Session& session, int passes) {
   const Program& program = session.program();
   std::vector<std::vector<float>> samples(program.steps.size());

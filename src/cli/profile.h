@@ -24,4 +24,7 @@ report::Table profile_table(const Program& program, const std::vector<StepTime>&
 // In Chrome's trace format, which Perfetto opens: the steps, and the arena's use beneath them.
 Json profile_trace(const Program& program, const std::vector<StepTime>& times);
 
+// The sum of every step's roofline.
+double roofline_seconds(const Program& program);
+
 }  // namespace tare::cli
