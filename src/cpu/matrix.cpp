@@ -29,8 +29,8 @@ void store_block(const T* from, int64_t pitch, int64_t rows, int64_t columns, st
     } else {
       for (int64_t row = 0; row < rows; ++row, from += pitch, target += strides.row) {
         int64_t i = 0;
-        if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, Half>) {
-          if (strides.column == 1) {
+        if constexpr (std::is_same_v<T, float>) {
+          if (std::is_same_v<Stored, Half> && strides.column == 1) {
             i = narrow_floats(from, columns, reinterpret_cast<uint16_t*>(target));
           }
         }

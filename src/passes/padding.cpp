@@ -54,7 +54,7 @@ OpPtr padded_pool(ops::PoolAttributes pool, const ops::PadAttributes& pad, bool 
   return pad.value == 0 ? make_op<ops::Pool>(pool) : nullptr;
 }
 
-Replacement fold(Editor& editor, const Node& node) {
+Replacement fold_pad(Editor& editor, const Node& node) {
   const auto* conv = node.op->as<ops::Conv>();
   const auto* pool = node.op->as<ops::Pool>();
   if (pool == nullptr && (conv == nullptr || conv->transposed)) return {};
@@ -87,6 +87,6 @@ Replacement fold(Editor& editor, const Node& node) {
 
 }  // namespace
 
-void fold_padding(Graph& graph) { Editor::sweep(graph, fold); }
+void fold_padding(Graph& graph) { Editor::sweep(graph, fold_pad); }
 
 }  // namespace tare::passes

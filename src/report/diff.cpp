@@ -12,7 +12,7 @@
 namespace tare::report {
 namespace {
 
-constexpr int kScreenRows = 20;
+constexpr int kScreenChanges = 20;
 
 using Layer = Inventory::Layer;
 using Tally = Inventory::Tally;
@@ -291,9 +291,9 @@ class Comparison {
 
   Chapter changes(bool all) const {
     Chapter chapter{.title = "What differs, largest first", .table = table_of(changes_)};
-    if (!all && changes_.size() > 2 * kScreenRows) {
-      chapter.table.screen_rows = kScreenRows;
-      chapter.table.remainder = row_of(sum_from(kScreenRows));
+    if (!all && changes_.size() > 2 * kScreenChanges) {
+      chapter.table.screen_rows = kScreenChanges;
+      chapter.table.remainder = row_of(sum_from(kScreenChanges));
     }
     if (changes_.empty()) chapter.text = "Nothing.";
     if (unchanged_ > 0)

@@ -10,7 +10,7 @@
 namespace tare::report {
 namespace {
 
-struct Sample {
+struct Reading {
   int line = 0;
   std::string clock;  // later releases print one
   int64_t ram = 0;
@@ -20,9 +20,9 @@ struct Sample {
 
 class Tegrastats final : public Subject {
  public:
-  Tegrastats(std::string name, std::vector<Sample> samples, int64_t capacity)
+  Tegrastats(std::string name, std::vector<Reading> samples, int64_t capacity)
       : name_(std::move(name)), samples_(std::move(samples)), capacity_(capacity) {
-    for (const Sample& sample : samples_) {
+    for (const Reading& sample : samples_) {
       if (sample.ram > peak_.ram) peak_ = sample;
       swap_ = std::max(swap_, sample.swap);
       gpu_load_ = std::max(gpu_load_, sample.gpu_load);
@@ -31,7 +31,7 @@ class Tegrastats final : public Subject {
 
   Report explain(const ExplainOptions&) const override {
     Json::Array ram;
-    for (const Sample& sample : samples_) ram.emplace_back(sample.ram);
+    for (const Reading& sample : samples_) ram.emplace_back(sample.ram);
     return {.title = name_,
             .subtitle = "a tegrastats log of " + count_text(samples_.size(), "sample"),
             .figures = {{"Peak of the system", size_text(peak_.ram)},
@@ -59,7 +59,7 @@ class Tegrastats final : public Subject {
 
  private:
   int64_t rise() const { return peak_.ram - samples_[0].ram; }
-  static std::string place_of(const Sample& sample) {
+  static std::string place_of(const Reading& sample) {
     return join({fmt::format("line {}", sample.line), sample.clock});
   }
 
@@ -67,7 +67,7 @@ class Tegrastats final : public Subject {
     Timeline timeline{
         .unit = "sample", .end = static_cast<double>(samples_.size()), .series = {{"RAM"}}};
     if (swap_ > 0) timeline.series.push_back({"swap"});
-    for (const Sample& sample : samples_) {
+    for (const Reading& sample : samples_) {
       timeline.times.push_back(timeline.times.size());
       timeline.captions.push_back(place_of(sample));
       timeline.series[0].bytes.push_back(sample.ram);
@@ -76,7 +76,7 @@ class Tegrastats final : public Subject {
     Chapter chapter{.title = "RAM in use",
                     .chart = timeline_chart(timeline),
                     .table = {.columns = {"When", "Size", "Where"}}};
-    const auto add = [&](const char* when, const Sample& sample) {
+    const auto add = [&](const char* when, const Reading& sample) {
       chapter.table.rows.push_back({when, size_cell(sample.ram), place_of(sample)});
     };
     add("first", samples_[0]);
@@ -127,9 +127,9 @@ class Tegrastats final : public Subject {
   }
 
   std::string name_;
-  std::vector<Sample> samples_;
+  std::vector<Reading> samples_;
   int64_t capacity_;
-  Sample peak_;
+  Reading peak_;
   std::optional<int64_t> swap_;
   std::optional<double> gpu_load_;
 };
@@ -137,15 +137,15 @@ class Tegrastats final : public Subject {
 }  // namespace
 
 std::unique_ptr<Subject> read_tegrastats(const std::string& name, std::string_view text) {
-  std::vector<Sample> samples;
+  std::vector<Reading> samples;
   int64_t capacity = 0;
   int number = 0;
   for (const std::string_view line : split(text, "\n")) {
     ++number;
     const auto ram = scan(line, "RAM #/#MB");
     if (!ram) continue;
-    Sample sample{number, std::string(trimmed(line.substr(0, line.find("RAM")))),
-                  static_cast<int64_t>((*ram)[0] * kMiB)};
+    Reading sample{number, std::string(trimmed(line.substr(0, line.find("RAM")))),
+                   static_cast<int64_t>((*ram)[0] * kMiB)};
     capacity = (*ram)[1] * kMiB;
     if (const auto swap = scan(line, "SWAP #/#MB")) sample.swap = (*swap)[0] * kMiB;
     if (const auto load = scan(line, "GR3D_FREQ #%")) sample.gpu_load = (*load)[0];

@@ -12,7 +12,7 @@
 namespace tare::report {
 namespace {
 
-constexpr int kScreenRows = 8;
+constexpr int kScreenLayers = 8;
 
 std::string text_of(const Json& json) { return json.string().value_or(""); }
 
@@ -126,8 +126,9 @@ class ProfileFile final : public Subject {
     std::vector<Timing> timings = profile_.timings;
     std::stable_sort(timings.begin(), timings.end(),
                      [](const Timing& a, const Timing& b) { return a.seconds > b.seconds; });
-    Table table{
-        .columns = {"Time", "Share", "Layer"}, .screen_rows = all ? 0 : 2 * kScreenRows, .bar = 0};
+    Table table{.columns = {"Time", "Share", "Layer"},
+                .screen_rows = all ? 0 : 2 * kScreenLayers,
+                .bar = 0};
     for (const auto& [name, seconds] : timings) {
       table.rows.push_back({time_cell(seconds), share_cell(seconds, total), name});
     }
@@ -232,7 +233,7 @@ class LayerFile final : public Subject {
     std::erase_if(table.rows, [](const auto& row) { return row[0].value == 0; });
     std::stable_sort(table.rows.begin(), table.rows.end(),
                      [](const auto& a, const auto& b) { return a[0].value > b[0].value; });
-    table.screen_rows = kScreenRows;
+    table.screen_rows = kScreenLayers;
     table.bar = 0;
     return table;
   }

@@ -5,14 +5,14 @@
 namespace tare::cpu {
 namespace {
 
-enum class Mode : uint8_t { kConstant, kEdge, kReflect, kWrap };
+enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kWrap };
 
 // The position of the input that shows at `at`, which may be outside it; -1 for the constant.
-int64_t source_of(Mode mode, int64_t at, int64_t extent) {
+int64_t source_of(PadMode mode, int64_t at, int64_t extent) {
   if (at >= 0 && at < extent) return at;
-  if (mode == Mode::kConstant || extent == 0) return -1;
-  if (mode == Mode::kEdge || extent == 1) return at < 0 ? 0 : extent - 1;
-  if (mode == Mode::kWrap) return (at % extent + extent) % extent;
+  if (mode == PadMode::kConstant || extent == 0) return -1;
+  if (mode == PadMode::kEdge || extent == 1) return at < 0 ? 0 : extent - 1;
+  if (mode == PadMode::kWrap) return (at % extent + extent) % extent;
   const int64_t last = extent - 1;
   return last - std::abs(std::abs(at) % (2 * last) - last);
 }
@@ -20,7 +20,7 @@ int64_t source_of(Mode mode, int64_t at, int64_t extent) {
 template <class T>
 void pad_as(const Invocation& call, T value) {
   const Tensor& x = call.input(0);
-  const Mode mode = call.choice("mode", Mode::kWrap);
+  const PadMode mode = call.choice("mode", PadMode::kWrap);
   PerAxis before = {};
   for (const int axis : x.axes()) before[axis] = call.integer("before", axis, 0, kMaxElements);
 

@@ -10,7 +10,7 @@
 namespace tare::cpu {
 namespace {
 
-enum class Kind : uint8_t { kMax, kAverage, kSum };
+enum class PoolKind : uint8_t { kMax, kAverage, kSum };
 using Pixel = std::array<int64_t, 3>;
 
 // The taps of a position that fall from `begin` to `end` of the input.
@@ -25,7 +25,7 @@ std::pair<int64_t, int64_t> taps_within(const Slide& slide, int64_t position, in
 class Pooling {
  public:
   explicit Pooling(const Invocation& call)
-      : call_(call), window_(call), kind_(call.choice("kind", Kind::kSum)) {
+      : call_(call), window_(call), kind_(call.choice("kind", PoolKind::kSum)) {
     call.expect(call.output().shape[1] == window_.x.shape[1], "as many channels out as in");
     for (int i = 0; i < 3; ++i) {
       const int axis = window_.axis_of(i) - 2;
@@ -54,13 +54,13 @@ class Pooling {
 
   void run_vectors() const {
     const Epilogue epilogue(call_, window_.pixel_axes(), {1});
-    const bool is_max = kind_ == Kind::kMax;
+    const bool is_max = kind_ == PoolKind::kMax;
     const auto body = [&](const Block& block, const LeftRows& left, float* sums) {
       RowTables tables;
       Results results{block.rows, block.columns, sums, block.columns};
-      const bool finishes = kind_ != Kind::kAverage && epilogue.direct(block, tables, results);
+      const bool finishes = kind_ != PoolKind::kAverage && epilogue.direct(block, tables, results);
       combine_taps(is_max ? Combine::kMax : Combine::kSum, left, {}, results);
-      if (kind_ == Kind::kAverage) average(block, sums);
+      if (kind_ == PoolKind::kAverage) average(block, sums);
       if (!finishes) epilogue.store(block, sums, block.columns);
     };
     for_each_window_block(call_, window_, is_max ? negative_infinities() : zeros(), body);
@@ -110,13 +110,13 @@ class Pooling {
         }
       }
     }
-    if (kind_ == Kind::kMax) return best;
-    return widened<T>(static_cast<float>(kind_ == Kind::kSum ? sum : sum * share_of(pixel)));
+    if (kind_ == PoolKind::kMax) return best;
+    return widened<T>(static_cast<float>(kind_ == PoolKind::kSum ? sum : sum * share_of(pixel)));
   }
 
   const Invocation& call_;
   Window window_;
-  Kind kind_;
+  PoolKind kind_;
   Pixel counted_begin_ = {};
   Pixel counted_end_ = {};
 };

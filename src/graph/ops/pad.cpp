@@ -10,23 +10,21 @@
 namespace tare::ops {
 namespace {
 
-using Mode = Pad::Mode;
-
 // Where a position of the padded axis comes from; -1 for the constant.
-int64_t source_of(Mode mode, int64_t at, int64_t extent) {
+int64_t source_of(Pad::Mode mode, int64_t at, int64_t extent) {
   if (at >= 0 && at < extent) return at;
-  if (mode == Mode::kConstant || extent == 0) return -1;
-  if (mode == Mode::kEdge || extent == 1) return std::clamp<int64_t>(at, 0, extent - 1);
-  const int64_t period = mode == Mode::kWrap ? extent : 2 * extent - 2;
+  if (mode == Pad::Mode::kConstant || extent == 0) return -1;
+  if (mode == Pad::Mode::kEdge || extent == 1) return std::clamp<int64_t>(at, 0, extent - 1);
+  const int64_t period = mode == Pad::Mode::kWrap ? extent : 2 * extent - 2;
   at -= tare::floor_div(at, period) * period;
   return at < extent ? at : period - at;
 }
 
 // Whether `inside` positions are all that this much padding beside them is made from.
-bool suffices(Mode mode, const Dim& inside, const Dim& padding) {
-  if (mode == Mode::kConstant || padding == 0) return true;
-  if (mode == Mode::kWrap) return false;
-  return (mode == Mode::kEdge ? inside : inside - padding).lowest() >= 1;
+bool suffices(Pad::Mode mode, const Dim& inside, const Dim& padding) {
+  if (mode == Pad::Mode::kConstant || padding == 0) return true;
+  if (mode == Pad::Mode::kWrap) return false;
+  return (mode == Pad::Mode::kEdge ? inside : inside - padding).lowest() >= 1;
 }
 
 }  // namespace
@@ -46,7 +44,7 @@ std::vector<TensorType> Pad::infer(std::span<const TensorType> inputs,
     if (before[i].at_max() < 0 || after[i].at_max() < 0) {
       fail("axis {} is padded by {} and {}; slice it to make it shorter", i, before[i], after[i]);
     }
-    if (mode != Mode::kConstant && result.shape[i] == 0 && before[i] + after[i] != 0) {
+    if (mode != Pad::Mode::kConstant && result.shape[i] == 0 && before[i] + after[i] != 0) {
       fail("axis {} is empty, so only a constant can pad it", i);
     }
     result.shape[i] += before[i] + after[i];

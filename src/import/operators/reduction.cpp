@@ -13,11 +13,11 @@ Expr plain(const Expr& x, const Axes& axes) {
 }
 
 // Squares and exponentials of halves overflow, so they are kept wide.
-Expr widened(const Expr& x) { return cast(x, wide(x.type())); }
+Expr summable(const Expr& x) { return cast(x, wide(x.type())); }
 Expr sum(const Expr& x, const Axes& axes) { return reduce(Reduction::kSum, x, axes); }
 
 Expr l1(const Expr& x, const Axes& axes) { return sum(abs(x), axes); }
-Expr sum_square(const Expr& x, const Axes& axes) { return sum(square(widened(x)), axes); }
+Expr sum_square(const Expr& x, const Axes& axes) { return sum(square(summable(x)), axes); }
 Expr l2(const Expr& x, const Axes& axes) { return sqrt(sum_square(x, axes)); }
 Expr log_sum(const Expr& x, const Axes& axes) { return log(sum(x, axes)); }
 

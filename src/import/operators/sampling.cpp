@@ -14,7 +14,7 @@ using Taps = std::vector<Tap>;
 enum class Filter : uint8_t { kLinear, kNearest, kCubic };
 enum class Border : uint8_t { kZeros, kClamp, kReflect };
 
-Expr real(const Expr& x) { return cast(x, DataType::kFloat32); }
+Expr as_float(const Expr& x) { return cast(x, DataType::kFloat32); }
 
 Taps neighbours(const Expr& at, Filter filter) {
   if (filter == Filter::kNearest) return {{cast(apply(Fn::kRound, at), DataType::kInt64), 1.0}};
@@ -62,7 +62,7 @@ Expr sampled(const Expr& x, const Taps& taps) {
   for (const auto& [index, weight] : taps) {
     const Shape points = part(index.shape(), 2, index.rank());
     const Expr each = expand(merge_axes(index, 2, index.rank()), {x[0], x[1], 1});
-    const Expr term = real(split_axis(gather_elements(flat, each, 2), 2, points)) * weight;
+    const Expr term = as_float(split_axis(gather_elements(flat, each, 2), 2, points)) * weight;
     sum = sum ? sum + term : term;
   }
   return sum;
@@ -82,7 +82,7 @@ Outputs grid_sample(const Layer& layer) {
   Taps taps;
   for (int i = 0; i < rank; ++i) {
     const Dim& extent = x[2 + i];
-    const Expr unit = real(slice(grid, 1, rank - 1 - i, 1)) + 1;
+    const Expr unit = as_float(slice(grid, 1, rank - 1 - i, 1)) + 1;
     const Expr at = corners ? unit * 0.5 * (extent - 1) : (unit * extent - 1) * 0.5;
     const Taps own = neighbours(at, static_cast<Filter>(mode % 3));
     taps = crossed(taps, confined(own, extent, border, corners), extent);
@@ -103,7 +103,7 @@ Outputs affine_grid(const Layer& layer) {
   Expr grid = column(rank);
   for (int i = 0; i < rank; ++i) {
     const Dim& extent = size[1 + rank - i];
-    const Expr twice = real(layer.composer.iota(extent, i + 1)) * 2;
+    const Expr twice = as_float(layer.composer.iota(extent, i + 1)) * 2;
     const Expr at =
         layer.flag("align_corners") ? twice / max(extent - 1, Dim(1)) : (twice + 1) / extent;
     grid = grid + column(i) * (at - 1);
@@ -116,7 +116,7 @@ Taps box_taps(const Layer& layer, int axis, int64_t bins, int64_t samples) {
   const bool shifted = layer.opset >= 16 && layer.choice("coordinate_transformation_mode",
                                                          {"half_pixel", "output_half_pixel"}) == 0;
   const auto edge = [&](int column) {
-    const Expr given = real(along(slice(layer[1], 1, column, 1), 0, 5));
+    const Expr given = as_float(along(slice(layer[1], 1, column, 1), 0, 5));
     return given * layer.real("spatial_scale", 1) - (shifted ? 0.5 : 0.0);
   };
   const Expr first = edge(3 - axis);
@@ -171,7 +171,7 @@ Outputs deform_conv(const Layer& layer) {
   for (int i = 0; i < 2; ++i) {
     const Expr usual = layer.composer.iota(weights[2 + i], 3 - i) * dilations[i] +
                        layer.composer.iota(image[i], 1 - i) * strides[i] - pads[i];
-    const Expr at = real(reshape(slice(offsets, 4, i, 1), lead + image)) + usual;
+    const Expr at = as_float(reshape(slice(offsets, 4, i, 1), lead + image)) + usual;
     taps = crossed(taps, confined(neighbours(at, Filter::kLinear), x[2 + i], Border::kZeros),
                    x[2 + i]);
   }

@@ -36,7 +36,7 @@ Outputs erase(const Layer& layer) {
   return layer.composer.sequence(items);
 }
 
-Outputs split(const Layer& layer) {
+Outputs split_to_sequence(const Layer& layer) {
   const Expr& x = layer[0];
   const int axis = x.axis(layer.integer("axis", 0));
   const Expr given = layer.optional(1);
@@ -77,7 +77,7 @@ Family sequence_family() {
               {"SequenceErase", 2, "", erase, "`position` is fixed"},
               {"SequenceInsert", 3, "", insert, "`position` is fixed"},
               {"SequenceLength", 1, "", length},
-              {"SplitToSequence", 2, "axis keepdims", split, "`split` is fixed"},
+              {"SplitToSequence", 2, "axis keepdims", split_to_sequence, "`split` is fixed"},
           }};
 }
 
