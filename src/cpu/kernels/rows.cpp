@@ -177,7 +177,7 @@ float exponentiate(float* row, int64_t count, float centre) {
   if (i == count) return total(sum);
   float lanes[kLanes];
   hn::StoreU(exp_of(load_tail(row + i, count - i, centre) - all(centre)), d, lanes);
-  std::copy(lanes, lanes + count - i, row + i);
+  std::copy_n(lanes, count - i, row + i);
   return total(sum) + sum_of(row + i, count - i);
 }
 
