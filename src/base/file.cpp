@@ -52,6 +52,15 @@ std::string unused_name(const std::string& path) {
   return name;
 }
 
+// A new name outlasts a power cut only once its folder is on the disk. The file is whole either
+// way.
+void sync_folder(const std::string& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
 }  // namespace
 
 // O_NONBLOCK keeps a named pipe from hanging the open; it means nothing for a regular file.
@@ -145,6 +154,7 @@ void NewFile::commit() {
   }
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
   temporary_.clear();
+  sync_folder(folder_of(path_));
 }
 
 void write_file(const std::string& path, std::string_view content) {

@@ -202,7 +202,10 @@ struct Context::Impl {
     return address(port) + offset;
   }
 
-  Executor& ready_executor() {
+  // The file is checked afterwards too, so that no result from other weights is handed out.
+  template <class Launch>
+  void launch(Launch on_executor) {
+    engine->watch.check(engine->file);
     settle_shapes();
     if (frame_changed || !all_bound) {
       for (size_t port = 0; port < slots.size(); ++port) address(port);
@@ -211,7 +214,8 @@ struct Context::Impl {
     if (frame_changed) executor->prepare(frame);
     frame_changed = false;
     has_run = true;
-    return *executor;
+    on_executor(*executor);
+    engine->watch.check(engine->file);
   }
 
   std::shared_ptr<Engine::Impl> engine;
@@ -286,12 +290,12 @@ Status Context::read(std::string_view output, std::span<std::byte> to, int64_t o
 
 Status Context::run() {
   const cuda::NvtxRange range(impl_->engine->program().name.c_str());
-  return guarded([&] { impl_->ready_executor().run(); });
+  return guarded([&] { impl_->launch([](Executor& executor) { executor.run(); }); });
 }
 
 Status Context::enqueue(Stream stream) {
   const cuda::NvtxRange range(impl_->engine->program().name.c_str());
-  return guarded([&] { impl_->ready_executor().enqueue(stream); });
+  return guarded([&] { impl_->launch([&](Executor& executor) { executor.enqueue(stream); }); });
 }
 
 Status Context::profile(std::span<float> milliseconds) {
@@ -301,7 +305,7 @@ Status Context::profile(std::span<float> milliseconds) {
       fail(kInvalid, "there is room for {} times, and the engine has {} steps", milliseconds.size(),
            steps);
     }
-    impl_->ready_executor().profile(milliseconds);
+    impl_->launch([&](Executor& executor) { executor.profile(milliseconds); });
   });
 }
 

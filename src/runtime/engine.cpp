@@ -18,6 +18,11 @@ void refresh_process(Platform& platform, int64_t baseline, int64_t reserve) {
   platform.process = std::max(platform.process, baseline - reserve);
 }
 
+bool runs_read_file(const Program& program) {
+  return (program.target.device == Device::kCpu && program.weight_bytes > 0) ||
+         (program.streamed_bytes > 0 && !program.streams_from_host);
+}
+
 }  // namespace
 
 std::vector<Port> describe(const Program& program, const std::vector<Program::Port>& ports) {
@@ -36,6 +41,7 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   const cuda::NvtxRange range("load");
   auto engine = std::make_shared<Engine::Impl>();
   engine->path = source->path();
+  engine->watch.start(*source);
   engine->file = open_engine(std::move(source), Purpose::kRun);
   engine->options = options;
   const Program& program = engine->program();
@@ -55,7 +61,7 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   });
   engine->machine->load();
   // An engine that came as bytes is a file in memory, which would be a second copy of the weights.
-  if (program.streamed_bytes == 0 || program.streams_from_host) engine->file.file = nullptr;
+  if (!runs_read_file(program)) engine->file.file = nullptr;
   return Engine(engine);
 }
 

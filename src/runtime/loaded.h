@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/executor.h"
+#include "runtime/file_watch.h"
 
 namespace tare {
 
@@ -16,6 +17,7 @@ struct Engine::Impl {
 
   std::string path;
   EngineFile file;  // closed after loading, unless runs read from it
+  FileWatch watch;
   LoadOptions options;
   std::unique_ptr<Machine> machine;  // refers to `file`
   Ledger ledger;

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "base/failure.h"
@@ -223,6 +225,24 @@ TEST_P(CpuRuntime, AllocatesNothingOnceAContextExists) {
   EXPECT_EQ(test::allocations(), before);
   EXPECT_TRUE(worked);
   EXPECT_GT(before, 0);
+}
+
+TEST_P(CpuRuntime, NoticesItsFileBeingWrittenOver) {
+  const std::string sound = read_file(path_, 16 * kMiB);
+  std::string other = sound;
+  other[open_engine(std::make_shared<File>(path_)).weights.offset + 1000] ^= 4;
+  auto time = std::filesystem::last_write_time(path_);
+  const auto copy_over = [&](const std::string& bytes) {
+    std::ofstream(path_, std::ios::binary) << bytes;
+    std::filesystem::last_write_time(path_, time += std::chrono::seconds(2));
+  };
+  Context context = unwrap(engine_->create_context());
+  for (const std::string& bytes : {other, sound.substr(0, 100)}) {
+    copy_over(bytes);
+    EXPECT_TRUE(refuses(context.run(), ErrorCode::kBadInput, "was written over while in use"));
+    copy_over(sound);
+    EXPECT_TRUE(runs_right(context, 4));
+  }
 }
 
 int open_descriptors() {
