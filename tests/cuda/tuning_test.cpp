@@ -1,4 +1,6 @@
 // --tune: measuring on a GPU, and building from the measurements anywhere.
+#include <thread>
+
 #include "base/failure.h"
 #include "builder/builder.h"
 #include "builder/targets.h"
@@ -55,6 +57,26 @@ TEST_F(TuneFile, ReadsTheFileHoweverItWasSavedAndRefusesOthersUntouched) {
   EXPECT_NE(refusal(head).find("times.json"), npos);
   EXPECT_NE(refusal(head + R"("problems": {"p": {"t": {"us": -1}}}})").find("t: \"us\""), npos);
   EXPECT_NE(refusal(R"({"tare_tuning": 1, "gpu": "sm_90"})").find("times for sm_90"), npos);
+}
+
+TEST_F(TuneFile, KeepsTheTimesOfAllBuildsThatShareIt) {
+  constexpr int kEach = 10;
+  const auto build = [&](const std::string& problem) {
+    cuda::Timings timings(path, target);
+    for (int i = 0; i < kEach; ++i) {
+      timings.add(problem, std::to_string(i), {.microseconds = 1});
+      timings.save();
+    }
+  };
+  {
+    const std::jthread other(build, "theirs");
+    build("ours");
+  }
+  const cuda::Timings both(path, target);
+  for (const char* problem : {"ours", "theirs"}) {
+    ASSERT_NE(both.find(problem), nullptr);
+    EXPECT_EQ(both.find(problem)->size(), kEach);
+  }
 }
 
 TEST_F(TuneFile, ResumesAndThenGivesTheSameEngineWithoutMeasuring) {

@@ -1,5 +1,7 @@
 #include "cuda/tactics/timings.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -43,6 +45,23 @@ Timings::Entry entry_of(const Json& json) {
   return {microseconds, json["estimated_us"].number().value_or(0)};
 }
 
+// Builds that share a file take turns at saving it. Each save makes a new file, so the lock is on
+// the folder. Without one, the worst is that some times are measured again.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& file)
+      : descriptor_(
+            open((file.substr(0, file.rfind('/') + 1) + ".").c_str(), O_RDONLY | O_CLOEXEC)) {
+    flock(descriptor_, LOCK_EX);
+  }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() { close(descriptor_); }
+
+ private:
+  int descriptor_;
+};
+
 }  // namespace
 
 std::string describe(const Problem& problem) {
@@ -58,14 +77,15 @@ Timings::Timings(std::string path, const Target& target)
     : path_(std::move(path)),
       gpu_(
           fmt::format("sm_{} with {} multiprocessors", target.gpu.sm, target.gpu.multiprocessors)) {
-  if (access(path_.c_str(), F_OK) != 0) return;
   const Status status = guarded([&] { read(); });
   if (!status) {
     fail("--tune {}: {}. Name another file, which will be created", path_, status.error().message);
   }
 }
 
+// Adds the entries that are not here yet.
 void Timings::read() {
+  if (access(path_.c_str(), F_OK) != 0) return;
   const std::string content = read_file(path_, kLargestFile);
   if (content.empty()) return;  // as mktemp leaves it
   const Json json = Json::parse(content);
@@ -75,8 +95,8 @@ void Timings::read() {
   }
   for (const auto& [problem, tactics] : json["problems"].members()) {
     for (const auto& tactic : tactics.members()) {
-      problems_[problem][tactic.first] =
-          at_place(tactic.first, [&] { return entry_of(tactic.second); });
+      problems_[problem].try_emplace(
+          tactic.first, at_place(tactic.first, [&] { return entry_of(tactic.second); }));
     }
   }
 }
@@ -92,8 +112,15 @@ void Timings::add(const std::string& problem, const std::string& tactic, Entry e
   problems_[problem][tactic] = std::move(entry);
 }
 
-// A line for each tactic, so that the file can be read, searched and compared.
 void Timings::save() const {
+  const FolderLock lock(path_);
+  Timings merged = *this;
+  at_place(path_, [&] { merged.read(); });
+  merged.write();
+}
+
+// A line for each tactic, so that the file can be read, searched and compared.
+void Timings::write() const {
   const auto quoted = [](const std::string& words) { return Json(words).dump(-1); };
   std::string problems;
   for (const auto& [problem, entries] : problems_) {

@@ -26,10 +26,12 @@ class Timings {
   bool empty() const { return problems_.empty(); }
   const Entries* find(const std::string& problem) const;
   void add(const std::string& problem, const std::string& tactic, Entry entry);
-  void save() const;  // whole or not at all
+  // Whole or not at all. What another build has saved in the meantime is kept.
+  void save() const;
 
  private:
   void read();
+  void write() const;
 
   std::string path_;
   std::string gpu_;
