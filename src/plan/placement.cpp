@@ -4,7 +4,9 @@
 #include "plan/placement.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace tare::plan {
@@ -14,6 +16,8 @@ namespace {
 constexpr int64_t kQuickWork = 60'000;
 constexpr int64_t kFullWork = 3'000'000;
 constexpr int kRoundLimit = 400;
+// Blocks alive at the birth of an average block. First fit takes time in proportion.
+constexpr int64_t kMostCrowded = 256;
 
 // Finds the blocks whose lifetimes meet a given one: an interval tree over a sorted array.
 class Neighbours {
@@ -55,6 +59,78 @@ class Neighbours {
   std::vector<int> latest_;  // the last step of any block under this node of the tree
 };
 
+// The gaps in a growing arena, as an allocator keeps them.
+class Gaps {
+ public:
+  int64_t top() const { return top_; }
+
+  // From the smallest gap that holds them, or else from the top.
+  int64_t take(int64_t bytes) {
+    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
+      const auto [size, offset] = *fit;
+      remove(offset);
+      add(offset + bytes, size - bytes);
+      return offset;
+    }
+    top_ = start_of_gap_before(top_) + bytes;
+    return top_ - bytes;
+  }
+
+  void give_back(int64_t offset, int64_t bytes) {
+    if (bytes == 0) return;
+    const int64_t end = offset + bytes + remove(offset + bytes);
+    const int64_t begin = start_of_gap_before(offset);
+    add(begin, end - begin);
+  }
+
+ private:
+  void add(int64_t offset, int64_t bytes) {
+    if (bytes == 0) return;
+    by_offset_[offset] = bytes;
+    by_size_.emplace(bytes, offset);
+  }
+
+  // Gives the size of the gap that started there, if one did.
+  int64_t remove(int64_t offset) {
+    const auto gap = by_offset_.extract(offset);
+    if (!gap) return 0;
+    by_size_.erase({gap.mapped(), offset});
+    return gap.mapped();
+  }
+
+  // Removes the gap that ends there. With none, it gives `end`.
+  int64_t start_of_gap_before(int64_t end) {
+    const auto next = by_offset_.lower_bound(end);
+    if (next == by_offset_.begin()) return end;
+    const auto [offset, bytes] = *std::prev(next);
+    return offset + bytes == end ? end - remove(offset) : end;
+  }
+
+  std::map<int64_t, int64_t> by_offset_;
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+  int64_t top_ = 0;
+};
+
+// Looser than the search, but no slower for there being thousands of blocks alive at once.
+void place_in_turn(std::span<const Block> blocks, Placement& placement) {
+  std::vector<std::pair<int, int>> events;  // twice the step, and one more for a death; the block
+  for (int i = 0; i < std::ssize(blocks); ++i) {
+    events.emplace_back(2 * blocks[i].first, i);
+    events.emplace_back(2 * blocks[i].last + 1, i);
+  }
+  std::sort(events.begin(), events.end());
+  Gaps gaps;
+  placement.offsets.resize(blocks.size());
+  for (const auto& [time, i] : events) {
+    if (time % 2 == 0) {
+      placement.offsets[i] = gaps.take(blocks[i].bytes);
+    } else {
+      gaps.give_back(placement.offsets[i], blocks[i].bytes);
+    }
+  }
+  placement.bytes = gaps.top();
+}
+
 class Search {
  public:
   Search(std::span<const Block> blocks, Effort effort, int64_t enough)
@@ -69,6 +145,10 @@ class Search {
   }
 
   Placement run() && {
+    if (is_crowded()) {
+      place_in_turn(blocks_, best_);
+      return std::move(best_);
+    }
     const auto size = [](const Block& b) { return static_cast<double>(b.bytes); };
     const auto length = [](const Block& b) { return static_cast<double>(b.last - b.first + 1); };
     const auto pressure = [&](const Block& b) {
@@ -85,6 +165,15 @@ class Search {
   }
 
  private:
+  bool is_crowded() const {
+    std::vector<Block> ones(blocks_.begin(), blocks_.end());
+    for (Block& block : ones) block.bytes = 1;
+    const std::vector<int64_t> alive = live_bytes(ones, static_cast<int>(live_.size()));
+    int64_t met = 0;
+    for (const Block& block : blocks_) met += alive[block.first];
+    return met > kMostCrowded * std::ssize(blocks_);
+  }
+
   bool is_done() const { return tried_ && (best_.bytes <= goal_ || work_left_ < 0); }
 
   template <class Priority>

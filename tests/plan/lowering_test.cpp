@@ -168,29 +168,40 @@ TEST(Checker, FindsEachKindOfFault) {
 }
 
 // A chain in which some values wait for a later reader.
-std::vector<plan::Block> random_blocks(uint32_t seed, int count) {
+std::vector<plan::Block> random_blocks(uint32_t seed, int count, int longest_wait) {
   std::mt19937 random(seed);
   std::vector<plan::Block> blocks;
   for (int step = 0; step < count; ++step) {
-    const int wait = random() % 4 == 0 ? static_cast<int>(random() % 12) : 0;
+    const int wait = random() % 4 == 0 ? static_cast<int>(random() % longest_wait) : 0;
     blocks.push_back({step, step + 1 + wait, 64 * static_cast<int64_t>(1 + random() % 100)});
   }
   return blocks;
 }
 
-TEST(Placement, IsSoundAndNearItsLowerBound) {
-  for (uint32_t seed = 0; seed < 30; ++seed) {
-    const std::vector<plan::Block> blocks = random_blocks(seed, 100);
-    const plan::Placement placed = plan::place_blocks(blocks, plan::Effort::kFull);
-    EXPECT_LE(placed.bytes, placed.lower_bound * 103 / 100) << seed;
-    for (size_t a = 0; a < blocks.size(); ++a) {
-      ASSERT_LE(placed.offsets[a] + blocks[a].bytes, placed.bytes);
-      for (size_t b = a + 1; b < blocks.size() && blocks[b].first <= blocks[a].last; ++b) {
-        ASSERT_TRUE(placed.offsets[a] + blocks[a].bytes <= placed.offsets[b] ||
-                    placed.offsets[b] + blocks[b].bytes <= placed.offsets[a]);
-      }
+void expect_apart(std::span<const plan::Block> blocks, const plan::Placement& placed) {
+  for (size_t a = 0; a < blocks.size(); ++a) {
+    ASSERT_LE(placed.offsets[a] + blocks[a].bytes, placed.bytes);
+    for (size_t b = a + 1; b < blocks.size() && blocks[b].first <= blocks[a].last; ++b) {
+      ASSERT_TRUE(placed.offsets[a] + blocks[a].bytes <= placed.offsets[b] ||
+                  placed.offsets[b] + blocks[b].bytes <= placed.offsets[a]);
     }
   }
+}
+
+TEST(Placement, IsSoundAndNearItsLowerBound) {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    const std::vector<plan::Block> blocks = random_blocks(seed, 100, 12);
+    const plan::Placement placed = plan::place_blocks(blocks, plan::Effort::kFull);
+    EXPECT_LE(placed.bytes, placed.lower_bound * 103 / 100) << seed;
+    expect_apart(blocks, placed);
+  }
+}
+
+TEST(Placement, IsSoundWithHundredsAliveAtOnce) {
+  const std::vector<plan::Block> blocks = random_blocks(1, 6000, 4000);
+  const plan::Placement placed = plan::place_blocks(blocks, plan::Effort::kFull);
+  EXPECT_LE(placed.bytes, placed.lower_bound * 110 / 100);
+  expect_apart(blocks, placed);
 }
 
 }  // namespace
