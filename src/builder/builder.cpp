@@ -1,5 +1,7 @@
 #include "builder/builder.h"
 
+#include <sys/statvfs.h>
+
 #include "base/failure.h"
 #include "base/units.h"
 #include "builder/alternatives.h"
@@ -18,6 +20,18 @@ void warn_of_startup(const Ledger& ledger, const BuildOptions& options) {
       size_text(ledger.device_startup), size_text(*options.budget)));
 }
 
+// Filling the disk before failing would take long, and harm all else that writes to it.
+void check_disk(const std::string& path, const Program& program) {
+  struct statvfs disk = {};
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return;
+  const int64_t bytes = program.weight_bytes + program.streamed_bytes;
+  const auto free = static_cast<double>(disk.f_bfree) * static_cast<double>(disk.f_frsize);
+  if (static_cast<double>(bytes) <= free) return;
+  fail(ErrorCode::kSystem, "cannot write {}: its weights take {}, and the disk has {} free", path,
+       size_text(bytes), size_text(static_cast<int64_t>(free)));
+}
+
 Ledger build_engines(std::span<const Network> networks, std::span<const std::string> paths,
                      const BuildOptions& options) {
   if (networks.empty() || networks.size() != paths.size()) {
@@ -27,7 +41,10 @@ Ledger build_engines(std::span<const Network> networks, std::span<const std::str
   std::vector<Job> jobs;
   for (const Network& network : networks) jobs.emplace_back(graph_of(network), options);
   const std::vector<plan::Plan> plans = plan_together(jobs);
-  for (size_t i = 0; i < plans.size(); ++i) write_plan(paths[i], plans[i]);
+  for (size_t i = 0; i < plans.size(); ++i) {
+    check_disk(paths[i], plans[i].program);
+    write_plan(paths[i], plans[i]);
+  }
   const Ledger ledger = joint_ledger(plans);
   warn_of_startup(ledger, options);
   return ledger;
@@ -38,6 +55,7 @@ Ledger build_engines(std::span<const Network> networks, std::span<const std::str
 Ledger build_engine(Graph graph, const std::string& path, const BuildOptions& options) {
   Job job(std::move(graph), options);
   plan::Plan plan = plan_alone(job);
+  check_disk(path, plan.program);
   plan.program.alternatives = find_alternatives(job);
   write_plan(path, plan);
   const Ledger ledger = make_ledger(plan.program);

@@ -3,6 +3,7 @@
 #include "base/failure.h"
 #include "base/units.h"
 #include "builder/targets.h"
+#include "engine/accounting.h"
 #include "engine/description.h"
 #include "engine/engine_file.h"
 #include "passes/passes.h"
@@ -66,6 +67,16 @@ PassOptions pass_options(const Target& target, const BuildOptions& options) {
   return passes;
 }
 
+void check_size(const Program& program) {
+  constexpr int64_t kMaxBytes = 1024 * kGiB;
+  const int64_t weights = program.weight_bytes + program.streamed_bytes;
+  const int64_t tensors = program.arena_bytes + io_bytes(program);
+  if (weights + tensors < kMaxBytes) return;
+  fail(ErrorCode::kUnsupported,
+       "{} of weights and {} of other tensors are over the limit of {} for an engine",
+       size_text(weights), size_text(tensors), size_text(kMaxBytes));
+}
+
 }  // namespace
 
 Job::Job(Graph graph, const BuildOptions& options)
@@ -106,6 +117,7 @@ void Job::stream_from_file() {
 plan::Plan Job::finish(const std::function<plan::Candidate(plan::Planner&)>& choose) {
   while (true) {
     plan::Plan plan = planner().realise(choose(planner()));
+    check_size(plan.program);
     plan::check_program(plan.program);
     if (backend_->finish(plan.program)) return plan;
     planner_.reset();

@@ -33,6 +33,8 @@ class PngDecoder final : public ImageDecoder {
     if (reader_.info == nullptr) throw std::bad_alloc();
     input_.attempt([&] {
       png_init_io(reader_.png, input_.stream());
+      // Only the pixels matter, and the library would allocate whatever size another chunk claims.
+      png_set_keep_unknown_chunks(reader_.png, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
       png_read_info(reader_.png, reader_.info);
       png_set_expand(reader_.png);
       png_set_scale_16(reader_.png);

@@ -1,7 +1,9 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <set>
 
+#include "base/units.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/custom.h"
 #include "graph/ops/elementwise.h"
@@ -74,6 +76,40 @@ void keep(Graph& graph, const Requirements& require, const std::vector<std::stri
   }
 }
 
+double stored_bytes(const Constant& constant, std::set<const Constant*>& seen) {
+  if (!seen.insert(&constant).second) return 0;
+  const Derivation* how = constant.derivation();
+  if (how == nullptr) return 1.0 * element_count(constant.dims()) * size_of(constant.type());
+  double bytes = 0;
+  for (const ConstantPtr& source : how->inputs) bytes += stored_bytes(*source, seen);
+  for (const ConstantPtr& source : how->operands) bytes += stored_bytes(*source, seen);
+  return bytes;
+}
+
+// Whether folding a node of constants might hold a tensor that is large, and far larger than all
+// that is stored behind it. A short recipe of views and formulas is only ever read in windows.
+bool would_inflate(const Graph& graph, const Node& node, const TensorType& result) {
+  const bool joins = node.op->as<ops::Concat>() != nullptr;
+  const auto bytes_of = [](const TensorType& tensor) {
+    return element_count(tensor.shape).at_max() * size_of(wide(tensor.type));
+  };
+  std::vector<ValueId> sources = node.inputs;
+  sources.insert(sources.end(), node.operands.begin(), node.operands.end());
+  int64_t largest = bytes_of(result);
+  int steps = 0;
+  for (const ValueId id : sources) {
+    largest = std::max(largest, bytes_of(graph[id]));
+    steps =
+        joins ? std::max(steps, graph[id].constant->steps()) : steps + graph[id].constant->steps();
+  }
+  const bool windowed = joins || node.op->is_view() || node.op->as<ops::Elementwise>() != nullptr;
+  if (largest <= 16 * kMiB || (windowed && steps < Constant::kMaxSteps)) return false;
+  std::set<const Constant*> seen;
+  double stored = 0;
+  for (const ValueId id : sources) stored += stored_bytes(*graph[id].constant, seen);
+  return static_cast<double>(largest) > 64 * stored;
+}
+
 bool folds(const Graph& graph, const Node& node, const std::vector<TensorType>& results) {
   const auto known = [&](ValueId id) { return graph[id].constant != nullptr; };
   // An operator that does more than move elements may need all of an input in memory.
@@ -89,7 +125,8 @@ bool folds(const Graph& graph, const Node& node, const std::vector<TensorType>& 
          std::all_of(terms.begin(), terms.end(),
                      [](const Term& t) { return t.integer.is_constant(); }) &&
          is_constant(node.op->signature()) && node.op->as<ops::Custom>() == nullptr &&
-         node.op->flops(graph.shapes_of(node.inputs), results[0].shape) <= Graph::kMaxFoldedFlops;
+         node.op->flops(graph.shapes_of(node.inputs), results[0].shape) <= Graph::kMaxFoldedFlops &&
+         !would_inflate(graph, node, results[0]);
 }
 
 ConstantPtr folded(const Graph& graph, const Node& node, int output, const TensorType& type) {

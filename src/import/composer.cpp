@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/units.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/gather.h"
 #include "import/expr_state.h"
@@ -62,6 +63,10 @@ Expr rearranged(Composer& composer, const Op& op, const Exprs& inputs) {
        flags.empty() ? "give the inputs one shape with --shape" : "fix it with" + flags);
 }
 
+double bytes_of(const Constant& constant) {
+  return static_cast<double>(element_count(constant.dims())) * size_of(constant.type());
+}
+
 }  // namespace
 
 void Composer::warn(const std::string& message) const {
@@ -92,6 +97,7 @@ Expr Composer::value(ValueId id) {
 }
 
 Expr Composer::constant(ConstantPtr constant, std::string name) {
+  given_ += bytes_of(*constant);
   return value(graph.add_constant(std::move(constant), std::move(name)));
 }
 
@@ -152,13 +158,29 @@ Exprs Composer::add_all(OpPtr op, const Exprs& inputs) {
   return add_node(std::move(node));
 }
 
+// A few bytes of a file can ask for a new constant, again and again. Unrolled layers slice their
+// weights at every step, which the allowance for each node covers.
+void Composer::count_folded(const Constant& constant) {
+  if (constant.derivation() != nullptr) return;
+  held_ += bytes_of(constant);
+  const double limit = 32 * kMiB + 16 * given_ + 8.0 * kKiB * std::ssize(graph.nodes);
+  if (held_ <= limit) return;
+  fail(
+      "the constants that the model computes are over the limit of {} for one of its size; fold "
+      "them before exporting it",
+      size_text(static_cast<int64_t>(limit)));
+}
+
 Exprs Composer::add_node(Node node) {
   node.sources = {layer};
   const std::vector<ValueId>& read = node.inputs.empty() ? node.operands : node.inputs;
   const std::string origin = read.empty() ? "" : graph[read[0]].name;
   Exprs outputs;
   for (const ValueId id : graph.add_all(std::move(node))) {
-    if (graph[id].constant) graph[id].name = origin;  // reports name weights as the model does
+    if (graph[id].constant) {
+      graph[id].name = origin;  // reports name weights as the model does
+      count_folded(*graph[id].constant);
+    }
     outputs.push_back(value(id));
   }
   return outputs;

@@ -48,6 +48,13 @@ class Composer {
 
   // Fails if the two differ at the top of the range, and otherwise has them checked at run time.
   void require_equal(const Dim& a, const Dim& b, std::string_view what);
+
+ private:
+  void count_folded(const Constant& constant);
+
+  // Bytes of the constants that were given, and of those that folding has computed and holds.
+  double given_ = 0;
+  double held_ = 0;
 };
 
 // The first output of an operator.

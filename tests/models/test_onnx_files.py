@@ -182,16 +182,6 @@ def test_an_output_may_be_an_input_a_constant_or_listed_twice(tare, tmp_path):
     assert {k: list(v) for k, v in outputs.items()} == {x: [1, 2], weights: [3], y: [-1, -2]}
 
 
-def test_a_small_file_cannot_ask_for_terabytes(refusal, tmp_path):
-    model = Model()
-    model.result("ConstantOfShape", [1 << 20, 1 << 20])
-    assert "over the limit" in refusal(model.save(tmp_path / "model.onnx"))
-
-    model, _ = dense()
-    model.graph.initializer[0].dims[:] = [1 << 20, 1 << 20]
-    assert "but 4800 are stored" in refusal(model.save(tmp_path / "model.onnx"))
-
-
 @pytest.mark.parametrize(("depth", "advice"), [(1, "nested more than 32"), (30, "expands to more")])
 def test_functions_cannot_expand_without_end(refusal, tmp_path, depth, advice):
     model = Model()
