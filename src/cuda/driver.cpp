@@ -27,6 +27,13 @@ std::string error_text(CUresult result) {
 constexpr std::string_view kRenamed[] = {"cuEventElapsedTime_v2",
                                          "cuGraphExecKernelNodeSetParams_v2"};
 
+// After one of these the driver refuses all further work.
+bool is_lasting(CUresult result) {
+  return result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT ||
+         result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_ASSERT ||
+         (result >= CUDA_ERROR_HARDWARE_STACK_ERROR && result <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
 // For destructors. It does nothing once the driver has shut down at the end of the process.
 template <class Body>
 void release_within(CUcontext context, Body body) {
@@ -54,7 +61,8 @@ void* entry_of(const char* name) {
 void check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::kDoesNotFit : ErrorCode::kSystem,
-       "the NVIDIA driver failed in {}: {}", call, error_text(result));
+       "the NVIDIA driver failed in {}: {}{}", call, error_text(result),
+       is_lasting(result) ? ". The process cannot use the GPU again until it restarts" : "");
 }
 
 CUdevice find_device(int ordinal) {

@@ -78,11 +78,11 @@ class GpuMachine final : public Machine {
     CUmodule module = nullptr;
     const CUresult result =
         TARE_CU_STATUS(cuModuleLoadData, &module, program().code[code].bytes.c_str());
+    if (result == CUDA_SUCCESS) resident_.modules.push_back(own(module));
     at_place(fmt::format("this driver (CUDA {}) cannot load code from {}; build the engine again "
                          "on this machine",
                          version_text(resident_.driver_version), program().builder),
              [&] { check(result, "cuModuleLoadData"); });
-    resident_.modules.push_back(own(module));
 
     // Asking for the function also ends the driver's lazy loading of it.
     CUfunction& kernel = resident_.kernels.emplace_back();
