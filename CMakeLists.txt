@@ -19,6 +19,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
+include(cmake/Sanitizers.cmake)
 
 add_subdirectory(src)
 add_subdirectory(integrations/nvinfer)

@@ -3,6 +3,7 @@
 #   make          builds build/release/bin/tare and the libraries
 #   make demo     runs a UNet, and prints its ledger beside the measurement
 #   make test     runs the C++ and Python tests
+#   make sanitize runs the quick tests under sanitizers; see docs/testing.md, also for `make fuzz`
 #   make wheel    builds the Python package into build/dist, and `make deb` the Debian packages
 #   make test-ray runs tare.ray on a local cluster of two nodes
 #   make bench    reproduces the published figures; BENCH='speed --only unet' narrows it
@@ -27,6 +28,7 @@ CXX_FILES = $(call files,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 export VIRTUAL_ENV := $(CURDIR)/build/venv
 
 .PHONY: tare demo test wheel installed-wheel deb test-ray bench lint format everything configure
+.PHONY: sanitize sanitize-threads fuzz
 .NOTPARALLEL:
 
 tare: configure
@@ -40,6 +42,16 @@ test: everything installed-wheel
 	@scripts/install test
 	ctest --preset $(PRESET) --parallel $(JOBS) --no-tests=error --progress
 	TARE_BINARY=$(BUILD)/bin/tare $(TOOLS)/pytest
+
+sanitize sanitize-threads:
+	@scripts/install build sanitize
+	cmake --preset $@
+	cmake --build --preset $@ --parallel $(JOBS)
+	ctest --preset $@ --parallel $(JOBS) --no-tests=error --progress
+
+fuzz: tare sanitize
+	@scripts/install test
+	TARE_BINARY=$(BUILD)/bin/tare $(TOOLS)/python -m tests.fuzz $(FUZZ)
 
 wheel:
 	@scripts/install build wheel

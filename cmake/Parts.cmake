@@ -9,13 +9,17 @@ target_compile_definitions(tare_settings INTERFACE
 target_compile_options(tare_settings INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -ffp-contract=off
   -ffunction-sections -fdata-sections $<$<BOOL:${TARE_WERROR}>:-Werror>)
+# From 18 on, Clang would look for one of fmt 9's functions under a name that Debian's does not have.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+  target_compile_options(tare_settings INTERFACE -fclang-abi-compat=17)
+endif()
 target_link_options(tare_settings INTERFACE -Wl,--gc-sections)
 target_link_libraries(tare_settings INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 # tare_part(NAME [HOT] FOLDERS folder... [USES target...])
 #
 # A static library tare_NAME of the .cpp files directly in the folders. USES is the whole of what it
-# may depend on. A HOT part is optimised under every preset.
+# may depend on. A HOT part is optimised even under the dev preset.
 function(tare_part name)
   cmake_parse_arguments(PART "HOT" "" "FOLDERS;USES" ${ARGN})
   list(TRANSFORM PART_FOLDERS APPEND "/*.cpp")
@@ -26,7 +30,7 @@ function(tare_part name)
   endif()
   add_library(tare_${name} STATIC ${sources})
   target_link_libraries(tare_${name} PUBLIC tare_settings ${PART_USES})
-  if(PART_HOT)
+  if(PART_HOT AND NOT TARE_SANITIZE)
     target_compile_options(tare_${name} PRIVATE -O2)
   endif()
 endfunction()

@@ -1,0 +1,39 @@
+# The sanitize presets. Their flags are chosen so that CI can afford a second build.
+
+set(TARE_SANITIZE "" CACHE STRING "Clang's sanitizers: address,undefined or thread")
+if(NOT TARE_SANITIZE)
+  return()
+endif()
+
+# Unoptimised, the standard library's templates are most of the code. They have their own
+# assertions, and their branches tell a fuzzer nothing.
+set(unchecked ${PROJECT_BINARY_DIR}/unchecked.txt)
+file(CONFIGURE OUTPUT ${unchecked} CONTENT "[undefined|coverage]\nsrc:*/include/c++/*\n")
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options(-fsanitize=${TARE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr,function
+                    -fsanitize-ignorelist=${unchecked} -gline-tables-only
+                    -Wno-deprecated-declarations)  # GCC 12's std::stable_sort sets it off
+add_link_options(-fsanitize=${TARE_SANITIZE})
+if(TARE_SANITIZE MATCHES address)
+  add_compile_options(-fsanitize-address-use-after-return=never)
+  set(fuzzing -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${unchecked})
+endif()
+
+# Compiling a part as one file takes under half the time. Its files' private names must differ.
+function(tare_instrument_parts)
+  foreach(part base engine graph data import passes plan cpu_runtime cpu_tactics cuda_runtime loader
+               builder report)
+    set_target_properties(tare_${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endforeach()
+  # Highway includes each of these again for every instruction set.
+  file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cpp)
+  set_source_files_properties(${kernels} TARGET_DIRECTORY tare_cpu_runtime
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O1)
+  target_compile_options(tare_base PRIVATE -O1)
+
+  # The fuzzer steers by the code that reads files.
+  foreach(part base engine graph data import builder report cuda_tactics cpu_runtime)
+    target_compile_options(tare_${part} PRIVATE ${fuzzing})
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL tare_instrument_parts)
