@@ -33,6 +33,8 @@ constexpr char kSuccess = '+';
   _exit(0);
 }
 
+}  // namespace
+
 std::string read_to_end(int pipe) {
   std::string text;
   std::array<char, 1024> piece = {};
@@ -42,8 +44,6 @@ std::string read_to_end(int pipe) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string run_in_child(const std::function<std::string()>& work) {
   std::fflush(nullptr);

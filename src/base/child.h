@@ -10,4 +10,7 @@ namespace tare {
 // thread.
 std::string run_in_child(const std::function<std::string()>& work);
 
+// All that comes through a pipe until its other end is closed.
+std::string read_to_end(int pipe);
+
 }  // namespace tare

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "data/paint.h"
+
 namespace tare {
 namespace {
 
@@ -23,32 +25,12 @@ void softmax(std::span<float> scores) {
   for (float& score : scores) score /= sum;
 }
 
-// Intersection over union.
-float overlap(const std::array<float, 4>& a, const std::array<float, 4>& b) {
-  const auto area = [](const std::array<float, 4>& box) {
-    return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
-  };
-  const float both = area(
-      {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
-  return both > 0 ? both / (area(a) + area(b) - both) : 0;
-}
-
 bool has_background(std::span<const float> scores, int64_t classes) {
   for (size_t first = 0; first < scores.size(); first += classes) {
     const std::span<const float> row = scores.subspan(first, classes);
     if (std::abs(std::accumulate(row.begin(), row.end(), 0.0F) - 1) > 0.01F) return false;
   }
   return classes > 1;
-}
-
-// Hues a golden angle apart, so that neighbouring classes differ most.
-Pixel colour_of(int64_t label) {
-  const double hue = 6 * std::fmod(static_cast<double>(label) * 0.381966, 1.0);
-  const auto channel = [&](double shift) {
-    const double along = std::fmod(shift + hue, 6.0);
-    return static_cast<uint8_t>(255 - 215 * std::clamp(std::min(along, 4 - along), 0.0, 1.0));
-  };
-  return {channel(5), channel(3), channel(1)};
 }
 
 int position(float fraction, int extent) {
@@ -72,6 +54,33 @@ struct MaskLayout {
 };
 
 }  // namespace
+
+float overlap(const Finding& one, const Finding& other) {
+  const std::array<float, 4>& a = one.box;
+  const std::array<float, 4>& b = other.box;
+  const auto area = [](const std::array<float, 4>& box) {
+    return std::max(box[2] - box[0], 0.0F) * std::max(box[3] - box[1], 0.0F);
+  };
+  const float both = area(
+      {std::max(a[0], b[0]), std::max(a[1], b[1]), std::min(a[2], b[2]), std::min(a[3], b[3])});
+  return both > 0 ? both / (area(a) + area(b) - both) : 0;
+}
+
+void sort_by_score(std::span<Finding> findings) {
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.score > b.score; });
+}
+
+size_t suppress(std::span<Finding> sorted, float most_overlap) {
+  size_t kept = 0;
+  for (const Finding& candidate : sorted) {
+    const auto hides = [&](const Finding& better) {
+      return better.label == candidate.label && overlap(better, candidate) > most_overlap;
+    };
+    if (std::none_of(sorted.begin(), sorted.begin() + kept, hides)) sorted[kept++] = candidate;
+  }
+  return kept;
+}
 
 bool holds_classes(Dims dims, int64_t classes) {
   while (dims.size() > 2 && dims.back() == 1) dims.pop_back();
@@ -108,18 +117,10 @@ std::vector<Finding> best_boxes(const Array& boxes, const Array& scores, float t
       candidates.push_back({0, i % classes, all[i], {box[0], box[1], box[2], box[3]}});
     }
   }
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [](const Finding& a, const Finding& b) { return a.score > b.score; });
+  sort_by_score(candidates);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
-
-  std::vector<Finding> kept;
-  for (const Finding& candidate : candidates) {
-    const auto hides = [&](const Finding& better) {
-      return better.label == candidate.label && overlap(better.box, candidate.box) > kMostOverlap;
-    };
-    if (std::none_of(kept.begin(), kept.end(), hides)) kept.push_back(candidate);
-  }
-  return kept;
+  candidates.resize(suppress(candidates, kMostOverlap));
+  return candidates;
 }
 
 void draw_boxes(Canvas& canvas, const std::vector<Finding>& boxes) {
@@ -129,13 +130,8 @@ void draw_boxes(Canvas& canvas, const std::vector<Finding>& boxes) {
     const int top = position(finding.box[1], canvas.height);
     const int right = position(finding.box[2], canvas.width);
     const int bottom = position(finding.box[3], canvas.height);
-    const Pixel colour = colour_of(finding.label);
-    for (int y = top; y <= bottom; ++y) {
-      for (int x = left; x <= right; ++x) {
-        if (std::min({x - left, right - x, y - top, bottom - y}) < thickness)
-          canvas.at(x, y) = colour;
-      }
-    }
+    outline(Frame::of(canvas), {left, top, right - left + 1, bottom - top + 1}, thickness,
+            colour_of(finding.label));
   }
 }
 
@@ -158,15 +154,13 @@ void draw_mask(Canvas& canvas, const Array& mask, bool is_numbered) {
     }
     return best;
   };
-  for (int y = 0; y < canvas.height; ++y) {
-    for (int x = 0; x < canvas.width; ++x) {
-      const int64_t label = class_at(y * layout.height / canvas.height * layout.width +
-                                     x * layout.width / canvas.width);
-      if (label <= 0) continue;
-      const Pixel tint = colour_of(label);
-      for (int c = 0; c < 3; ++c) canvas.at(x, y)[c] = (canvas.at(x, y)[c] + tint[c]) / 2;
-    }
+  std::vector<uint8_t> classes(layout.height * layout.width);
+  for (size_t pixel = 0; pixel < classes.size(); ++pixel) {
+    const int64_t label = class_at(static_cast<int64_t>(pixel));
+    classes[pixel] = label <= 0 ? 0 : 1 + (label - 1) % (kNoClass - 1);  // colours then repeat
   }
+  tint(Frame::of(canvas), {0, 0, canvas.width, canvas.height}, classes,
+       static_cast<int>(layout.width), true);
 }
 
 }  // namespace tare

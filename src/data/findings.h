@@ -17,6 +17,11 @@ struct Finding {
   std::array<float, 4> box = {};  // left, top, right and bottom, as fractions of the picture
 };
 
+float overlap(const Finding& one, const Finding& other);  // intersection over union
+void sort_by_score(std::span<Finding> findings);          // best first, and equals in their order
+// Moves to the front those that overlap no better one of their class by more, and counts them.
+size_t suppress(std::span<Finding> sorted, float most_overlap);
+
 // [classes] or [items, classes], with any number of extents of 1 after them.
 bool holds_classes(Dims dims, int64_t classes);
 // Each item's best five. Scores that are not probabilities already go through a softmax.

@@ -3,8 +3,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include <cstdlib>
-
+#include "base/cache_folder.h"
 #include "base/failure.h"
 #include "base/file.h"
 #include "base/units.h"
@@ -25,17 +24,6 @@ std::string checksum(std::string_view key, std::string_view value) {
   return digest(digest(key).append(value));
 }
 
-std::string usual_folder() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string(value == nullptr ? "" : value);
-  };
-  if (std::string own = variable("TARE_CACHE"); !own.empty()) return own;
-  if (const std::string cache = variable("XDG_CACHE_HOME"); !cache.empty()) return cache + "/tare";
-  const std::string home = variable("HOME");
-  return home.empty() ? "" : home + "/.cache/tare";
-}
-
 void make_folders(const std::string& path) {
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
@@ -46,7 +34,7 @@ void make_folders(const std::string& path) {
 }  // namespace
 
 KernelCache::KernelCache(const std::string& folder)
-    : folder_(folder.empty() ? usual_folder() : folder) {}
+    : folder_(folder.empty() ? cache_folder() : folder) {}
 
 std::string KernelCache::path_of(std::string_view key) const {
   return fmt::format("{}/{}.kernel", folder_, digest(key));
