@@ -11,6 +11,7 @@ add_subdirectory(cuda)
 add_subdirectory(runtime)
 add_subdirectory(builder)
 add_subdirectory(report)
+add_subdirectory(vision)
 add_subdirectory(cli)
 
 # tare_library(TARGET NAME PARTS part...)

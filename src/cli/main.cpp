@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "trtexec/trtexec.h"
+#include "vision/workshop/workshop.h"
 
 namespace tare::cli {
 namespace {
@@ -24,6 +25,9 @@ bool asks_for_json(int count, const char* const* words) {
 }
 
 int run(int count, const char* const* words) {
+  if (count == 3 && std::strcmp(words[1], vision::kOrderFlag) == 0) {
+    return vision::serve_order(words[2]);
+  }
   // It has a grammar, a log and exit statuses of its own.
   const std::string_view called = count > 0 ? words[0] : "";
   if (called.substr(called.rfind('/') + 1) == "trtexec") return trtexec::run(count, words, 1);

@@ -7,6 +7,7 @@
 #include "base/failure.h"
 #include "base/units.h"
 #include "cli/interpreter.h"
+#include "cli/run_config.h"
 #include "cli/session.h"
 #include "data/npy.h"
 
@@ -34,9 +35,11 @@ class Run final : public Command {
     session_.declare(options);
     options.option("-o,--output", "FOLDER", "Where to write each output, as NAME.npy", folder_);
     interpreter_.declare(options);
+    config_.declare(options);
   }
 
   int run() override {
+    if (config_.is_asked_for()) return run_config();
     interpreter_.read_labels();
     session_.open();
     for (const Port* port : session_.fill_inputs()) {
@@ -53,6 +56,21 @@ class Run final : public Command {
   }
 
  private:
+  int run_config() {
+    std::set<std::string> taken;
+    const auto save = [&](const std::string& name, DataType type, const Dims& dims,
+                          std::span<const std::byte> bytes) {
+      make_folder();
+      NewFile file(std::filesystem::path(folder_) / file_name_for(name, taken));
+      const std::string header = npy_header(type, dims);
+      file.write(std::as_bytes(std::span(header)));
+      file.write(bytes);
+      file.commit();
+    };
+    config_.run(session_.flags().build_options, json, save);
+    return kDone;
+  }
+
   void make_folder() const {
     std::error_code error;
     if (!folder_.empty()) std::filesystem::create_directories(folder_, error);
@@ -96,6 +114,7 @@ class Run final : public Command {
   Session session_;
   std::string folder_;
   Interpreter interpreter_;
+  ConfigRun config_;
 };
 
 const Registration<Run> kRun({
@@ -104,7 +123,8 @@ const Registration<Run> kRun({
     .example = "tare run unet.tare --input image.npy --output results\n"
                "tare run resnet50.onnx --input cat.png --mean 0.485,0.456,0.406 "
                "--std 0.229,0.224,0.225 --labels imagenet.txt\n"
-               "tare run yolov3.cfg --input dog.jpg --labels coco.names --draw boxes.png",
+               "tare run yolov3.cfg --input dog.jpg --labels coco.names --draw boxes.png\n"
+               "tare run --config config_infer_primary.txt --input photo.jpg --draw found.png",
 });
 
 }  // namespace
