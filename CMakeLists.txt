@@ -4,6 +4,7 @@ project(tare VERSION 0.1.0 LANGUAGES C CXX
 
 option(TARE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TARE_CUDA "Build the CUDA backend if CUDA's headers are found" ON)
+option(TARE_GSTREAMER "Build the GStreamer elements and `tare app` if GStreamer is found" ON)
 option(TARE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,6 +23,7 @@ include(cmake/Parts.cmake)
 include(cmake/Sanitizers.cmake)
 
 add_subdirectory(src)
+add_subdirectory(integrations/gstreamer)
 add_subdirectory(integrations/nvinfer)
 add_subdirectory(integrations/trtexec)
 add_subdirectory(integrations/completion)

@@ -80,6 +80,9 @@ tare_package(runtime-dev libtare-runtime-dev libdevel "The runtime's C and C++ h
 tare_package(builder libtare${abi} libs "The library that builds engines, and runs them too.")
 tare_package(builder-dev libtare-dev libdevel "The builder's C++ headers." builder runtime-dev)
 tare_package(cli tare science "The tare command.")
+if(TARGET tare_gstreamer)
+  tare_package(gstreamer tare-gstreamer video "The GStreamer elements, and the tare app command." cli)
+endif()
 tare_package(tensorrt tare-tensorrt libdevel
              "trtexec and TensorRT's C++ API on tare, in a folder of their own." builder-dev cli)
 

@@ -1,0 +1,84 @@
+#include "gstreamer/app/pipeline.h"
+
+#include "base/failure.h"
+
+namespace tare::gstreamer {
+namespace {
+
+constexpr auto kEndings = static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS);
+
+GstBusSyncReply keep_endings(GstBus* /*bus*/, GstMessage* message, void* doorbell) {
+  if ((GST_MESSAGE_TYPE(message) & kEndings) == 0) return GST_BUS_DROP;
+  if (doorbell != nullptr) static_cast<Doorbell*>(doorbell)->ring();
+  return GST_BUS_PASS;
+}
+
+}  // namespace
+
+void Doorbell::ring() {
+  const std::lock_guard lock(mutex_);
+  has_rung_ = true;
+  rung_.notify_one();
+}
+
+void Doorbell::wait_until(Clock::time_point latest) {
+  std::unique_lock lock(mutex_);
+  rung_.wait_until(lock, latest, [this] { return has_rung_; });
+  has_rung_ = false;
+}
+
+Pipeline::Pipeline(const std::string& description, Doorbell* doorbell) {
+  GError* raised = nullptr;
+  GstElement* pipeline =
+      gst_parse_launch_full(description.c_str(), nullptr, GST_PARSE_FLAG_FATAL_ERRORS, &raised);
+  const Owned<GError> error(raised);
+  if (pipeline != nullptr) pipeline_.reset(GST_ELEMENT(gst_object_ref_sink(pipeline)));
+  if (error) fail("{}", error->message);
+  bus_.reset(gst_element_get_bus(pipeline));
+  gst_bus_set_sync_handler(bus_.get(), keep_endings, doorbell, nullptr);
+}
+
+Pipeline::~Pipeline() { gst_element_set_state(pipeline_.get(), GST_STATE_NULL); }
+
+GstElement* Pipeline::element(const char* name) const {
+  GstElement* found = gst_bin_get_by_name(GST_BIN(pipeline_.get()), name);
+  if (found == nullptr) {
+    fail("the pipeline is incomplete; look for a quotation mark that is not closed");
+  }
+  gst_object_unref(found);  // the pipeline still holds it
+  return found;
+}
+
+bool Pipeline::play() {
+  const GstStateChangeReturn paused = gst_element_set_state(whole(), GST_STATE_PAUSED);
+  if (paused == GST_STATE_CHANGE_FAILURE ||
+      gst_element_set_state(whole(), GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE) {
+    has_ended();
+    fail("it does not start; GST_DEBUG=2 may show why");
+  }
+  return paused == GST_STATE_CHANGE_NO_PREROLL;
+}
+
+bool Pipeline::has_ended(std::chrono::milliseconds wait) {
+  const Owned<GstMessage> message(
+      gst_bus_timed_pop_filtered(bus_.get(), wait.count() * GST_MSECOND, kEndings));
+  if (!message || GST_MESSAGE_TYPE(message.get()) == GST_MESSAGE_EOS) return message != nullptr;
+  GError* raised = nullptr;
+  char* debug = nullptr;
+  gst_message_parse_error(message.get(), &raised, &debug);
+  const Owned<GError> error(raised);
+  const Owned<char> owned_debug(debug);
+  // The cause is in the last line of the details, after the place in GStreamer's source.
+  const std::string details = debug == nullptr ? "" : debug;
+  const size_t last = details.rfind('\n');
+  fail("{}{}", error->message,
+       last == details.npos ? "" : fmt::format(" ({})", details.substr(last + 1)));
+}
+
+bool has_element(const char* factory) {
+  GstElementFactory* found = gst_element_factory_find(factory);
+  if (found != nullptr) gst_object_unref(found);
+  return found != nullptr;
+}
+
+}  // namespace tare::gstreamer

@@ -1,0 +1,133 @@
+"""tareinfer and tareoverlay, in GStreamer's own pipelines."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.models.running import run_onnxruntime
+from tests.video import samples
+from tests.video.samples import SIDE, boxes_in, boxes_of_quarters, still
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "read_masks.py"
+
+
+def infer(config, properties=""):
+    return f"tareinfer config-file-path={config} {properties}"
+
+
+def boxes_of(regions):
+    return [(region["type"], region["box"]) for region in regions if region["id"] > 0]
+
+
+def test_prisma_agrees_with_onnxruntime(gst, shared, tmp_path):
+    clip = tmp_path / "three.mkv"
+    gst.launch(
+        f"filesrc location={shared}/data/darknet/person-20s.mp4 ! decodebin ! videorate "
+        f"! video/x-raw,framerate=1/6 ! matroskamux ! filesink location={clip}"
+    )
+    prisma = shared / "data/onnx/prisma-unet"
+    gst.run(*gst.python(EXAMPLE, prisma / "prisma_config.txt", clip, tmp_path))
+    frames = gst.pixels(f"filesrc location={clip} ! decodebin", 768, 432)
+    for number in (2, 3):
+        small = np.asarray(Image.fromarray(frames[number]).resize((256, 256), Image.NEAREST))
+        image = small.transpose(2, 0, 1)[None].astype(np.float32) / 255
+        (scores,) = run_onnxruntime(prisma / "prisma_nchw.onnx", {"input_3": image}).values()
+        expected = scores[0, 0] > 0.5
+        mask = np.asarray(Image.open(tmp_path / f"{number:05}.pgm")) == 0
+        assert expected.mean() > 0.05
+        assert (mask & expected).sum() / (mask | expected).sum() >= 0.98
+
+
+@pytest.mark.parametrize("format", ["NV12", "I420", "RGB", "RGBA", "BGRx", "YUY2", "YV12"])
+def test_every_format_is_read_and_drawn_on(gst, tmp_path, picture, format):
+    source = still(picture, 1, f"format={format}")
+    models = f"{infer(samples.detector(tmp_path))} ! {infer(samples.segmenter(tmp_path))}"
+    (drawn,) = gst.pixels(f"{source} ! {models} ! tareoverlay border-width=6", 128, 96)
+    colour = np.array([166, 40, 255])  # of class 2
+    assert drawn[20, 100].max() < 8, "no class and no box"
+    assert np.abs(drawn[93, 100] - colour).max() < 8, "the box"
+    assert np.abs(drawn[75, 100] - (colour + [0, 0, 255]) / 2).max() < 8, "the mask"
+    caption = drawn[32:46, 66:110].sum(axis=2)
+    assert caption.min() < 200 and caption.max() > 300
+
+
+def test_a_second_stage_and_its_metadata(gst, tmp_path, picture):
+    second = "process-mode=secondary infer-on-gie-id=1"
+    stages = [
+        infer(samples.detector(tmp_path), "interval=1 name=model"),
+        infer(samples.classifier(tmp_path), f"{second} batch-size=2 output-tensor-meta=true"),
+        "queue",
+        infer(samples.segmenter(tmp_path), f"{second} infer-on-class-ids=1:2"),
+    ]
+    result = gst.regions(" ! ".join([still(picture, 3), *stages]))
+    assert [boxes_of(frame) for frame in result["frames"]] == [
+        boxes_of_quarters(),
+        [],
+        boxes_of_quarters(),
+    ]
+    red, blue = result["frames"][0]
+    one = pytest.approx(1, abs=0.05)
+    assert red["detection"] == {"model": 1, "class": 0, "label": "red", "score": one}
+    assert blue["classification"] == {"model": 2, "class": 2, "label": "blue", "score": one}
+    tensor = blue["tensor"]
+    assert (tensor["name"], tensor["type"], tensor["shape"]) == ("means", "float32", "3x1x1")
+    means = np.frombuffer(bytes.fromhex(tensor["data"]), np.float32)
+    assert means == pytest.approx([0, 0, 1], abs=0.05)
+    assert "segmentation" not in red and blue["segmentation"]["data"] == "02" * SIDE * SIDE
+
+    first = result["messages"][0]
+    assert (first["frame"], first["time_ms"], boxes_in(first)) == (0, 0, boxes_of_quarters())
+    assert len(result["messages"]) == 6 and result["interval"] == 1
+    assert "scaling and decoding" in result["ledger"]
+
+
+def test_the_size_and_format_may_change(gst, tmp_path, picture):
+    larger = samples.quarters(tmp_path / "larger.png", 640, 360)
+    result = gst.regions(
+        f"{still(picture, 2)} ! join. {still(larger, 2, 'format=RGB')} ! join. "
+        f"concat name=join ! {infer(samples.detector(tmp_path))} ! tareoverlay"
+    )
+    expected = [boxes_of_quarters()] * 2 + [boxes_of_quarters(640, 360)] * 2
+    assert [boxes_of(frame) for frame in result["frames"]] == expected
+
+
+def test_messages_that_nobody_reads_do_not_pile_up(gst, tmp_path, picture):
+    result = gst.regions(f"{still(picture, 300)} ! {infer(samples.detector(tmp_path))}")
+    assert len(result["frames"]) == 300 and len(result["messages"]) == 256
+
+
+def test_memory_is_flat_behind_a_slow_sink(gst, tmp_path, picture):
+    segment = infer(samples.segmenter(tmp_path), "output-tensor-meta=true")
+    stages = f"{infer(samples.detector(tmp_path))} ! {segment} ! tareoverlay ! queue"
+    short, long = (
+        gst.peak_mib(f"{still(picture, frames)} ! {stages} ! identity sleep-time=150 ! fakesink")
+        for frames in (500, 6000)
+    )
+    assert long < short + 1
+
+
+def test_the_smallest_budget_is_named_and_kept(gst, shared, picture):
+    prisma = shared / "data/onnx/prisma-unet/prisma_config.txt"
+
+    def pipeline(budget):
+        return f"{still(picture, 2)} ! {infer(prisma, f'memory-budget={budget}')} ! fakesink"
+
+    refusal = gst.launch(pipeline("12MiB"), status=1).stderr.decode()
+    least = int(re.search(r"the smallest that works is (\d+)MiB", refusal)[1])
+    gst.launch(pipeline(least))  # builds
+    assert gst.peak_mib(pipeline(least)) - gst.peak_mib(f"{still(picture, 2)} ! fakesink") < least
+
+
+def test_mistakes_reach_the_bus(gst, tmp_path, picture):
+    config = samples.detector(tmp_path, colour="mauve")
+    launch = ["gst-launch-1.0", *f"{still(picture, 1)} ! {infer(config)} ! fakesink".split()]
+    assert b"colour: unknown key" in gst.run(*launch).stdout
+    for element, message in (
+        ("tareinfer", b"set config-file-path"),
+        (infer(tmp_path / "absent.txt"), b"absent.txt"),
+        (infer(config, "memory-budget=plenty"), b"memory-budget: "),
+    ):
+        assert message in gst.launch(f"{still(picture, 1)} ! {element} ! fakesink", status=1).stderr
