@@ -127,27 +127,27 @@ bool is_plausible(const Tiling& tiling, const Product& product, const Operands& 
   return tiling.sums() < 64 || 4 * tiles >= gpu.multiprocessors;
 }
 
-// From the data sheet, at the 1.75 GHz that an H100 sustains. They await a fit to measurements.
+// Fitted by `python -m bench.fit`, to 690 times of 114 layers on an H100.
 constexpr Rate kRates[] = {
     {"launch, ns", Lane::kSerial, 1},
-    {"first wave", Lane::kSerial, 126},
-    {"fills the multiprocessor", Lane::kSerial, 206},
-    {"exposed waves", Lane::kSerial, 856},
-    {"exposed results", Lane::kSerial, 1.25},
-    {"slices", Lane::kSerial, 57.8},
-    {"partial sums, KiB", Lane::kSerial, 14},
-    {"multiplies", Lane::kMultiply, 0.942},
-    {"copies issued", Lane::kMultiply, 0.512},
-    {"rows set up", Lane::kMultiply, 1.69},
-    {"results", Lane::kMultiply, 3.91},
-    {"loads, KiB", Lane::kLoad, 2.87},
-    {"loads, all chip, KiB", Lane::kLoad, 2.95},
-    {"loads of half lines, KiB", Lane::kLoad, 8.91},
-    {"waves", Lane::kLatency, 770},
-    {"laps of the ring", Lane::kLatency, 391},
-    {"steps", Lane::kLatency, 27.8},
-    {"fragments", Lane::kStore, 2.58},
-    {"staged, KiB", Lane::kStore, 2.51},
+    {"first wave", Lane::kSerial, 13.6},
+    {"fills the multiprocessor", Lane::kSerial, 123},
+    {"exposed waves", Lane::kSerial, 706},
+    {"exposed results", Lane::kSerial, 0.563},
+    {"slices", Lane::kSerial, 15.2},
+    {"partial sums, KiB", Lane::kSerial, 13.9},
+    {"multiplies", Lane::kMultiply, 0.934},
+    {"copies issued", Lane::kMultiply, 0.618},
+    {"rows set up", Lane::kMultiply, 0.352},
+    {"results", Lane::kMultiply, 5.37},
+    {"loads, KiB", Lane::kLoad, 2.75},
+    {"loads, all chip, KiB", Lane::kLoad, 7.61},
+    {"loads of half lines, KiB", Lane::kLoad, 5.97},
+    {"waves", Lane::kLatency, 936},
+    {"laps of the ring", Lane::kLatency, 452},
+    {"steps", Lane::kLatency, 23},
+    {"fragments", Lane::kStore, 1.99},
+    {"staged, KiB", Lane::kStore, 1.95},
     {"memory, ns", Lane::kMemory, 1},
 };
 

@@ -113,7 +113,7 @@ double estimate_seconds(const Problem& problem, const Stem& stem, const Target& 
   // A tile's work in a multiprocessor's clocks, of which it does 256 fp32 operations in each.
   const double fragments = ceil_div(stem.convolved(kW) * stem.convolved(kH), 16) * stem.groups();
   const double staged = stem.patch(kW) * stem.patch(kH) * stem.conv.window[kD].size;
-  const double clocks = fragments * (8.0 * stem.steps() + 20) + 0.4 * staged;
+  const double clocks = fragments * (14.0 * stem.steps() + 25) + 0.8 * staged;
   const double clock = target.fp32_flops / 256 / target.gpu.multiprocessors;
   return launch_seconds(target) + std::hypot((on_one * clocks + turns * 1000) / clock,
                                              memory_seconds(target, problem.bytes()));
