@@ -188,6 +188,19 @@ def test_sampling(check):
     check(model)
 
 
+def test_roi_align_takes_as_many_samples_as_a_bin_has_pixels(check):
+    model, x = image_model()
+    images = model.add("Concat", x, model.add("Neg", x), axis=0)
+    corners = model.normal(40, 2) * 5 + 2
+    sizes = np.exp(model.normal(40, 2) * 1.5 + 1.5)  # from part of a pixel to many images
+    sizes[0] = 0
+    boxes = np.hstack([corners, corners + sizes])
+    for rule in ("half_pixel", "output_half_pixel"):
+        options = {"output_height": 2, "output_width": 3, "coordinate_transformation_mode": rule}
+        model.result("RoiAlign", images, boxes, [0, 1] * 20, spatial_scale=0.7, **options)
+    check(model)
+
+
 @pytest.mark.parametrize(
     ("kind", "gates", "options"),
     [

@@ -111,37 +111,80 @@ Outputs affine_grid(const Layer& layer) {
   return cast(grid, theta.type());
 }
 
-// Where the samples of every box lie on one axis, for tensors [box, row, sample, column, sample].
-Taps box_taps(const Layer& layer, int axis, int64_t bins, int64_t samples) {
+// The bins of every box on one of the image's axes. The tensors are [box, 1, 1, 1, 1].
+struct Bins {
+  int64_t count;
+  Expr first;  // where the first begins
+  Expr size;
+};
+
+Bins bins_of(const Layer& layer, int axis) {
   const bool shifted = layer.opset >= 16 && layer.choice("coordinate_transformation_mode",
                                                          {"half_pixel", "output_half_pixel"}) == 0;
   const auto edge = [&](int column) {
     const Expr given = as_float(along(slice(layer[1], 1, column, 1), 0, 5));
     return given * layer.real("spatial_scale", 1) - (shifted ? 0.5 : 0.0);
   };
+  const int64_t count = layer.positive(axis == 2 ? "output_height" : "output_width", 1);
   const Expr first = edge(3 - axis);
   const Expr length = edge(5 - axis) - first;
-  const Expr bin = (shifted ? length : max(length, 1)) / bins;
+  return {count, first, (shifted ? length : max(length, 1)) / count};
+}
+
+// Where the samples of every box lie on one axis, for tensors [box, row, sample, column, sample].
+Taps box_taps(const Layer& layer, int axis, int64_t samples) {
+  const Bins bins = bins_of(layer, axis);
   const int trailing = axis == 2 ? 2 : 0;
-  const Expr at = first + layer.composer.iota(bins, trailing + 1) * bin +
-                  (layer.composer.iota(samples, trailing) + 0.5) * bin / samples;
+  const Expr at = bins.first + layer.composer.iota(bins.count, trailing + 1) * bins.size +
+                  (layer.composer.iota(samples, trailing) + 0.5) * bins.size / samples;
   const Dim& extent = layer[0][axis];
   Taps taps = neighbours(clip(at, 0, extent - 1), Filter::kLinear);
   for (Tap& tap : taps) tap.weight = select((at >= -1) & (at <= extent), tap.weight, 0);
   return confined(taps, extent, Border::kClamp);
 }
 
+// With as many samples in a bin as it has pixels: the share of each pixel in the bin's mean, as
+// [box, bin, 1, pixel, 1]. Samples are then over half a pixel apart, so however large a box is,
+// those that reach a pixel are among five.
+Expr pixel_shares(const Layer& layer, int axis) {
+  constexpr int kNearby = 5;
+  const Bins bins = bins_of(layer, axis);
+  const Dim& extent = layer[0][axis];
+  const Expr samples = apply(Fn::kCeil, bins.size);
+  const Expr step = select(samples > 0, bins.size / samples, 1.0);
+  const Expr start = bins.first + layer.composer.iota(bins.count, 3) * bins.size;
+  const Expr pixel = as_float(layer.composer.iota(extent, 1));
+  const Expr sample =
+      max(floor((pixel - 1 - start) / step - 0.5), 0) + layer.composer.iota(kNearby);
+  const Expr at = start + (sample + 0.5) * step;
+  const Expr share = max(1 - abs(clip(at, 0, extent - 1) - pixel), 0) / samples;
+  const Expr counts = (sample < samples) & (at >= -1) & (at <= extent);
+  return reduce(Reduction::kSum, select(counts, share, 0.0), {4});
+}
+
+// The number of samples has no bound to gather by, but their mean is a matrix product on each axis.
+Expr adaptive_roi_align(const Layer& layer) {
+  const Expr& x = layer[0];
+  const Expr in_image = equal(along(layer[2], 0, 5), layer.composer.iota(x[0], 2));
+  const Expr down = merge_axes(select(in_image, pixel_shares(layer, 2), 0.0), 2, 5);
+  const Expr across = unsqueeze(merge_axes(pixel_shares(layer, 3), 2, 5), 1);
+  const Expr lines = reshape(move_axis(as_float(x), 1, 3), {x[0] * x[2], x[3] * x[1]});
+  const Expr rows = split_axis(matmul(down, lines), 2, {x[3], x[1]});
+  return cast(move_axis(matmul(across, rows), 3, 1), x.type());
+}
+
 Outputs roi_align(const Layer& layer) {
   const Expr& x = layer[0];
   if (x.rank() != 4) fail("its input must have 4 axes, not {}", text(x.shape()));
-  if (layer.integer("sampling_ratio", 0) <= 0) {
-    fail(ErrorCode::kUnsupported, "an adaptive sampling_ratio is not supported; export it with 2");
-  }
-  const int64_t samples = layer.positive("sampling_ratio");
   const bool average = layer.choice("mode", {"avg", "max"}) == 0;
+  const int64_t samples = layer.integer("sampling_ratio", 0);
+  if (samples <= 0) {
+    if (average) return adaptive_roi_align(layer);
+    fail(ErrorCode::kUnsupported, "mode 'max' needs a sampling_ratio above 0; export it with 2");
+  }
   Taps taps = {{along(layer[2], 0, 5), 1.0}};
-  taps = crossed(taps, box_taps(layer, 2, layer.positive("output_height", 1), samples), x[2]);
-  taps = crossed(taps, box_taps(layer, 3, layer.positive("output_width", 1), samples), x[3]);
+  taps = crossed(taps, box_taps(layer, 2, samples), x[2]);
+  taps = crossed(taps, box_taps(layer, 3, samples), x[3]);
 
   const Expr pixels = merge_axes(move_axis(x, 1, 3), 0, 3);
   Expr all;
@@ -198,7 +241,7 @@ Family sampling_family() {
           {"RoiAlign", 3,
            "coordinate_transformation_mode mode output_height output_width sampling_ratio "
            "spatial_scale",
-           roi_align, "`sampling_ratio` above 0"},
+           roi_align, "`max` needs a `sampling_ratio` above 0"},
       }};
 }
 
