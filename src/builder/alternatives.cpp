@@ -76,7 +76,7 @@ std::vector<FrontierPoint> find_frontier(Job& job, int between) {
     const plan::Candidate found = planner.fastest_within({peak_within(budget, reserve)}).value();
     // The search is not exhaustive, so a smaller budget now and then finds a plan as fast.
     while (points.size() > 1 && points.back().seconds >= found.seconds()) points.pop_back();
-    points.push_back({budget, found.peak(), found.seconds(), planner.describe(found)});
+    points.push_back({budget, planner.peak_of(found), found.seconds(), planner.describe(found)});
   }
   return points;
 }
@@ -113,11 +113,13 @@ std::vector<Program::Alternative> find_alternatives(Job& job) {
   }
   if (job.options().budget) return alternatives;  // which a change would only fill with more speed
   for (const Change& change : changes_for(job)) {
-    const Result<plan::Candidate> changed =
-        guarded([&] { return job.with(change.options).planner().unbudgeted(); });
-    if (!changed || changed->peak() > usual.peak - kWorthMentioning) continue;
-    alternatives.push_back(
-        {change.flags, change.cost, changed->peak(), static_cast<float>(changed->seconds())});
+    const Result<Program::Alternative> changed = guarded([&] {
+      Job other = job.with(change.options);
+      const plan::Candidate& found = other.planner().unbudgeted();
+      return Program::Alternative{change.flags, change.cost, other.planner().peak_of(found),
+                                  static_cast<float>(found.seconds())};
+    });
+    if (changed && changed->peak <= usual.peak - kWorthMentioning) alternatives.push_back(*changed);
   }
   return alternatives;
 }

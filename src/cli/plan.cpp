@@ -121,9 +121,10 @@ class PlanCommand final : public Command {
         options.budget ? planner.fastest_within({peak_within(*options.budget, options.reserve)})
                        : planner.unbudgeted();
     if (!found) return;
-    chosen_ = {options.budget.value_or(round_budget(budget_for(found->peak(), 0))), found->peak(),
+    const int64_t peak = planner.peak_of(*found);
+    chosen_ = {options.budget.value_or(round_budget(budget_for(found->peak(), 0))), peak,
                found->seconds(), planner.describe(*found)};
-    crew_ = workers_of(make_ledger(planner.realise(*found).program), found->peak(), workers_);
+    crew_ = workers_of(make_ledger(planner.realise(*found).program), peak, workers_);
   }
 
   Graph at_batch(const Graph& model, int64_t batch) const {

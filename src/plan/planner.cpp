@@ -271,10 +271,7 @@ const Candidate& Planner::smallest() {
   };
   consider(0, {});
   for (const Lead& lead : found) consider(lead.variant, lead.sketch->regions);
-  // People go by this figure, so where no code is still to come it is the ledger's own.
-  if (backend_.code_estimate() == 0) {
-    smallest_->fit.peak = make_ledger(realise(*smallest_).program).peak();
-  }
+  smallest_->fit.peak = peak_of(*smallest_);  // people go by this figure
   return *smallest_;
 }
 
@@ -287,6 +284,11 @@ Plan Planner::realise(const Candidate& candidate) {
     if (plan.origins[i].call) plan.program.steps[i].call = plan.origins[i].call();
   }
   return plan;
+}
+
+int64_t Planner::peak_of(const Candidate& candidate) {
+  if (backend_.code_estimate() != 0) return candidate.peak();
+  return make_ledger(realise(candidate).program).peak();
 }
 
 std::string Planner::describe(const Candidate& candidate) const {

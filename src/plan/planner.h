@@ -40,6 +40,9 @@ class Planner {
 
   // With offsets and calls, but no code.
   Plan realise(const Candidate& candidate);
+  // Its ledger's own peak, unless there is code still to come, for which the search's figure
+  // allows.
+  int64_t peak_of(const Candidate& candidate);
   std::string describe(const Candidate& candidate) const;  // what it gives up
 
  private:

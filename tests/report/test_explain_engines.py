@@ -47,8 +47,7 @@ def test_each_saving_is_what_building_that_way_gives(tare, convolutions):
     for plan in savings:
         options = ["--target", "cpu", "--threads", 1, *plan["flags"].split()]
         built = tare.json("explain", engine.with_suffix(".onnx"), *options)
-        # A plan has no calls yet, and allows each step 1.5 KiB for its own.
-        assert 0 <= plan["peak"] - built["peak"] <= 1536 * len(built["steps"])
+        assert plan["peak"] == built["peak"]
 
 
 def test_max_is_exact(tare, engine):
