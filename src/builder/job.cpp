@@ -53,6 +53,12 @@ std::unique_ptr<Backend> open_backend(const Program& header, const BuildOptions&
   if (!options.tune.empty() && header.target.device == Device::kCpu && options.on_warning) {
     options.on_warning("--tune times GPU kernels, and does nothing for a CPU engine");
   }
+  if (options.precision == DataType::kFloat16 && header.target.device == Device::kCpu &&
+      options.on_warning) {
+    options.on_warning(
+        "a CPU computes in fp32, so this engine has neither fp16's savings nor its overflows; a "
+        "GPU target has both");
+  }
   const Tuning tuning{options.tune,    options.tune_seconds, options.device,
                       options.tactics, options.on_tuning,    options.on_warning};
   const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache,

@@ -54,7 +54,8 @@ TensorFile::TensorFile(const std::string& path) {
   } else if (path.ends_with(".npz")) {
     fail("{} is an archive of arrays; save each with numpy.save, or unzip it", path);
   } else {
-    fail("{} is neither a NumPy .npy file nor an ONNX .pb tensor", path);
+    fail("{} is neither a NumPy .npy file nor an ONNX .pb tensor; pictures are read as JPEG or PNG",
+         path);
   }
 }
 

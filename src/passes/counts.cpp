@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/failure.h"
+#include "graph/counts.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
@@ -34,18 +35,7 @@ class Counts {
   }
 
  private:
-  const Graph::Count* count_of(const Dim::Parts& parts) const {
-    for (const Graph::Count& count : graph_.counts) {
-      if (parts.kind == Dim::Kind::kSymbol && parts.value == count.symbol) return &count;
-    }
-    return nullptr;
-  }
-
-  bool is_counted(const Dim& dim) const {
-    if (dim.is_constant()) return false;
-    const Dim::Parts parts = dim.parts();
-    return count_of(parts) != nullptr || is_counted(parts.a) || is_counted(parts.b);
-  }
+  bool is_counted(const Dim& dim) const { return depends_on_data(graph_, dim); }
 
   bool any_counted(std::span<const Dim> dims) const {
     return std::any_of(dims.begin(), dims.end(), [&](const Dim& dim) { return is_counted(dim); });
@@ -103,7 +93,7 @@ class Counts {
     Formula& formula = node.epilogue;
     if (!is_counted(dim)) return formula.integer(dim);
     const Dim::Parts parts = dim.parts();
-    if (const Graph::Count* count = count_of(parts)) {
+    if (const Graph::Count* count = count_of(graph_, parts)) {
       const ValueId id = graph_.add({.op = make_op<ops::Reshape>({Shape(rank, 1)}),
                                      .inputs = {count->value},
                                      .sources = node.sources});

@@ -57,6 +57,12 @@ def test_an_overflow_is_named_and_its_advice_works(tare, tmp_path):
     assert check_for_gpu(tare, model, "--keep-fp32", "second", status=0)["passed"]
 
 
+def test_fp16_on_a_cpu_is_not_passed_in_silence(tare, tmp_path):
+    model = three_layers(tmp_path, [1e3, 1e3, 1e-3])
+    said = tare("check", model, "--target", "cpu", "--fp16").stderr
+    assert said.count("a CPU computes in fp32") == 1
+
+
 def test_errors_that_add_up_are_told_from_a_wrong_step(tare, tmp_path):
     model = three_layers(tmp_path, [1, 1, 1])
     flags = ["--target", "cpu", "--weight-type", "int8"]

@@ -138,6 +138,18 @@ def test_all_that_is_unsupported_is_listed_at_once(refusal, tmp_path):
     assert "Relu 'odd': attribute 'novelty'" in message
 
 
+def test_a_branch_on_what_was_found_is_not_blamed_on_shapes(refusal, tmp_path):
+    model = Model()
+    x = model.input("x", [8])
+    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
+    branch = helper.make_graph([helper.make_node("Neg", [x], ["y"])], "branch", [], [result])
+    nothing = model.add("Equal", model.add("Size", model.add("NonZero", x)), 0)
+    model.result("If", nothing, then_branch=branch, else_branch=branch, name="empty")
+    message = refusal(model.save(tmp_path / "model.onnx"))
+    assert "If 'empty': its condition depends on the data" in message
+    assert "--shape" not in message
+
+
 def test_a_wrong_node_is_named_with_its_numbers(refusal, tmp_path):
     message = refusal(dense([1, 41])[0].save(tmp_path / "model.onnx"))
     assert re.search("MatMul '0 MatMul #0'.*41.*40", message)

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "graph/counts.h"
 #include "import/layer.h"
 #include "import/onnx/model.h"
 #include "import/onnx/tensors.h"
@@ -195,6 +196,11 @@ class Importer {
   }
 
   Exprs branch(const Node& node, const Dim& condition, Scope& outer) {
+    if (depends_on_data(composer_.graph, condition)) {
+      fail(ErrorCode::kUnsupported,
+           "its condition depends on the data, as on how many boxes were found; end the model "
+           "before it, and do the rest in the application");
+    }
     if (!condition.is_constant()) {
       fail(ErrorCode::kUnsupported,
            "its condition, {}, changes within the inputs' range; narrow that with --shape",
