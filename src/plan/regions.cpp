@@ -227,13 +227,15 @@ bool Part::ask(std::span<const ValueId> values, const std::vector<Box>& windows)
     Box& wanted = wanted_.try_emplace(values[i], windows[i]).first->second;
     for (size_t axis = 0; axis < wanted.size(); ++axis) {
       const Range& range = windows[i][axis];
+      const Dim& extent = graph_[values[i]].shape[axis];
       if (range.end.at_max() <= range.begin.at_max()) return false;
-      if (may_be_empty && !is_whole(range, graph_[values[i]].shape[axis]) &&
-          !is_constant({range.begin, range.end}) &&
+      if (may_be_empty && !is_whole(range, extent) && !is_constant({range.begin, range.end}) &&
           range.begin * own.end != range.end * own.begin) {
         return false;
       }
-      if (range == wanted[axis]) continue;
+      // The bounds of a whole axis and of a part of it need not simplify, and would grow by layer.
+      if (is_whole(range, extent)) wanted[axis] = range;
+      if (range == wanted[axis] || is_whole(wanted[axis], extent)) continue;
       wanted[axis] = {min(wanted[axis].begin, range.begin), max(wanted[axis].end, range.end)};
     }
   }

@@ -244,6 +244,18 @@ def test_quantised_weights(check):
     check(model)
 
 
+def test_deep_layers_that_look_across_the_batch(check):
+    """As dynamic quantisation does. Splitting such a batch once made extents grow without end."""
+    model = Model()
+    x = model.input("x", ["n", "length", 8])
+    for _ in range(16):
+        mixed = model.add("MatMul", x, model.normal(8, 8) / 8)
+        top = model.add("ReduceMax", model.add("Abs", mixed), keepdims=0)
+        x = model.add("Add", x, model.add("Div", mixed, top))
+    model.output(x)
+    check(model, "x=1..8x1..8192x8", [(8, 16, 8), (1, 1, 8), (3, 5, 8)])
+
+
 def test_sequences(check):
     model, x = image_model()
     add = model.add
