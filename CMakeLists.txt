@@ -5,6 +5,7 @@ project(tare VERSION 0.1.0 LANGUAGES C CXX
 option(TARE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TARE_CUDA "Build the CUDA backend if CUDA's headers are found" ON)
 option(TARE_GSTREAMER "Build the GStreamer elements and `tare app` if GStreamer is found" ON)
+option(TARE_UNITY "Compile files in batches: twice as quick, but slower after an edit" ON)
 option(TARE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -12,6 +13,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_UNITY_BUILD ${TARE_UNITY})  # so private names must differ among a target's files
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -19,16 +19,10 @@ if(TARE_SANITIZE MATCHES address)
   set(fuzzing -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${unchecked})
 endif()
 
-# Compiling a part as one file takes under half the time. Its files' private names must differ.
 function(tare_instrument_parts)
-  foreach(part base engine graph data import passes plan cpu_runtime cpu_tactics cuda_runtime loader
-               builder report)
-    set_target_properties(tare_${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  endforeach()
-  # Highway includes each of these again for every instruction set.
   file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cpp)
   set_source_files_properties(${kernels} TARGET_DIRECTORY tare_cpu_runtime
-                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O1)
+                              PROPERTIES COMPILE_OPTIONS -O1)
   target_compile_options(tare_base PRIVATE -O1)
 
   # The fuzzer steers by the code that reads files.

@@ -21,7 +21,7 @@ file(GLOB sources CONFIGURE_DEPENDS elements/*.cpp)
 add_library(tare_gstreamer MODULE ${sources})
 target_link_libraries(tare_gstreamer PRIVATE tare_gstreamer_support)
 target_link_options(tare_gstreamer PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(tare_gstreamer PROPERTIES OUTPUT_NAME gsttare
+set_target_properties(tare_gstreamer PROPERTIES OUTPUT_NAME gsttare UNITY_BUILD OFF
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gstreamer-1.0)
 
 file(GLOB sources CONFIGURE_DEPENDS app/*.cpp)

@@ -6,3 +6,7 @@ target_compile_definitions(tare_cpu_runtime PRIVATE
 
 tare_part(cpu_tactics FOLDERS tactics USES tare_plan)
 set_source_files_properties(tactics/packing.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# Highway includes each of these again for every instruction set.
+file(GLOB kernels kernels/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

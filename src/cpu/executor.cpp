@@ -54,7 +54,7 @@ class CpuExecutor final : public Executor {
     }
   }
 
-  void prepare(const Frame& frame) override { frame_ = frame; }
+  void prepare(const RunFrame& frame) override { frame_ = frame; }
 
   void run() override {
     for (size_t i = 0; i < operations_.size(); ++i) run_step(i);
@@ -115,7 +115,7 @@ class CpuExecutor final : public Executor {
   Workers workers_;
   std::vector<Operation> operations_;
   std::map<size_t, CustomStep> customs_;  // by step
-  Frame frame_;
+  RunFrame frame_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ constexpr double kCyclesWorthAThread = 10'000;
 
 }  // namespace
 
-Invocation::Invocation(const Program& program, const Step& step, const Frame& frame,
+Invocation::Invocation(const Program& program, const Step& step, const RunFrame& frame,
                        const std::byte* weights, Workers* workers)
     : step_(step), call_(std::get<CpuCall>(step.call)), symbols_(frame.symbols), workers_(workers) {
   const int count = static_cast<int>(step.views.size()) - (step.has_scratch ? 1 : 0);

@@ -23,8 +23,8 @@ struct Work {
 
 class Invocation {
  public:
-  Invocation(const Program& program, const Step& step, const Frame& frame, const std::byte* weights,
-             Workers* workers);
+  Invocation(const Program& program, const Step& step, const RunFrame& frame,
+             const std::byte* weights, Workers* workers);
 
   void expect(bool holds, std::string_view what) const {
     if (!holds) refuse(what);

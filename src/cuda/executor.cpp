@@ -100,7 +100,7 @@ class GpuExecutor final : public Executor {
     });
   }
 
-  void prepare(const Frame& frame) override {
+  void prepare(const RunFrame& frame) override {
     const Current current(resident_.context);
     const bool first = frame_ == nullptr;
     ensure(first || frame.arena == arena_, "a context keeps its arena");
@@ -296,7 +296,7 @@ class GpuExecutor final : public Executor {
   std::optional<Recording> graph_;
 
   // The frame, and its values when the kernels were last brought up to date.
-  const Frame* frame_ = nullptr;
+  const RunFrame* frame_ = nullptr;
   std::byte* arena_ = nullptr;
   std::vector<int64_t> symbols_;
   std::vector<std::byte*> inputs_;

@@ -37,7 +37,7 @@ void Fetcher::read_into_staging(void* piece) {
   }
 }
 
-void Fetcher::start(int step, const Frame& frame, CUstream kernels) {
+void Fetcher::start(int step, const RunFrame& frame, CUstream kernels) {
   Fetch& fetch = fetches_.at(step);
   std::byte* to = resident_.address(resident_.engine.program.steps[step].views[1], frame);
   TARE_CU(cuEventRecord, ready_.get(), kernels);

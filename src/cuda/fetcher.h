@@ -15,7 +15,7 @@ class Fetcher {
   explicit Fetcher(const Resident& resident);
 
   // Starts the fetch of step number `step` once what is now on `kernels` has ended.
-  void start(int step, const Frame& frame, CUstream kernels);
+  void start(int step, const RunFrame& frame, CUstream kernels);
   // Makes what follows on `kernels` wait for that fetch, and so for all before it.
   void await(int step, CUstream kernels) const;
   // Fails if a read of the file has failed since the last call.

@@ -65,7 +65,7 @@ bool KernelStep::may_start_early() const {
          resident_.engine.program.target.gpu.sm >= 90;
 }
 
-void KernelStep::fill(const CudaCall::Field& field, const Frame& frame, std::byte* to) const {
+void KernelStep::fill(const CudaCall::Field& field, const RunFrame& frame, std::byte* to) const {
   using Kind = CudaCall::Field::Kind;
   switch (field.kind) {
     case Kind::kInt32: return put(to, static_cast<int32_t>(field.value.at(frame.symbols)));
@@ -79,7 +79,7 @@ void KernelStep::fill(const CudaCall::Field& field, const Frame& frame, std::byt
   }
 }
 
-bool KernelStep::update(const Frame& frame) {
+bool KernelStep::update(const RunFrame& frame) {
   empty_ = writes_nothing(step_, call_, [&](const Dim& d) { return d.at(frame.symbols) <= 0; });
   if (empty_) return false;
 

@@ -20,14 +20,14 @@ class KernelStep {
   bool empty() const { return empty_; }  // it has nothing to write in the present frame
 
   // Whether the grid or the arguments changed. An empty launch keeps those that it had.
-  bool update(const Frame& frame);
+  bool update(const RunFrame& frame);
 
   void enqueue(CUstream stream, bool early);
   // Gives a node that enqueue() made the present grid and arguments.
   void patch(CUgraphExec graph, CUgraphNode node);
 
  private:
-  void fill(const CudaCall::Field& field, const Frame& frame, std::byte* to) const;
+  void fill(const CudaCall::Field& field, const RunFrame& frame, std::byte* to) const;
 
   const Resident& resident_;
   const Step& step_;

@@ -19,7 +19,7 @@ struct Resident {
   CustomLayers custom_layers = {};
 
   // Where a view starts on the device; null in a port that is not bound yet.
-  std::byte* address(const View& view, const Frame& frame) const {
+  std::byte* address(const View& view, const RunFrame& frame) const {
     const Buffer& buffer = engine.program.buffers[view.buffer];
     const bool unbound = (buffer.space == Space::kInput && !frame.inputs[buffer.offset]) ||
                          (buffer.space == Space::kOutput && !frame.outputs[buffer.offset]);

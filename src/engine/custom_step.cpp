@@ -30,7 +30,7 @@ CustomStep::CustomStep(const Program& program, const Step& step, const CustomLay
   }
 }
 
-void CustomStep::run(const Frame& frame, const std::byte* weights, Stream stream) {
+void CustomStep::run(const RunFrame& frame, const std::byte* weights, Stream stream) {
   if (is_skipped(step_, frame.symbols)) return;
   for (size_t i = 0; i < tensors_.size(); ++i) {
     const View& view = step_.views[i];

@@ -14,7 +14,7 @@ class CustomStep {
   CustomStep(const Program& program, const Step& step, const CustomLayers& layers);
 
   // `weights` is where the resident weights start.
-  void run(const Frame& frame, const std::byte* weights, Stream stream);
+  void run(const RunFrame& frame, const std::byte* weights, Stream stream);
 
  private:
   const Program& program_;

@@ -10,7 +10,7 @@
 namespace tare {
 
 // Where and how large everything is for one run. Addresses are on the engine's device.
-struct Frame {
+struct RunFrame {
   SymbolValues symbols;  // checked: all requirements hold and all views lie within their buffers
   std::byte* arena = nullptr;
   std::span<std::byte* const> inputs;
@@ -23,7 +23,7 @@ class Executor {
   virtual ~Executor() = default;
 
   // Called before the first run and after every change to the frame, which outlives those runs.
-  virtual void prepare(const Frame& frame) = 0;
+  virtual void prepare(const RunFrame& frame) = 0;
   virtual void run() = 0;  // and wait
   virtual void enqueue(Stream stream) = 0;
   virtual void profile(std::span<float> milliseconds) = 0;

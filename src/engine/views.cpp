@@ -81,7 +81,7 @@ int64_t offset_of(const Program& program, const View& view, SymbolValues symbols
   return (is_port ? 0 : buffer.offset) + view.offset.at(symbols);
 }
 
-std::byte* address_of(const Program& program, const View& view, const Frame& frame,
+std::byte* address_of(const Program& program, const View& view, const RunFrame& frame,
                       const std::byte* weights) {
   const Buffer& buffer = program.buffers[view.buffer];
   const std::byte* start = weights;

@@ -13,7 +13,7 @@ int64_t offset_of(const Program& program, const View& view, SymbolValues symbols
 
 // `weights` is where the view's section starts: the resident weights, or for a view in
 // Space::kStreamed a copy of the streamed ones.
-std::byte* address_of(const Program& program, const View& view, const Frame& frame,
+std::byte* address_of(const Program& program, const View& view, const RunFrame& frame,
                       const std::byte* weights);
 
 // Bytes from the view's start to the end of its last element; 0 if it is empty.

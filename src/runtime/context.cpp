@@ -225,7 +225,7 @@ struct Context::Impl {
   std::vector<int64_t> symbols;
   std::vector<const Port*> setters;  // the input that gave each symbol its value
   std::shared_ptr<std::byte> memory;
-  Frame frame;
+  RunFrame frame;
   bool shapes_changed = false;
   bool frame_changed = false;
   bool all_bound = false;

@@ -190,7 +190,7 @@ TEST_F(OnGpu, StreamsWeightsFromTheHostAndFromTheFile) {
     const auto x = machine->allocate(std::ssize(input.bytes()));
     const auto y = machine->allocate(std::ssize(actual.bytes()));
     std::byte* const ports[] = {x.get(), y.get()};
-    const Frame frame = {{}, arena.get(), {ports, 1}, {ports + 1, 1}};
+    const RunFrame frame = {{}, arena.get(), {ports, 1}, {ports + 1, 1}};
     const std::unique_ptr<Executor> executor = machine->make_executor();
     executor->prepare(frame);
     executor->upload(x.get(), input.bytes());

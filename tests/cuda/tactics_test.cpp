@@ -118,7 +118,7 @@ class Bench {
   std::shared_ptr<std::byte> arena_;
   std::unique_ptr<Executor> executor_;
   Dims symbols_;
-  Frame frame_;
+  RunFrame frame_;
   Bytes image_;
 };
 

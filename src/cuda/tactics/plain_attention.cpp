@@ -13,7 +13,7 @@ constexpr int kThreads = 128;
 
 Dim warps_of(const Shape& y) { return y[0] * y[1] * ceil_div(y[2], kQueries); }
 
-Kernel make_kernel(const Problem& problem) {
+Kernel attention_kernel(const Problem& problem) {
   const Shape& y = problem.outputs[0].shape;
   const bool masked = problem.inputs.size() == 4;
   const int64_t columns = std::clamp<int64_t>(ceil_div(y[3].at_max(), kWarpThreads), 1, 4);
@@ -43,7 +43,7 @@ void offer_plain_attention(const Problem& problem, const Target& target, Offers&
   offers.push_back({{.name = "plain.attention/warps",
                      .seconds = sweep_seconds(problem, target, threads, instructions),
                      .may_overwrite = operand_views(problem)},
-                    make_kernel});
+                    attention_kernel});
 }
 
 }  // namespace tare::cuda

@@ -8,7 +8,7 @@
 namespace tare::cuda {
 namespace {
 
-Kernel make_kernel(const Problem& problem) {
+Kernel suppress_kernel(const Problem& problem) {
   const auto& suppress = *problem.op->as<ops::Suppress>();
   const Shape& y = problem.outputs[0].shape;
   KernelSource source("suppress.cu", problem);
@@ -34,7 +34,7 @@ void offer_suppress(const Problem& problem, const Target& target, Offers& offers
                      .seconds = sweep_seconds(problem, target, y[0] * y[1] * kSweepThreads,
                                               static_cast<double>(instructions)),
                      .scratch_bytes = std::max<int64_t>(element_count(scores).at_max(), 1)},
-                    make_kernel});
+                    suppress_kernel});
 }
 
 }  // namespace tare::cuda

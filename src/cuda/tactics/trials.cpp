@@ -92,7 +92,7 @@ std::vector<double> run_trials(std::span<const Trial> trials, const Program& mod
   const std::unique_ptr<Machine> machine = open_machine(engine, {.device = device});
   machine->load();
   const std::shared_ptr<std::byte> arena = machine->allocate(engine.program.arena_bytes);
-  const Frame frame = {.symbols = symbols, .arena = arena.get()};
+  const RunFrame frame = {.symbols = symbols, .arena = arena.get()};
   const std::unique_ptr<Executor> executor = machine->make_executor();
   executor->prepare(frame);
   fill_with_noise(*executor, arena.get(), engine.program.arena_bytes);

@@ -8,7 +8,7 @@
 namespace tare::cuda {
 namespace {
 
-struct Packing {
+struct SlabPacking {
   ConstantPtr source;
   int in_axis;
   int out_axis;
@@ -22,7 +22,7 @@ struct Packing {
 
 // Channels [first, first + slice) of `part`, as far as it has them.
 template <class Element>
-void pack_slice(const Packing& packing, const Array& part, int64_t first, Element* to) {
+void pack_slice(const SlabPacking& packing, const Array& part, int64_t first, Element* to) {
   const Dims strides = dims_at_max(dense_strides(to_shape(part.dims())));
   const int64_t in_stride = strides[packing.in_axis];
   const int64_t out_channels = part.dims()[packing.out_axis];
@@ -41,7 +41,7 @@ void pack_slice(const Packing& packing, const Array& part, int64_t first, Elemen
 }
 
 template <class Element>
-void write_packed(const Packing& packing, Sink& sink) {
+void write_packed(const SlabPacking& packing, Sink& sink) {
   const int64_t channels = packing.source->dims()[packing.in_axis];
   const int64_t batch = std::max<int64_t>(1, 2 * kMiB / packing.slice_elements()) * packing.slice;
   std::vector<Element> packed;
@@ -59,9 +59,10 @@ void write_packed(const Packing& packing, Sink& sink) {
 }  // namespace
 
 PackedWeight pack_for_wgmma(const Problem& problem, const ImplicitGemm& gemm) {
-  const Packing packing = {problem.inputs[1].constant, gemm.weight_in_axis, gemm.weight_out_axis,
-                           slice_channels(gemm),       gemm.taps(),         gemm.phases(),
-                           round_up(gemm.columns(), 8)};
+  const SlabPacking packing = {
+      problem.inputs[1].constant, gemm.weight_in_axis, gemm.weight_out_axis,
+      slice_channels(gemm),       gemm.taps(),         gemm.phases(),
+      round_up(gemm.columns(), 8)};
   const auto write = gemm.byte_weights ? write_packed<int8_t> : write_packed<uint16_t>;
   return {.view = 1,
           .layout = fmt::format("wgmma.in{}.taps{}", packing.in_axis, packing.taps),
