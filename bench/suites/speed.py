@@ -12,7 +12,7 @@ from bench.workshop import CPU_THREADS, Build, Workshop
 
 SPEED_UP = "times the peer's speed"
 CPU_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-# The contestants take turns, and each keeps its best round: a machine's other tenants only add time.
+# The contestants take turns, and each keeps its best round: other tenants only ever add time.
 CPU_ROUNDS = 5
 GPU_METHOD = "fp16, replayed as a CUDA graph with no transfers; tare reads and writes fp32 NCHW."
 

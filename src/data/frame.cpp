@@ -7,8 +7,8 @@ namespace tare {
 namespace {
 
 // Studio range has Y from 16 to 235, and U and V from 16 to 240.
-struct Range {
-  explicit Range(const Frame::Yuv& yuv)
+struct Levels {
+  explicit Levels(const Frame::Yuv& yuv)
       : black(yuv.full_range ? 0 : 16),
         luma(yuv.full_range ? 1 : 255.0F / 219),
         chroma(yuv.full_range ? 1 : 255.0F / 224) {}
@@ -27,7 +27,7 @@ Frame Frame::of(Canvas& canvas) {
 
 ColourMatrix Frame::to_rgb() const {
   if (!yuv) return {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}}};
-  const Range range(*yuv);
+  const Levels range(*yuv);
   const float green = 1 - yuv->red - yuv->blue;
   const float red_of_v = 2 * (1 - yuv->red) * range.chroma;
   const float blue_of_u = 2 * (1 - yuv->blue) * range.chroma;
@@ -40,7 +40,7 @@ ColourMatrix Frame::to_rgb() const {
 
 Pixel Frame::samples_of(const Pixel& rgb) const {
   if (!yuv) return rgb;
-  const Range range(*yuv);
+  const Levels range(*yuv);
   const auto sample = [](float value) {
     return static_cast<uint8_t>(std::clamp(std::lround(value), 0L, 255L));
   };

@@ -53,7 +53,7 @@ std::optional<Ordered> ordered_of(const Problem& problem) {
   return std::nullopt;
 }
 
-Kernel make_kernel(const Problem& problem) {
+Kernel ordered_kernel(const Problem& problem) {
   const Ordered ordered = ordered_of(problem).value();
   KernelSource source(ordered.name + ".cu", problem);
   ordered.sweep.declare(source);
@@ -74,7 +74,7 @@ void offer_ordered(const Problem& problem, const Target& target, Offers& offers)
                      .seconds = sweep_seconds(problem, target,
                                               ordered->sweep.count() * ordered->team, instructions),
                      .may_overwrite = operand_views(problem)},
-                    make_kernel});
+                    ordered_kernel});
 }
 
 }  // namespace tare::cuda
