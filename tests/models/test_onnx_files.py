@@ -150,6 +150,34 @@ def test_a_branch_on_what_was_found_is_not_blamed_on_shapes(refusal, tmp_path):
     assert "--shape" not in message
 
 
+def test_nodes_may_come_in_any_order_but_not_in_a_cycle(tare, refusal, tmp_path):
+    def branch(*nodes):
+        result = helper.make_tensor_value_info("inner", TensorProto.FLOAT, None)
+        return helper.make_graph(nodes, "branch", [], [result])
+
+    # The branch reads 'b', which comes later, and has a 'y' of its own.
+    inner = branch(helper.make_node("Neg", ["y"], ["inner"]), helper.make_node("Exp", ["b"], ["y"]))
+    model = Model()
+    x = model.input("x", [3])
+    model.graph.initializer.append(numpy_helper.from_array(np.array(True), "yes"))
+    model.graph.node.extend(
+        [
+            helper.make_node("If", ["yes"], ["c"], then_branch=inner, else_branch=inner),
+            helper.make_node("Add", ["c", "a"], ["y"]),
+            helper.make_node("Sqrt", ["a"], ["b"]),
+            helper.make_node("Abs", [x], ["a"]),
+        ]
+    )
+    model.output("y")
+    path = tmp_path / "model.onnx"
+    values = np.array([-2, 0.5, 3], np.float32)
+    found = run(tare, model.save(path), {x: values}, tmp_path, "--target", "cpu")
+    assert_match(found, {"y": abs(values) - np.exp(np.sqrt(abs(values)))})
+
+    model.graph.node[-1].input[0] = "b"
+    assert "no input, initializer or earlier node gives" in refusal(model.save(path))
+
+
 def test_a_wrong_node_is_named_with_its_numbers(refusal, tmp_path):
     message = refusal(dense([1, 41])[0].save(tmp_path / "model.onnx"))
     assert re.search("MatMul '0 MatMul #0'.*41.*40", message)

@@ -5,6 +5,7 @@
 
 #include "base/failure.h"
 #include "graph/graph.h"
+#include "import/onnx/order.h"
 
 namespace tare::onnx {
 namespace {
@@ -79,6 +80,7 @@ class Parser {
       }
     }
     --depth_;
+    put_in_order(body);
     return body;
   }
 
@@ -99,6 +101,7 @@ class Parser {
         default: break;
       }
     }
+    put_in_order(function);
     return {key_of(call), std::move(function)};
   }
 
