@@ -94,7 +94,7 @@ std::optional<ImplicitGemm> as_implicit_gemm(const Problem& problem, std::string
     return std::nullopt;
   }
   ImplicitGemm gemm;
-  const auto* conv = without_resampling(*problem.op).as<ops::Conv>();
+  const auto* conv = without_resampling(problem.op).as<ops::Conv>();
   why = conv != nullptr ? describe_conv(*conv, gemm) : describe_product(problem, gemm);
   if (!why.empty()) return std::nullopt;
   gemm.byte_weights = weights->type() == DataType::kInt8;

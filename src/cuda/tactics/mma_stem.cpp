@@ -151,7 +151,7 @@ bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantP
 
 void offer_mma_stem(const Problem& problem, const Target& target, Offers& offers) {
   const auto* fused = problem.op->as<ResampledConv>();
-  const auto* conv = without_resampling(*problem.op).as<ops::Conv>();
+  const auto* conv = without_resampling(problem.op).as<ops::Conv>();
   if (conv == nullptr || problem.inputs[0].shape[1].at_max() > kStemChannels) return;
   const ConstantPtr& weights = problem.inputs[1].constant;
   std::string why = why_no_stem(*conv, weights, target);

@@ -45,7 +45,7 @@ Needs needs_of(const Graph& graph, const Node& node, const Target& target) {
   const int rank = graph[node.outputs[0]].rank();
   const auto tensor_cores = [&] { return uses_tensor_cores(graph, node, target); };
 
-  if (without_resampling(*node.op).as<ops::Conv>() != nullptr) {
+  if (without_resampling(node.op).as<ops::Conv>() != nullptr) {
     const std::vector<int> order = channels_last(rank);
     if (graph[node.inputs[0]].shape[1].at_max() <= kStemChannels) {
       return {.outputs = {tensor_cores() ? result(graph, node, order) : Need{order}}};

@@ -137,9 +137,9 @@ double ResampledConv::flops(std::span<const Shape> inputs, const Shape& /*output
   return conv->flops(inputs, convolved(inputs));
 }
 
-const Op& without_resampling(const Op& op) {
-  const auto* fused = op.as<ResampledConv>();
-  return fused != nullptr ? *fused->conv : op;
+const Op& without_resampling(const OpPtr& op) {
+  const auto* fused = op->as<ResampledConv>();
+  return fused != nullptr ? *fused->conv : *op;
 }
 
 void fuse_resampling(Graph& graph, const Target& target, bool with_wgmma) {

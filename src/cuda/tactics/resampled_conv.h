@@ -19,7 +19,7 @@ struct ResampledConv final : OpWith<ResampledConvAttributes> {
 };
 
 // The convolution of a ResampledConv, and any other operator itself.
-const Op& without_resampling(const Op& op);
+const Op& without_resampling(const OpPtr& op);
 
 // Wherever mma.stem, or wgmma.conv if it is allowed, can run the pair and gains by it.
 void fuse_resampling(Graph& graph, const Target& target, bool with_wgmma);

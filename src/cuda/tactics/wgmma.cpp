@@ -214,7 +214,7 @@ Kernel make_kernel(const Problem& problem, const ImplicitGemm& gemm, const Tilin
 }  // namespace
 
 void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
-  const bool is_conv = without_resampling(*problem.op).as<ops::Conv>() != nullptr;
+  const bool is_conv = without_resampling(problem.op).as<ops::Conv>() != nullptr;
   if ((!is_conv && problem.op->as<ops::MatMul>() == nullptr) || target.gpu.sm != 90) return;
   if (problem.op->as<ResampledConv>() != nullptr &&
       problem.inputs[0].shape[1].at_max() <= kStemChannels) {
