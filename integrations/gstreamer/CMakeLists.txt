@@ -32,9 +32,6 @@ set_target_properties(tare_app PROPERTIES OUTPUT_NAME tare-app)
 add_dependencies(tare_gstreamer tare)  # which builds their engines
 add_dependencies(tare_app tare)
 
-include(GNUInstallDirs)
 install(TARGETS tare_gstreamer LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/gstreamer-1.0
         COMPONENT gstreamer)
 install(TARGETS tare_app COMPONENT gstreamer)
-install(FILES ${PROJECT_SOURCE_DIR}/include/tare/video_parser.h
-        DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tare COMPONENT gstreamer)

@@ -112,6 +112,7 @@ void tint(const Frame& frame, const Rect& area, std::span<const uint8_t> classes
     }
     for (int y = sample_start(part.top, to.shift_y); y < part.bottom(); y += 1 << to.shift_y) {
       const uint8_t* labels = &classes[nearest(y - area.top, rows, area.height) * columns];
+      if (std::none_of(labels, labels + columns, [&](uint8_t l) { return tinted[l]; })) continue;
       uint8_t* sample = to.row(y) + to.column(part.left);
       for (const int cell : cells) {
         if (tinted[labels[cell]]) *sample = (*sample + tints[labels[cell]][c]) / 2;

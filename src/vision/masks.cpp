@@ -8,6 +8,8 @@
 namespace tare::vision {
 namespace {
 
+constexpr int64_t kRun = 256;
+
 bool has_one_channel(const Dims& dims) {
   return dims.size() == 2 || (dims.size() == 3 && (dims[0] == 1 || dims[2] == 1));
 }
@@ -63,18 +65,26 @@ MaskReader::MaskReader(const InferConfig& config, const Output& shape, size_t ou
   }
 }
 
-uint8_t MaskReader::class_at(const float* values) const {
-  if (holds_indices_) {
-    return *values >= 0 && *values < kNoClass ? static_cast<uint8_t>(*values) : kNoClass;
+// A class at a time along a run of pixels, which the compiler turns into vector instructions.
+void MaskReader::classify(const float* values, std::span<uint8_t> to) const {
+  std::array<float, kRun> labels;
+  std::array<float, kRun> best;
+  labels.fill(kNoClass);
+  best.fill(threshold_);
+  for (int64_t c = 0; c < classes_ && !holds_indices_; ++c) {
+    const float* scores = values + c * class_step_;
+    const auto label = static_cast<float>(c);
+    for (size_t i = 0; i < to.size(); ++i) {
+      const float score = scores[i * pixel_step_];
+      const float before = best[i];
+      labels[i] = score > before ? label : labels[i];
+      best[i] = score > before ? score : before;
+    }
   }
-  uint8_t best = kNoClass;
-  float best_score = threshold_;
-  for (int64_t c = 0; c < classes_; ++c) {
-    const float score = values[c * class_step_];
-    best = score > best_score ? static_cast<uint8_t>(c) : best;
-    best_score = score > best_score ? score : best_score;
+  for (size_t i = 0; i < to.size() && holds_indices_; ++i) {
+    labels[i] = values[i] >= 0 && values[i] < kNoClass ? values[i] : kNoClass;
   }
-  return best;
+  for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<uint8_t>(labels[i]);
 }
 
 Mask MaskReader::read(Outputs outputs, const Rect& picture, int input_width,
@@ -84,7 +94,10 @@ Mask MaskReader::read(Outputs outputs, const Rect& picture, int input_width,
   std::vector<uint8_t> classes(width * height);
   for (int64_t y = 0; y < height; ++y) {
     const float* row = &outputs[output_].values[((top + y) * width_ + left) * pixel_step_];
-    for (int64_t x = 0; x < width; ++x) classes[y * width + x] = class_at(row + x * pixel_step_);
+    for (int64_t x = 0; x < width; x += kRun) {
+      classify(row + x * pixel_step_,
+               std::span(classes).subspan(y * width + x, std::min(kRun, width - x)));
+    }
   }
   return {model_, static_cast<int>(width), static_cast<int>(height), holds_indices_ || classes_ > 1,
           Bytes::of(std::move(classes))};

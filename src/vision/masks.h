@@ -18,7 +18,7 @@ class MaskReader {
 
  private:
   MaskReader(const InferConfig& config, const Output& shape, size_t output);
-  uint8_t class_at(const float* values) const;
+  void classify(const float* values, std::span<uint8_t> to) const;
 
   int model_;
   size_t output_;

@@ -25,7 +25,7 @@ std::string lower(std::string_view text) {
 }
 
 std::string_view without_comment(std::string_view text) {
-  return trimmed(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
+  return trimmed(text.substr(0, text.find(" #")));
 }
 
 // "text" or 'text', with no such mark inside.
@@ -146,7 +146,8 @@ std::vector<Group> parse_settings(std::string_view bytes, const std::string& fil
   if (std::ssize(bytes) > kMaxConfigBytes) {
     fail("{}: the limit for a config is {}", file, size_text(kMaxConfigBytes));
   }
-  const std::string text = report::plain_text(bytes);
+  std::string text = report::plain_text(bytes);
+  std::replace(text.begin(), text.end(), '\t', ' ');  // YAML would refuse one as an indent
   if (text.find('\0') != kNone) fail("{} is not text, so it is not a config", file);
   for (std::string_view line : split(text, "\n")) {
     line = trimmed(line);

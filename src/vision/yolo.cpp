@@ -34,10 +34,31 @@ struct Fields {
   float operator[](int64_t i) const { return first[i * step]; }
   int64_t best(int64_t from, int64_t count) const {
     int64_t best = 0;
-    for (int64_t i = 1; i < count; ++i) best = (*this)[from + i] > (*this)[from + best] ? i : best;
+    float highest = (*this)[from];
+    for (int64_t i = 1; i < count; ++i) {
+      if (!((*this)[from + i] > highest)) continue;
+      best = i;
+      highest = (*this)[from + i];
+    }
     return best;
   }
 };
+
+// Nearly all boxes score too low, and this finds that out with vector instructions.
+bool any_reaches(const float* scores, int64_t count, float least) {
+  int reaches = 0;
+  for (int64_t i = 0; i < count; ++i) reaches |= scores[i] >= least ? 1 : 0;
+  return reaches != 0;
+}
+
+// The same for boxes side by side, whose scores are `step` apart.
+void mark_reaching(const float* scores, int64_t classes, int64_t step, float least,
+                   std::span<int> reaches) {
+  std::fill(reaches.begin(), reaches.end(), 0);
+  for (int64_t c = 0; c < classes; ++c, scores += step) {
+    for (size_t i = 0; i < reaches.size(); ++i) reaches[i] |= scores[i] >= least ? 1 : 0;
+  }
+}
 
 Corners around(float x, float y, float width, float height) {
   return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
@@ -68,17 +89,22 @@ void parse_decoded_columns(Outputs outputs, Candidates& candidates) {
 
 // Centre and size, objectness in v5 to v7, and a score for each class.
 BoxParser table_parser(bool box_per_row, bool has_objectness) {
-  return [=](Outputs outputs, Candidates& candidates) {
+  return [=, reaches = std::vector<int>()](Outputs outputs, Candidates& candidates) mutable {
     const Output& table = outputs[0];
     const int64_t boxes = table.dims[box_per_row ? 0 : 1];
     const int64_t fields = table.dims[box_per_row ? 1 : 0];
     const int64_t scores = has_objectness ? 5 : 4;
+    const int64_t deciding = has_objectness ? 1 : fields - 4;  // of the fields after the box's
+    const float least = candidates.least_score();
+    if (!box_per_row) {
+      reaches.resize(boxes);
+      mark_reaching(table.values.data() + 4 * boxes, deciding, boxes, least, reaches);
+    }
     for (int64_t i = 0; i < boxes; ++i) {
       const Fields box = {&table.values[box_per_row ? i * fields : i], box_per_row ? 1 : boxes};
-      const float objectness = has_objectness ? box[4] : 1;
-      if (objectness < candidates.least_score()) continue;
+      if (box_per_row ? !any_reaches(box.first + 4, deciding, least) : reaches[i] == 0) continue;
       const int64_t label = box.best(scores, fields - scores);
-      candidates.add(label, objectness * box[scores + label],
+      candidates.add(label, (has_objectness ? box[4] : 1) * box[scores + label],
                      around(box[0], box[1], box[2], box[3]));
     }
   };
@@ -166,6 +192,7 @@ BoxParser boxes_and_scores_parser(Outputs shapes) {
     const Output& scores = outputs[1 - b];
     for (int64_t i = 0; i < scores.dims[0]; ++i) {
       const Fields classes = {&scores.values[i * scores.dims[1]], 1};
+      if (!any_reaches(classes.first, scores.dims[1], candidates.least_score())) continue;
       const int64_t label = classes.best(0, scores.dims[1]);
       const float* box = &outputs[b].values[4 * i];
       candidates.add(label, classes[label],

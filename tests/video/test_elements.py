@@ -84,6 +84,16 @@ def test_a_second_stage_and_its_metadata(gst, tmp_path, picture):
     assert "scaling and decoding" in result["ledger"]
 
 
+def test_results_survive_scaling_and_conversion(gst, tmp_path, picture):
+    (regions,) = gst.regions(
+        f"{still(picture, 1)} ! {infer(samples.segmenter(tmp_path))} ! videoconvert "
+        f"! video/x-raw,format=RGB ! {infer(samples.detector(tmp_path))} ! videoscale "
+        "! video/x-raw,width=256,height=192"
+    )["frames"]
+    assert boxes_of(regions) == boxes_of_quarters(256, 192)
+    assert regions[0]["segmentation"]["width"] == SIDE and regions[2]["detection"]["class"] == 2
+
+
 def test_the_size_and_format_may_change(gst, tmp_path, picture):
     larger = samples.quarters(tmp_path / "larger.png", 640, 360)
     result = gst.regions(

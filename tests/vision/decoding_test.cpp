@@ -34,7 +34,7 @@ TEST(InferConfig, ReadsTheSameInEveryForm) {
       "topk=7.0\r\n[class-attrs-all]\r\npre-cluster-threshold=5e-1";
   const std::string yaml =
       "property:\n  onnx-file: models/a b.onnx\n  offsets: 1;2.5;3\n  maintain-aspect-ratio: 1\n"
-      "class-attrs-all:\n  threshold: .5\nclass-attrs-2:\n  topk: 7";
+      "class-attrs-all:\n  threshold: .5\nclass-attrs-2:\n\ttopk: 7";
   const std::string flowing =
       "---\nproperty: {onnx-file: 'models/a b.onnx', offsets: [1, 2.5, 3],\r\n"
       "  maintain-aspect-ratio: true}\nclass-attrs-all: {threshold: 0.5}\n"

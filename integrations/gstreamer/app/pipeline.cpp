@@ -68,11 +68,14 @@ bool Pipeline::has_ended(std::chrono::milliseconds wait) {
   gst_message_parse_error(message.get(), &raised, &debug);
   const Owned<GError> error(raised);
   const Owned<char> owned_debug(debug);
+  if (g_error_matches(raised, GST_CORE_ERROR, GST_CORE_ERROR_MISSING_PLUGIN) != FALSE) {
+    fail("it holds no video that GStreamer can decode here; gstreamer1.0-libav has most decoders");
+  }
   // The cause is in the last line of the details, after the place in GStreamer's source.
   const std::string details = debug == nullptr ? "" : debug;
   const size_t last = details.rfind('\n');
-  fail("{}{}", error->message,
-       last == details.npos ? "" : fmt::format(" ({})", details.substr(last + 1)));
+  const std::string cause = last == details.npos ? "" : details.substr(last + 1);
+  fail("{}{}", error->message, cause.empty() ? "" : fmt::format(" ({})", cause));
 }
 
 bool has_element(const char* factory) {

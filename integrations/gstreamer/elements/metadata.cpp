@@ -140,6 +140,39 @@ Meta* add_meta(GstBuffer* buffer, const char* type, const Rect& box) {
                                                       box.height);
 }
 
+// videoscale and videoconvert copy regions without their parameters. This meta holds nothing: it
+// comes after the regions, so when it is copied it can give the new ones what they have lost.
+const GstMetaInfo* keeper_info();
+
+gboolean restore_params(GstBuffer* to, GstMeta* /*keeper*/, GstBuffer* from, GQuark /*how*/,
+                        void* /*details*/) {
+  const std::vector<Meta*> originals = metas_of(from);
+  const std::vector<Meta*> copies = metas_of(to);
+  for (size_t i = 0; copies.size() == originals.size() && i < copies.size(); ++i) {
+    if (copies[i] == nullptr || originals[i] == nullptr || copies[i]->params != nullptr) continue;
+    for (const GList* each = originals[i]->params; each != nullptr; each = each->next) {
+      gst_video_region_of_interest_meta_add_param(copies[i],
+                                                  gst_structure_copy(GST_STRUCTURE(each->data)));
+    }
+  }
+  return gst_buffer_add_meta(to, keeper_info(), nullptr) != nullptr;
+}
+
+const GstMetaInfo* keeper_info() {
+  static const char* no_tags = nullptr;  // so that every element passes it on
+  static const GstMetaInfo* info = gst_meta_register(
+      gst_meta_api_type_register("TareKeeperMetaAPI", &no_tags), "TareKeeperMeta", sizeof(GstMeta),
+      [](GstMeta*, void*, GstBuffer*) -> gboolean { return TRUE; }, nullptr, restore_params);
+  return info;
+}
+
+void put_keeper_last(GstBuffer* buffer) {
+  if (GstMeta* earlier = gst_buffer_get_meta(buffer, keeper_info()->api)) {
+    gst_buffer_remove_meta(buffer, earlier);
+  }
+  gst_buffer_add_meta(buffer, keeper_info(), nullptr);
+}
+
 }  // namespace
 
 vision::Regions read_regions(GstBuffer* buffer, int width, int height, bool to_draw) {
@@ -177,6 +210,7 @@ void write_regions(GstBuffer* buffer, const vision::Regions& regions) {
     for (const vision::Mask& mask : region.masks) add(metas[i], mask);
     for (const vision::RawTensor& tensor : region.tensors) add(metas[i], tensor);
   }
+  put_keeper_last(buffer);
 }
 
 }  // namespace tare::gstreamer
