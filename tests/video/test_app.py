@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -183,6 +184,20 @@ def test_ctrl_c_leaves_a_playable_file(
     assert process.returncode == 0 and boxes_in(records[14]) == boxes_of_quarters()
     frames = gst.pixels(f"filesrc location={tmp_path}/out.mp4 ! decodebin", 128, 96)
     assert len(frames) == len(records)
+
+
+def test_memory_is_flat_while_a_file_loops(tare, gst, app, clip):
+    config = app(source0=on(uri=clip), tests={"file_loop": 1})
+    command = [tare.binary, "app", "-c", config, "--results", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=gst.env) as process:
+
+        def kib_after(frames):
+            assert all(process.stdout.readline() for _ in range(frames))
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+
+        warm = kib_after(300)
+        assert kib_after(2400) < warm + 800
 
 
 def test_outputs_that_cannot_be_written(tare, app, tmp_path, clip):

@@ -8,7 +8,10 @@ namespace {
 constexpr auto kEndings = static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS);
 
 GstBusSyncReply keep_endings(GstBus* /*bus*/, GstMessage* message, void* doorbell) {
-  if ((GST_MESSAGE_TYPE(message) & kEndings) == 0) return GST_BUS_DROP;
+  if ((GST_MESSAGE_TYPE(message) & kEndings) == 0) {
+    gst_message_unref(message);
+    return GST_BUS_DROP;
+  }
   if (doorbell != nullptr) static_cast<Doorbell*>(doorbell)->ring();
   return GST_BUS_PASS;
 }
