@@ -5,6 +5,7 @@
 // norm.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
