@@ -34,14 +34,20 @@ NODE_MEMORY = 4 * 256 * MIB + WEIGHTS + 64 * MIB  # four workers, if they share 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(tmp_path_factory):
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_DATA_DISABLE_PROGRESS_BARS="1")
+    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
     session = tempfile.TemporaryDirectory(dir="/tmp")  # a short path, since it holds sockets
     os.environ["RAY_TMPDIR"] = session.name
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    smi = Path(session.name, "nvidia-smi")  # stands in for a card of 2 GiB
+    smi.write_text("#!/bin/sh\necho 2000, 48\n")
+    smi.chmod(0o755)
+    os.environ["PATH"] = f"{smi.parent}:{os.environ['PATH']}"
     cluster = Cluster()
     for name in ("first", "second"):
         os.environ["TMPDIR"] = str(tmp_path_factory.mktemp(name))  # each has its own disk
         head = {} if cluster.head_node else {"include_dashboard": False}
         sizes = {"num_cpus": 6, "memory": NODE_MEMORY, "object_store_memory": 600 * MIB}
+        sizes["num_gpus"] = int(name == "second")  # only counted, never used
         cluster.add_node(resources={name: 99}, **sizes, **head)
     ray.init(address=cluster.address)
     yield
@@ -140,8 +146,19 @@ def test_four_workers_fill_a_node_and_hold_one_copy(heavy, tmp_path, by_path):
 
 
 def test_what_no_node_can_hold_is_refused(heavy):
-    with pytest.raises(tare.DoesNotFitError, match=r"a worker needs 1 CPUs and 2\.1 GiB"):
+    with pytest.raises(tare.DoesNotFitError, match=r"a worker needs 1 CPUs and 218\d\.\d MiB"):
         tare.ray.resources(heavy, extra_memory="2GiB")
+
+
+def test_a_gpu_is_divided_by_the_ledger(one_node):
+    try:
+        engine = tare.build(one_node("Neg", x=([4],)), target="h100")
+    except tare.Error as error:
+        pytest.skip(str(error))
+    # An H100's context is 520 MiB, and 256 MiB once it has started and been trimmed.
+    assert tare.ray.resources(engine)["num_gpus"] == 0.3333
+    assert tare.ray.resources(engine, exclusive=True)["num_gpus"] == 0.1666
+    assert tare.ray.resources(engine, gpu_memory="1100MiB")["num_gpus"] == 0.5
 
 
 def post(body):
