@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.models.running import run_onnxruntime
+
 ROOT = Path(__file__).parents[2]
-TOOLCHAIN = ROOT / "build/jetson/toolchain"
+WORK = ROOT / "build/jetson"
+TOOLCHAIN = WORK / "toolchain"
 QEMU = ["qemu-aarch64", "-L", TOOLCHAIN / "aarch64-conda-linux-gnu/sysroot"]
-# What JetPack 4 has: Ubuntu 18.04's glibc and GStreamer.
-GLIBC = (2, 27)
+# What JetPack 4 has: Ubuntu 18.04's glibc, GLib and GStreamer.
+GLIBC, GLIB, GSTREAMER = (2, 27), (2, 56), (1, 14)
 SYSTEM = r"(ld-linux-aarch64|lib(c|m|dl|rt|pthread|tare|tare_runtime|g(lib|object|st\w+)-\d.0))\.so"
 
 
@@ -41,7 +44,7 @@ def engine(prefix, case):
 
 
 def test_nothing_needs_more_than_jetpack_4_has(binaries):
-    assert {"tare", "libtare_runtime"} <= {p.name.split(".")[0] for p in binaries}
+    assert {"tare", "libtare_runtime", "libgsttare"} <= {p.name.split(".")[0] for p in binaries}
     for path in binaries:
         text = output("readelf", "--file-header", "--dynamic", "--version-info", "--wide", path)
         assert "AArch64" in text
@@ -66,3 +69,38 @@ def test_a_c_program_runs_a_model(prefix, engine, case, tmp_path):
     compiler = TOOLCHAIN / "bin/aarch64-conda-linux-gnu-gcc"
     output(compiler, ROOT / "examples/load_and_run.c", *flags, "-o", tmp_path / "user")
     case.check_program(*QEMU, "-E", f"LD_LIBRARY_PATH={prefix}/lib", tmp_path / "user", engine)
+
+
+def test_nothing_needs_a_newer_gstreamer(binaries):
+    """Its symbols have no versions, but Debian's packages say when each one came."""
+    is_old = {}
+    for package in (WORK / "packages").glob("libg*-0_*.deb"):
+        limit = GLIB if "glib" in package.name else GSTREAMER
+        listed = output("dpkg-deb", "--info", package, "symbols")
+        for name, *version in re.findall(r"^ (\w+)@Base (\d+)\.(\d+)", listed, re.MULTILINE):
+            is_old[name] = tuple(map(int, version)) <= limit
+    used = re.findall(r"UND (_?g(?:st)?_\w+)", output("readelf", "--dyn-syms", "--wide", *binaries))
+    assert used
+    assert not {name for name in used if not is_old[name]}
+
+
+def test_the_element_runs_a_model(prefix, engine, case, tmp_path):
+    """From a built engine: it would start `tare` to build one, which only a board can do."""
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "u1")
+    pixels.tofile(tmp_path / "frame")
+    keys = f"model-engine-file={engine}\nnetwork-type=1\nnet-scale-factor=0.01"
+    (tmp_path / "config.txt").write_text(f"[property]\n{keys}\n")
+    root = WORK / "gstreamer"
+    plugins = [root / "usr/lib/aarch64-linux-gnu/gstreamer-1.0", prefix / "lib/gstreamer-1.0"]
+    env = {"GST_PLUGIN_SYSTEM_PATH": ":".join(map(str, plugins)), "GST_REGISTRY_FORK": "no"}
+    pipeline = (
+        "filesrc location=frame ! video/x-raw,format=RGB,width=32,height=32,framerate=1/1 "
+        "! tareinfer config-file-path=config.txt ! tareoverlay ! fakesink"
+    )
+    launch = ["qemu-aarch64", "-L", root, root / "usr/bin/gst-launch-1.0", "-m", *pipeline.split()]
+    said = output(*launch, cwd=tmp_path, env={**os.environ, **env, "GST_REGISTRY": "registry"})
+
+    image = pixels.transpose(2, 0, 1)[None] * np.float32(0.01)
+    (scores,) = run_onnxruntime(case.model, {"image": image}).values()
+    found = re.search(r'"class": ?(\d+).*?"score": ?([\d.]+)', said.replace("\\", ""))
+    assert (int(found[1]), float(found[2])) == (scores.argmax(), pytest.approx(scores.max(), 1e-3))

@@ -29,12 +29,20 @@ from ray.cluster_utils import Cluster
 MIB = 1 << 20
 WEIGHTS = 128 * MIB
 NODE_MEMORY = 4 * 256 * MIB + WEIGHTS + 64 * MIB  # four workers, if they share their weights
+SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    # The nodes claim more cores than a small machine has, so everything starts slowly.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "300",
+    "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": "300",
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster(tmp_path_factory):
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_DATA_DISABLE_PROGRESS_BARS="1")
-    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
+    os.environ.update(SETTINGS)
     session = tempfile.TemporaryDirectory(dir="/tmp")  # a short path, since it holds sockets
     os.environ["RAY_TMPDIR"] = session.name
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
