@@ -1,6 +1,7 @@
 // Other processes' GPU memory, by the best method that the machine offers.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
