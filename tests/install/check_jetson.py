@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -48,7 +50,8 @@ def test_nothing_needs_more_than_jetpack_4_has(binaries):
     for path in binaries:
         text = output("readelf", "--file-header", "--dynamic", "--version-info", "--wide", path)
         assert "AArch64" in text
-        assert str(ROOT) not in text
+        for folders in re.findall(r"Library r(?:un)?path: \[(.*)\]", text):
+            assert all(folder.startswith("$ORIGIN") for folder in folders.split(":")), path
         for library in re.findall(r"Shared library: \[(.*)\]", text):
             assert re.match(SYSTEM, library), f"{path.name} needs {library}"
         for family, version in re.findall(r"Name: ([A-Z]+)_(\S+) +Flags", text):
@@ -84,21 +87,28 @@ def test_nothing_needs_a_newer_gstreamer(binaries):
     assert not {name for name in used if not is_old[name]}
 
 
-def test_the_element_runs_a_model(prefix, engine, case, tmp_path):
-    """From a built engine: it would start `tare` to build one, which only a board can do."""
+def test_the_element_runs_a_model(prefix, case, tmp_path):
+    # The element starts the `tare` of its own prefix, which has to be under QEMU too.
+    plugin = shutil.copytree(prefix / "lib/gstreamer-1.0", tmp_path / "lib/gstreamer-1.0")
+    (tmp_path / "bin").mkdir()
+    command = shlex.join(map(str, [*QEMU, prefix / "bin/tare"]))
+    (tmp_path / "bin/tare").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (tmp_path / "bin/tare").chmod(0o755)
+
     pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "u1")
     pixels.tofile(tmp_path / "frame")
-    keys = f"model-engine-file={engine}\nnetwork-type=1\nnet-scale-factor=0.01"
+    keys = f"onnx-file={case.model}\nnetwork-type=1\nnet-scale-factor=0.01"
     (tmp_path / "config.txt").write_text(f"[property]\n{keys}\n")
     root = WORK / "gstreamer"
-    plugins = [root / "usr/lib/aarch64-linux-gnu/gstreamer-1.0", prefix / "lib/gstreamer-1.0"]
+    plugins = [root / "usr/lib/aarch64-linux-gnu/gstreamer-1.0", plugin]
     env = {"GST_PLUGIN_SYSTEM_PATH": ":".join(map(str, plugins)), "GST_REGISTRY_FORK": "no"}
     pipeline = (
         "filesrc location=frame ! video/x-raw,format=RGB,width=32,height=32,framerate=1/1 "
         "! tareinfer config-file-path=config.txt ! tareoverlay ! fakesink"
     )
     launch = ["qemu-aarch64", "-L", root, root / "usr/bin/gst-launch-1.0", "-m", *pipeline.split()]
-    said = output(*launch, cwd=tmp_path, env={**os.environ, **env, "GST_REGISTRY": "registry"})
+    env |= {"GST_REGISTRY": str(tmp_path / "registry"), "TARE_CACHE": str(tmp_path / "cache")}
+    said = output(*launch, cwd=tmp_path, env={**os.environ, **env})
 
     image = pixels.transpose(2, 0, 1)[None] * np.float32(0.01)
     (scores,) = run_onnxruntime(case.model, {"image": image}).values()
