@@ -66,8 +66,11 @@ void validate_count(const Program& program, const Program::Port& port) {
 }
 
 void validate_buffer(const Program& program, const Buffer& buffer) {
-  require_within(buffer.first, -1, std::ssize(program.steps), "its first step");
-  require_within(buffer.last, -1, std::ssize(program.steps), "its last step");
+  // No step need use a port, but what is in the arena has a lifetime.
+  const int slack = buffer.space == Space::kArena ? 0 : 1;
+  const int64_t last = std::ssize(program.steps) - 1;
+  require_within(buffer.first, -slack, last + slack, "its first step");
+  require_within(buffer.last, -slack, last + slack, "its last step");
   if (buffer.space == Space::kInput || buffer.space == Space::kOutput) {
     const auto& ports = buffer.space == Space::kInput ? program.inputs : program.outputs;
     require_index(buffer.offset, ports, "its port");

@@ -208,6 +208,7 @@ TEST(Validation, NamesWhatIsOutOfPlace) {
   const auto launch = [](Program& p) -> CudaCall& { return std::get<CudaCall>(p.steps[1].call); };
   const std::vector<std::pair<std::function<void(Program&)>, const char*>> faults = {
       {[](Program& p) { p.buffers[4].offset = 500; }, "near: its size is 50, outside 0..12"},
+      {[](Program& p) { p.buffers[4].last = 2; }, "near: its last step is 2, outside 0..1"},
       {[](Program& p) { p.buffers[2].offset = INT64_MAX; }, "w: its offset"},
       {[](Program& p) { p.buffers[0].offset = 1; }, "x: its port"},
       {[](Program& p) { p.steps[1].views[1].buffer = 5; }, "layer: a view's buffer"},
