@@ -1,0 +1,59 @@
+"""The files that each release wrote, which every later one must open. make.py adds a folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.models.running import assert_match, run, run_onnxruntime
+
+RELEASES = sorted(model.parent for model in Path(__file__).parent.glob("*/model.onnx"))
+SHAPE = ("--shape", "image=1..3x3x12x12")
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+def test_there_is_a_release():
+    assert RELEASES
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    ("name", "tolerance"), [("cpu", 1e-4), ("cpu-int8", 3e-2), ("gpu-fp16", 1e-2)]
+)
+def test_an_engine_gives_the_models_results(tare, release, name, tolerance, batch, tmp_path):
+    random = np.random.default_rng(batch)
+    inputs = {
+        "image": random.standard_normal((batch, 3, 12, 12), np.float32),
+        "kernel": random.standard_normal((2, 3, 3, 3), np.float32),
+        "scores": np.float32([[[0.25, 0.75, 0.5, 0.125, 0.875, 0.375]]]),
+    }
+    engine = release / f"{name}.tare"
+    assert tare.json("explain", engine)["peak"] > 0
+    if name.startswith("gpu"):
+        error = tare("bench", engine, "--samples", 1, status=None).stderr
+        if any(cause in error for cause in ("no GPU", "was built for", "without CUDA")):
+            pytest.skip("it opens, but needs the GPU that it was built for")
+    expected = run_onnxruntime(release / "model.onnx", inputs)
+    assert_match(run(tare, engine, inputs, tmp_path), expected, tolerance)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_a_target_file_reads_the_same(tare, release, device):
+    path = release / f"{device}.target.json"
+    stored = json.loads(path.read_text())
+    read = json.loads(tare("target", "--target", path).stdout)
+    for key, value in stored.items():
+        assert value.items() <= read[key].items() if isinstance(value, dict) else value == read[key]
+
+
+def test_a_tuning_cache_is_built_from(tare, release, tmp_path):
+    times = shutil.copy(release / "gpu.tuning.json", tmp_path)
+    flags = ("--target", release / "gpu.target.json", "--fp16", *SHAPE)
+    plain = tare.json("plan", release / "model.onnx", *flags)
+    assert tare.json("plan", release / "model.onnx", *flags, "--tune", times) != plain
