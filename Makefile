@@ -49,8 +49,10 @@ sanitize sanitize-threads:
 	cmake --build --preset $@ --parallel $(JOBS)
 	ctest --preset $@ --parallel $(JOBS) --no-tests=error --progress
 
-fuzz: tare sanitize
-	@scripts/install test
+fuzz: tare
+	@scripts/install test sanitize
+	cmake --preset sanitize
+	cmake --build build/sanitize --parallel $(JOBS) --target fuzz
 	TARE_BINARY=$(BUILD)/bin/tare $(TOOLS)/python -m tests.fuzz $(FUZZ)
 
 wheel:

@@ -9,10 +9,6 @@ target_compile_definitions(tare_settings INTERFACE
 target_compile_options(tare_settings INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -ffp-contract=off
   -ffunction-sections -fdata-sections $<$<BOOL:${TARE_WERROR}>:-Werror>)
-# From 18 on, Clang would look for one of fmt 9's functions under a name that Debian's does not have.
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
-  target_compile_options(tare_settings INTERFACE -fclang-abi-compat=17)
-endif()
 target_link_options(tare_settings INTERFACE -Wl,--gc-sections)
 target_link_libraries(tare_settings INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -50,5 +50,9 @@ target_link_libraries(nvinfer_test PRIVATE tare::nvinfer)
 add_executable(soak endurance/soak.cpp)
 set_target_properties(soak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(soak PRIVATE tare_loader)
+if(NOT TARE_TEST_FOLDERS)
+  add_test(NAME Soak.LeavesMemoryLevel
+           COMMAND soak ${CMAKE_CURRENT_SOURCE_DIR}/stored/0.1.0/cpu.tare 1000 100)
+endif()
 
 add_subdirectory(fuzz)

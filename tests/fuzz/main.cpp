@@ -17,9 +17,9 @@ Function chosen = nullptr;
 
 Function choose(std::span<char*> arguments) {
   const std::map<std::string, Function> all = {
-      {"darknet", darknet}, {"engine", engine}, {"labels", labels},
-      {"log", log},         {"onnx", onnx},     {"picture", picture},
-      {"target", target},   {"tensor", tensor}, {"tuning", tuning}};
+      {"config", config}, {"darknet", darknet}, {"engine", engine},   {"labels", labels},
+      {"log", log},       {"onnx", onnx},       {"picture", picture}, {"target", target},
+      {"tensor", tensor}, {"tuning", tuning}};
   std::string names;
   for (const auto& [name, function] : all) {
     for (const char* argument : arguments) {

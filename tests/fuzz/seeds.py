@@ -106,6 +106,12 @@ def darknet() -> Seeds:
     yield from files(PUBLIC, "darknet/*tiny.cfg")
 
 
+def configs() -> Seeds:
+    yield b"[property]\nonnx-file=a.onnx\noffsets=1;2;3\n[class-attrs-all]\ntopk=2\n"
+    yield b"property:\n  onnx-file: a.onnx\n  network-type: 2\n"
+    yield from (re.sub(rb"(?m)^#.*\n", b"", text) for text in files(PUBLIC, "deepstream/*"))
+
+
 def tensors() -> Seeds:
     for kind in ("<f4", ">f4", "<f2", "<f8", "<i8", ">i4", "|u1", "|b1"):
         array = np.arange(24).reshape(2, 3, 4).astype(kind)
@@ -141,6 +147,7 @@ def logs() -> Seeds:
 
 
 SEEDS: dict[str, Callable[[], Seeds]] = {
+    "config": configs,
     "darknet": darknet,
     "engine": engines,
     "labels": lambda: iter([b"cat\r\ndog\r\n", b"cat;dog", b"0 cat\n1: dog\n"]),

@@ -11,6 +11,7 @@ void onnx(std::string_view input);
 void darknet(std::string_view input);
 void engine(std::string_view input);
 
+void config(std::string_view input);
 void tensor(std::string_view input);
 void picture(std::string_view input);
 void labels(std::string_view input);
