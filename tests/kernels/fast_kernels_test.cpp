@@ -171,6 +171,13 @@ std::vector<Case> hopper_cases() {
        [](Net& net) {
          leave(net, net.upsample(net.relu(net.bias(net.conv(inner(net, {2, 128, 7, 9}), 40))), 2));
        }},
+      {"UpsampledByteWeightsBetweenPorts",
+       {"wgmma*upsampled*"},
+       [](Net& net) {
+         net.output(net.upsample(net.conv(net.input({2, 17, 7, 9}), 33, k3x3), 2));
+       },
+       132,
+       DataType::kInt8},
       {"PatchEmbedding",
        {"wgmma*flat*", "mma.conv*"},
        stem({2, 3, 48, 32}, 72, {.size = 16, .stride = 16})},

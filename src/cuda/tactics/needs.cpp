@@ -37,6 +37,8 @@ Need result(const Graph& graph, const Node& node, std::vector<int> order) {
 bool uses_tensor_cores(const Graph& graph, const Node& node, const Target& target) {
   const auto is_half = [&](ValueId id) { return graph[id].type == DataType::kFloat16; };
   if (target.gpu.sm < 80 || !is_float(graph[node.inputs[0]].type)) return false;
+  // It was fused for them, by the type of the tensor that fusing took away.
+  if (node.op->as<ResampledConv>() != nullptr) return true;
   if (is_float(graph[node.inputs[1]].type)) return is_half(node.inputs[1]);
   return is_half(node.inputs[0]) || is_half(node.outputs[0]);
 }
