@@ -1,5 +1,6 @@
 // tare bench: how fast an engine is, and whether its ledger is true.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/failure.h"
@@ -27,7 +28,7 @@ struct Latency {
   int64_t runs = 0;
 
   double at(double share) const {
-    return sorted[static_cast<size_t>(share * (sorted.size() - 1) + 0.5)];
+    return sorted[std::lround(share * static_cast<double>(sorted.size() - 1))];
   }
   double mean() const { return std::accumulate(sorted.begin(), sorted.end(), 0.0) / sorted.size(); }
 };
