@@ -16,7 +16,7 @@ using Basis = Ledger::Basis;
 // What the driver keeps for each step of each context: a node of a graph, with its arguments.
 constexpr int64_t kGraphNodeHostBytes = 4 * kKiB;
 constexpr int64_t kGraphNodeDeviceBytes = 2 * kKiB;
-constexpr int64_t kModuleHostBytes = 64 * kKiB;  // and for each kernel
+constexpr int64_t kModuleHostBytes = 64 * kKiB;    // and for each kernel
 constexpr int64_t kGraphDeviceBytes = 512 * kKiB;  // and for each context
 
 // A block from malloc: a word of header, in units of 16 bytes.

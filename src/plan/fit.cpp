@@ -45,8 +45,7 @@ Meter::Meter(const Program& program, const Backend& backend)
   if (full.bounds_device) {
     const int64_t kernels = count_kernels(program);
     const int64_t code = kernels * backend.code_estimate();
-    code_ = code +
-            (full.bounds_host ? kernel_host_bytes(kernels, code) : 0);
+    code_ = code + (full.bounds_host ? kernel_host_bytes(kernels, code) : 0);
   }
 }
 
