@@ -116,10 +116,12 @@ std::string contents_of(const Ledger& ledger) {
   };
   return fmt::format(
       "{} for {}, {} of resident weights, {} of activations and streamed weights, {} of inputs and "
-      "outputs, {} of plan and code, and {} kept back for the ledger's error",
+      "outputs, {} of plan and code, {}and {} kept back for the ledger's error",
       size_text(bounded(kPlatform)), ledger.bounds_device ? "the CUDA driver" : "the process",
       size_text(bounded(kWeights)), size_text(bounded(kActivations)), size_text(bounded(kIo)),
-      size_text(bounded(kCode) + bounded(kStaging)), size_text(ledger_margin(ledger.peak())));
+      size_text(bounded(kCode) + bounded(kStaging)),
+      ledger.reserve > 0 ? size_text(ledger.reserve) + " reserved, " : "",
+      size_text(ledger_margin(ledger.peak())));
 }
 
 bool keeps_host_budget(const Ledger& ledger, const BuildOptions& options, bool must) {

@@ -173,6 +173,9 @@ TEST(Budget, LeavesTheReserveAlone) {
   options.reserve = 20 * kMiB;
   Job job(small_unet(1, 256, 32), options);
   EXPECT_LE(make_ledger(plan_alone(job).program).peak(), 26 * kMiB);
+  options.budget = 21 * kMiB;
+  Job tight(small_unet(1, 8, 4), options);
+  EXPECT_NE(failure_of([&] { plan_alone(tight); }).find("20.0 MiB reserved"), std::string::npos);
   options.budget.reset();
   EXPECT_NE(failure_of([&] { Job(small_unet(1, 8, 4), options); }), "");
 }
