@@ -97,8 +97,6 @@ def test_nothing_installed_refers_to_the_checkout(prefix):
 
 def test_every_public_header_is_installed(prefix):
     names = {path.name for path in (HERE.parent.parent / "include/tare").iterdir()}
-    if not list(prefix.rglob("libgsttare.so")):
-        names.remove("video_parser.h")  # it comes with the elements
     assert {path.name for path in (prefix / "include/tare").iterdir()} == names
 
 
