@@ -194,8 +194,8 @@ struct Context::Impl {
     return addresses[port];
   }
 
-  std::byte* address_of_part(size_t port, int64_t offset, int64_t count) {
-    if (offset < 0 || offset > bytes(port) || count > bytes(port) - offset) {
+  std::byte* address_of_part(size_t port, int64_t offset, size_t count) {
+    if (offset < 0 || offset > bytes(port) || std::cmp_greater(count, bytes(port) - offset)) {
       fail(kInvalid, "{} bytes from {} do not fit in '{}', which as {} {} has {}", count, offset,
            slots[port].port->name, name_of(slots[port].port->type), text(dims(port)), bytes(port));
     }
@@ -275,7 +275,7 @@ Result<void*> Context::buffer(std::string_view port) {
 Status Context::write(std::string_view input, std::span<const std::byte> from, int64_t offset) {
   return guarded([&] {
     const size_t port = impl_->find(input, Impl::Side::kInput);
-    std::byte* to = impl_->address_of_part(port, offset, std::ssize(from));
+    std::byte* to = impl_->address_of_part(port, offset, from.size());
     if (!from.empty()) impl_->executor->upload(to, from);
   });
 }
@@ -283,7 +283,7 @@ Status Context::write(std::string_view input, std::span<const std::byte> from, i
 Status Context::read(std::string_view output, std::span<std::byte> to, int64_t offset) {
   return guarded([&] {
     const size_t port = impl_->find(output, Impl::Side::kOutput);
-    const std::byte* from = impl_->address_of_part(port, offset, std::ssize(to));
+    const std::byte* from = impl_->address_of_part(port, offset, to.size());
     if (!to.empty()) impl_->executor->download(to, from);
   });
 }

@@ -102,6 +102,9 @@ TEST_P(CApi, SaysWhatIsWrong) {
   EXPECT_EQ(tare_engine_load_bytes(nullptr, 0, 0, 0, &engine), TARE_BAD_INPUT);
   EXPECT_EQ(tare_engine_load(nullptr, 0, 0, &engine), TARE_INVALID_ARGUMENT);
   EXPECT_EQ(tare_context_set_shape(context_, "x", nullptr, 2), TARE_INVALID_ARGUMENT);
+  char byte = 0;  // SIZE_MAX is what a failed read() or ftell() turns into
+  EXPECT_EQ(tare_context_write(context_, "x", &byte, SIZE_MAX), TARE_INVALID_ARGUMENT);
+  EXPECT_EQ(tare_context_read(context_, "y", &byte, SIZE_MAX), TARE_INVALID_ARGUMENT);
   EXPECT_EQ(tare_context_write(context_, "z", "", 0), TARE_INVALID_ARGUMENT);
   EXPECT_THAT(tare_last_error(), HasSubstr("no input called 'z'"));
 
