@@ -1,5 +1,6 @@
 """tare run --config, and through it all that the elements and `tare app` share."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -219,6 +220,14 @@ def test_refusals_say_what_to_do(run, tmp_path, keys, advice):
     samples.segmenter(tmp_path)
     (tmp_path / "m.engine").write_bytes(b"ptrt")
     assert advice in run(write_config(tmp_path / "c.txt", property=keys), status=1).stderr
+
+
+def test_the_parts_of_a_refused_budget_add_up(run, tmp_path):
+    refusal = run(samples.segmenter(tmp_path), "--budget", "1MiB", status=3).stderr
+    least, parts = re.search(r"that works is (\d+)MiB.\nThat holds (.*)", refusal).groups()
+    units = {"B": 2**-20, "KiB": 2**-10, "MiB": 1}
+    total = sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+) (\w*B)\b", parts))
+    assert int(least) - 1.3 < total < int(least) + 0.3  # each figure is rounded
 
 
 def test_options_that_the_config_replaces_are_refused(run, tare, tmp_path):

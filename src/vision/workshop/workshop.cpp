@@ -186,7 +186,8 @@ class Workshop {
     for (Job& job : jobs) {
       plans.push_back(job.finish([](plan::Planner& planner) { return planner.smallest(); }));
     }
-    const Ledger ledger = jobs.size() == 1 ? make_ledger(plans[0].program) : joint_ledger(plans);
+    Ledger ledger = jobs.size() == 1 ? make_ledger(plans[0].program) : joint_ledger(plans);
+    ledger.reserve = 0;  // the message names its parts instead
     const int64_t application = bounded({{.bytes = host_.reserve}});
     const int64_t doubt = bounded({{.bytes = host_.reserve_doubt}});
     fail(ErrorCode::kDoesNotFit,
