@@ -59,6 +59,9 @@ void check_runnable(const InferConfig& config) {
     const File file(config.model.empty() ? config.engine : config.model);
     refuse_vendor_format(file);
     if (config.model.empty()) fail("{} is not an engine; name a model with onnx-file", file.path());
+    if (config.weights.empty()) return;
+    const Status opened = guarded([&] { const File weights(config.weights); });
+    if (!opened) fail("model-file: {}", opened.error().message);
   });
 }
 

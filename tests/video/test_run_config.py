@@ -208,6 +208,7 @@ def test_a_users_parser(run, tmp_path):
         ({"tlt_encoded_model": "m.etlt", "tlt_model_key": "k"}, "TAO 5"),
         ({"model_engine_file": "m.engine"}, "is a TensorRT engine"),
         ({"onnx_file": "absent.onnx"}, "absent.onnx"),
+        ({"custom_network_config": "c.txt", "model_file": "absent"}, "model-file: cannot open"),
         ({"onnx_file": "m.onnx", "parse_bbox_func_name": "NvDsSSD"}, "tare/video_parser.h"),
         ({"onnx_file": "m.onnx", "network_type": 3}, "network-type=100"),
         ({"onnx_file": "segmenter.onnx"}, "for a model that finds no boxes, network-type"),
