@@ -158,6 +158,14 @@ Model::Model(InferConfig config, const Engine& engine, std::span<std::byte> aren
   if (config_.kind == Kind::kOther && !masks_ && !config_.keep_tensors) {
     warn(config_.path + ": network-type=100 gives no results without output-tensor-meta=1");
   }
+  const auto is_named = [&](const Output& output) {
+    return output.name == config_.output_names[0];
+  };
+  if (masks_ && ports_.outputs.size() > 1 && !config_.output_names.empty() &&
+      std::none_of(ports_.outputs.begin(), ports_.outputs.end(), is_named)) {
+    warn(fmt::format("{}: output-blob-names has '{}', but the outputs are {}. The first is used.",
+                     config_.path, config_.output_names[0], shapes_of(ports_.outputs)));
+  }
   if (!config_.labels.empty() && (parse_boxes_ || parse_classes_)) read_labels(warn);
 }
 

@@ -175,6 +175,17 @@ def test_a_classifier_has_a_line_of_labels_for_each_output(run, tmp_path):
     assert [best["label"] for best in run.json(config)["classes"]] == ["b"]
 
 
+def test_a_mask_comes_from_the_output_that_is_named(run, tmp_path):
+    model, image = samples.picture_model()
+    samples.name_output(model, model.add("Sub", 1.0, image), "darkest")
+    samples.name_output(model, image, "brightest")
+    for name, corner, warns in (("brightest", 0, False), ("brihgtest", 1, True)):
+        keys = {"network_type": 2, "output_blob_names": name}
+        result = run(samples.configured(tmp_path, "two", model, keys), "--output", tmp_path)
+        assert np.load(tmp_path / "mask.npy")[0, 0] == corner
+        assert (f"output-blob-names has '{name}'" in result.stderr) == warns
+
+
 def test_a_users_parser(run, tmp_path):
     (tmp_path / "parser.c").write_text(
         """#include <tare/video_parser.h>
