@@ -163,6 +163,18 @@ def test_a_change_of_size_reaches_no_sink(tare, gst, app, tmp_path, picture):
     assert len(frames) == 5 and np.abs(frames[:, 200, 260] - [0, 0, 255]).max() < 30
 
 
+def test_dropped_frames_do_not_speed_the_file_up(tare, app, tmp_path, picture):
+    def times(source, **groups):
+        config = app(source0=source, streammux={"width": 128, "height": 96}, **groups)
+        return [
+            r["time_ms"] for r in records_in(tare("app", "-c", config, "--results", "-").stdout)
+        ]
+
+    source = on(pipeline=still(picture, 15), drop_frame_interval=5)
+    assert times(source, sink0=on(type=3, output_file="out.mp4")) == [0, 200, 400]
+    assert times(on(uri="out.mp4")) == [0, 200, 400]
+
+
 @pytest.mark.parametrize("source", ["looping file", "rtsp"])
 def test_ctrl_c_leaves_a_playable_file(
     tare, gst, app, tmp_path, picture, clip, rtsp_camera, source

@@ -39,7 +39,7 @@ int64_t Screen::memory_bytes() const {
 }
 
 // With the first source's colours, its frames need only scaling.
-void Screen::start(const GstVideoInfo& first) {
+void Screen::start(const GstVideoInfo& first, int keep_one_in) {
   gst_video_info_set_format(&info_, GST_VIDEO_FORMAT_I420, even(config_.width),
                             even(config_.height));
   if (GST_VIDEO_INFO_IS_YUV(&first)) {
@@ -48,6 +48,7 @@ void Screen::start(const GstVideoInfo& first) {
   }
   info_.fps_n = first.fps_n > 0 ? first.fps_n : kUsualRate;
   info_.fps_d = first.fps_n > 0 ? first.fps_d : 1;
+  gst_util_fraction_multiply(info_.fps_n, info_.fps_d, 1, keep_one_in, &info_.fps_n, &info_.fps_d);
   caps_.reset(gst_video_info_to_caps(&info_));
   canvas_.reset(gst_buffer_new_allocate(nullptr, info_.size, nullptr));
   const MappedFrame canvas(info_, canvas_.get(), GST_MAP_WRITE);
@@ -62,8 +63,9 @@ Rect Screen::area_of(int tile) const {
 
 void Screen::paint(int source, const GstVideoFrame& frame, const vision::Regions& regions) {
   if (!config_.tiled && source != source_) return;
-  if (!canvas_) start(frame.info);
-  if (duration_ == 0) duration_ = duration_of(frame);
+  const int keep_one_in = config_.sources[source].keep_one_in;
+  if (!canvas_) start(frame.info, keep_one_in);
+  if (duration_ == 0) duration_ = duration_of(frame) * keep_one_in;
 
   const int number = config_.tiled ? source : 0;
   const MappedFrame canvas(info_, canvas_.get(), GST_MAP_READWRITE);

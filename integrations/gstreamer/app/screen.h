@@ -28,7 +28,7 @@ class Screen {
     Owned<GstVideoConverter> converter;
   };
 
-  void start(const GstVideoInfo& first);
+  void start(const GstVideoInfo& first, int keep_one_in);
   Rect area_of(int tile) const;
 
   const vision::AppConfig& config_;
