@@ -132,6 +132,13 @@ def test_sources_are_batched_and_tiled(tare, gst, app, tmp_path, clip):
         assert frame[200:, 264:].max() < 30
 
 
+@pytest.mark.parametrize(("model", "warns"), [(1, False), (7, True)])
+def test_a_second_stage_with_no_first_is_named(tare, app, tmp_path, picture, model, warns):
+    second = on(config_file=samples.classifier(tmp_path), operate_on_gie_id=model)
+    config = app(source0=on(pipeline=still(picture, 1)), secondary_gie0=second)
+    assert (f"no detector with gie-unique-id={model}" in tare("app", "-c", config).stderr) == warns
+
+
 def test_a_source_that_fails_or_ends_stops_no_other(tare, app, tmp_path, picture, clip):
     (tmp_path / "noise.mp4").write_bytes(np.random.default_rng(0).bytes(5000))
     config = app(

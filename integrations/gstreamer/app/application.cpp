@@ -92,7 +92,17 @@ std::vector<vision::InferConfig> Application::read_models() const {
   for (const vision::AppConfig::Model& model : config_.models) {
     models.push_back(vision::read_infer_config(model.path, model.overrides, warn_));
     models.back().limit_batch(static_cast<int>(config_.sources.size()));
-    vision::check_runnable(models.back());
+    const vision::InferConfig& added = models.back();
+    vision::check_runnable(added);
+    const auto feeds = [&](const vision::InferConfig& earlier) {
+      return earlier.kind == vision::InferConfig::Kind::kDetector &&
+             (added.on_model < 0 || added.on_model == earlier.id);
+    };
+    if (added.on_objects && std::none_of(models.begin(), models.end() - 1, feeds)) {
+      warn_(fmt::format(
+          "{} examines objects, but no detector{} comes before it, so it never runs", added.path,
+          added.on_model < 0 ? "" : fmt::format(" with gie-unique-id={}", added.on_model)));
+    }
   }
   return models;
 }
