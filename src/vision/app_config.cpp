@@ -203,11 +203,14 @@ class AppReader {
     group.rename("config-file-path", "config-file");
     AppConfig::Model& model = models_[order] = {group.path("config-file")};
     if (model.path.empty()) group.refuse("config-file", "every model needs one");
-    for (const char* key : {"batch-size", "gie-unique-id", "gpu-id", "interval",
-                            "operate-on-gie-id", "process-mode"}) {
-      group.integer(key, 0, -1);  // so that a mistake is reported with its line
+    const auto pass_on = [&](const char* key, int least, int most = INT_MAX) {
+      group.integer(key, 0, least, most);  // so that a mistake is reported with its line
       if (group.has(key)) model.overrides[key] = group.text(key);
-    }
+    };
+    for (const char* key : {"gie-unique-id", "gpu-id", "interval"}) pass_on(key, 0);
+    pass_on("batch-size", 1, kMaxBatch);
+    pass_on("operate-on-gie-id", -1);
+    pass_on("process-mode", 1, 2);
     if (!group.integers("operate-on-class-ids").empty()) {
       model.overrides["operate-on-class-ids"] = group.text("operate-on-class-ids");
     }

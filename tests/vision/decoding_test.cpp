@@ -116,6 +116,14 @@ TEST(AppConfig, ExpandsSourcesAndOrdersModels) {
   EXPECT_TRUE(on_objects(2, "process-mode=1"));
 }
 
+TEST(AppConfig, NamesTheLineOfAMistakeInAModelsKeys) {
+  for (const std::string key : {"batch-size=0", "interval=-1", "process-mode=3"}) {
+    const std::string text = "[secondary-gie0]\nenable=1\nconfig-file=a.txt\n" + key;
+    EXPECT_THAT(failure_of([&] { parse_app_config(text, "app.txt", no_warning); }),
+                HasSubstr("app.txt:4: " + key.substr(0, key.find('='))));
+  }
+}
+
 std::vector<std::string> texts_of(const std::vector<Finding>& findings) {
   std::vector<std::string> texts;
   for (const auto& [item, label, score, box] : findings) {
