@@ -114,6 +114,16 @@ def test_bad_files_are_exceptions(engine, classifier, tmp_path):
         engine.save(tmp_path / "absent" / "e")
 
 
+def test_wrong_kinds_of_argument_are_named_at_once(engine, classifier, tmp_path):
+    engine.save(tmp_path / "e")
+    for device in ("cuda:0", None, -1):
+        with pytest.raises(tare.ArgumentError, match="number of a GPU"):
+            tare.load(tmp_path / "e", device=device)
+    assert tare.load(tmp_path / "e", device=np.int64(0), check_memory=0).run(IMAGE)
+    with pytest.raises(tare.ArgumentError, match="path, not as bytes"):
+        tare.build(classifier.read_bytes())
+
+
 def test_a_builds_warnings_are_pythons(classifier):
     with pytest.warns(tare.BuildWarning, match="image") as caught:
         tare.build(classifier, target="cpu")

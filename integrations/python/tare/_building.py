@@ -65,6 +65,8 @@ def texts(option: str, value: Any) -> Iterator[str]:
 
 
 def words(model: StrPath, options: Mapping[str, Any]) -> list[str]:
+    if not isinstance(model, str | os.PathLike):
+        raise ArgumentError(f"the model is given as its file's path, not as {type(model).__name__}")
     flags = []
     for option, value in options.items():
         if option not in BuildOptions.__annotations__:

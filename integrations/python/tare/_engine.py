@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from tare import _core
 from tare._arrays import NumPy, library_of
 from tare._errors import ArgumentError
@@ -85,13 +87,16 @@ class Engine:
         exclusive: bool = False,
         check_memory: bool = True,
     ) -> None:
+        # Loading waits for the first run, which is too late to hear of this.
+        if not isinstance(device, int | np.integer) or not 0 <= device < 2**31:
+            raise ArgumentError(f"device is the number of a GPU, such as 0, not {device!r}")
         self.name = stored.name
         self.inputs = ports(stored.inputs)
         self.outputs = ports(stored.outputs)
         self.ledger = ledger_of(stored)
         self._stored = stored
         self._device = device
-        self._options = (device, exclusive, check_memory)
+        self._options = (device, bool(exclusive), bool(check_memory))
         self._lock = threading.RLock()
         self._loaded: _core.Loaded | None = None
         self._context: Context | None = None
