@@ -82,6 +82,10 @@ tare_package(builder-dev libtare-dev libdevel "The builder's C++ headers." build
 tare_package(cli tare science "The tare command.")
 if(TARGET tare_gstreamer)
   tare_package(gstreamer tare-gstreamer video "The GStreamer elements, and the tare app command." cli)
+  # GStreamer opens these by name, so dpkg-shlibdeps cannot see them.
+  set(CPACK_DEBIAN_GSTREAMER_PACKAGE_DEPENDS gstreamer1.0-plugins-base)
+  set(CPACK_DEBIAN_GSTREAMER_PACKAGE_RECOMMENDS
+      "gstreamer1.0-libav, gstreamer1.0-plugins-good, gstreamer1.0-plugins-ugly, gstreamer1.0-tools")
 endif()
 tare_package(tensorrt tare-tensorrt libdevel
              "trtexec and TensorRT's C++ API on tare, in a folder of their own." builder-dev cli)
