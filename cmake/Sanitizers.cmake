@@ -9,7 +9,7 @@ endif()
 # assertions, and their branches tell a fuzzer nothing.
 set(unchecked ${PROJECT_BINARY_DIR}/unchecked.txt)
 file(CONFIGURE OUTPUT ${unchecked} CONTENT "[undefined|coverage]\nsrc:*/include/c++/*\n")
-add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_definitions(_GLIBCXX_ASSERTIONS TARE_SANITIZED)
 add_compile_options(-fsanitize=${TARE_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr,function
                     -fsanitize-ignorelist=${unchecked} -gline-tables-only
                     -Wno-deprecated-declarations)  # GCC 12's std::stable_sort sets it off

@@ -272,6 +272,9 @@ TEST_P(CpuRuntime, AnyAllocationMayFailWhileLoading) {
 }
 
 TEST(Weights, AreSharedByContextsAndGivenBackWithTheEngine) {
+#ifdef TARE_SANITIZED
+  GTEST_SKIP() << "a sanitizer's shadow and quarantine would count as resident memory";
+#endif
   test::Net net;
   net.output(net.dense(net.input({1, 2048}), 2048));  // 16 MiB
   const test::TempFolder folder;
