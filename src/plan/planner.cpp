@@ -25,9 +25,10 @@ struct Thrift {
   double most;
   double rate;
   double step_seconds;  // charged for each added step, beyond its tactic's estimate
+  double doubt;         // by how much a sketch may overstate the time of its lowered plan
 };
-constexpr Thrift kCpuThrift = {0.03, 0.12, 0};
-constexpr Thrift kGpuThrift = {0.005, 0.02, 4e-6};
+constexpr Thrift kCpuThrift = {0.03, 0.12, 0, 0.04};
+constexpr Thrift kGpuThrift = {0.005, 0.02, 4e-6, 0};
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
@@ -168,8 +169,8 @@ const Candidate& Planner::unbudgeted() {
 
   const Thrift thrift = header_.target.device == Device::kCpu ? kCpuThrift : kGpuThrift;
   const int64_t plain_steps = fitter(0, {}).meter().steps();
-  const auto score = [&](double seconds, int64_t steps,
-                         int64_t peak) -> std::optional<std::pair<double, double>> {
+  using Place = std::optional<std::pair<double, double>>;
+  const auto score = [&](double seconds, int64_t steps, int64_t peak) -> Place {
     const double added = thrift.step_seconds * static_cast<double>(steps - plain_steps);
     const double slower = (std::max(seconds, plain.seconds()) + added) / plain.seconds() - 1;
     const double gain = thrift.rate * ratio(plain.peak() - peak, plain.peak()) - slower;
@@ -178,10 +179,13 @@ const Candidate& Planner::unbudgeted() {
   };
   std::vector<Lead> found = leads(
       [](const Variant& v) { return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0; },
-      [&](const Explored& explored, const Sketch& sketch) {
-        return sketch.streams
-                   ? std::nullopt
-                   : score(sketch.seconds, sketch.steps, model_peak(sketch, explored.weight_bytes));
+      [&](const Explored& explored, const Sketch& sketch) -> Place {
+        if (sketch.streams) return std::nullopt;
+        const int64_t peak = model_peak(sketch, explored.weight_bytes);
+        if (const Place sure = score(sketch.seconds, sketch.steps, peak)) return sure;
+        // Those that pass only with the benefit of the doubt rank behind the rest.
+        const Place hoped = score(sketch.seconds * (1 - thrift.doubt), sketch.steps, peak);
+        return hoped ? Place({0, hoped->first}) : std::nullopt;
       });
   found.resize(std::min<size_t>(found.size(), 2 * kEnoughFound));
   std::pair<double, double> best = {0, 0};

@@ -144,6 +144,22 @@ TEST(Batches, AreSplitThoughTheirSizeIsChosenAtRunTime) {
   }
 }
 
+// Stripes keep their tensors in cache, so a processor that waits for memory has no reason to shun
+// them.
+TEST(NoBudget, SavesAsMuchWhenMemoryIsSlower) {
+  const Net net = small_unet(1, 512, 32);
+  const TempFolder folder;
+  const auto arena = [&](double share_of_bandwidth) {
+    Target target = find_target("cpu", 0);
+    target.memory_bandwidth *= share_of_bandwidth;
+    write_file(folder / "target.json", target_json(target).dump());
+    Job job(net, {.target = folder / "target.json", .threads = 2});
+    return job.planner().unbudgeted().fit.placement.bytes;
+  };
+  const int64_t usual = arena(1);
+  for (const double share : {0.7, 0.5, 0.35}) EXPECT_LE(arena(share), usual * 11 / 10) << share;
+}
+
 int64_t named_budget(const std::string& refusal) {
   const size_t at = refusal.find("(--budget ");
   return at == std::string::npos ? 0 : std::stoll(refusal.substr(at + 10)) * kMiB;
