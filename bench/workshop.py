@@ -19,6 +19,8 @@ from bench.process import CORES, ROOT, Failure, run, run_module
 from bench.tables import Figure
 
 CPU_THREADS = 2
+# The contestants take turns, and each keeps its best round: other tenants only ever add time.
+CPU_ROUNDS = 5
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 
 
@@ -46,6 +48,7 @@ class Build:
     case: Case
     precision: str
     budget: int | None = None
+    target: Path | None = None  # in place of the command line's
 
     def __str__(self) -> str:
         return str(self.case) + (f" in {self.budget / MIB:.1f} MiB" if self.budget else "")
@@ -138,7 +141,7 @@ class Workshop:
     def model_arguments(self, build: Build) -> list[object]:
         """The model and its options, for any command that builds."""
         settings, shape = self.settings, "x".join(map(str, build.case.shape))
-        words: list[object] = [self.model(build.case), "--target", settings.target]
+        words: list[object] = [self.model(build.case), "--target", build.target or settings.target]
         words += ["--precision", build.precision, "--shape", f"input={shape}"]
         words += [] if self.on_gpu else ["--threads", CPU_THREADS]
         words += ["--budget", f"{build.budget}B"] if build.budget else []
@@ -148,6 +151,13 @@ class Workshop:
 
     def tare(self, *arguments: object) -> str:
         return run(self.settings.tare, *arguments, timeout=self.settings.timeout)
+
+    def measure_target(self) -> Path:
+        """Named by its content, so that no engine of an earlier measurement is taken for its."""
+        text = self.tare("target", "--target", self.settings.target)
+        path = self._engines / f"target-{digest([text.encode()])}.json"
+        path.write_text(text, encoding="utf-8")
+        return path
 
     def explain(self, build: Build) -> Any:
         return json.loads(self.tare("explain", self.engine(build), "--json"))

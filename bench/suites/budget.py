@@ -9,7 +9,7 @@ from bench.cases import MIB, SINGLE_ITEMS, Case
 from bench.process import run_module
 from bench.suites.memory import device_peak, resident_peak
 from bench.tables import Figure, Row, Table, mib, ms
-from bench.workshop import Build, Workshop
+from bench.workshop import CPU_ROUNDS, Build, Workshop
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,9 @@ def budget(shop: Workshop) -> Iterator[Table]:
         build = bound[goal]
         latency, peak = time_and_peak(shop, build)
         baseline, free_peak = time_and_peak(shop, free[goal])
+        for _ in range(0 if shop.on_gpu else CPU_ROUNDS - 1):
+            latency = min(latency, shop.latency(build))
+            baseline = min(baseline, shop.latency(free[goal]))
         row = {
             "peak, MiB": mib(peak, build.budget),
             "with no budget, MiB": mib(free_peak),
@@ -76,7 +79,9 @@ def budget(shop: Workshop) -> Iterator[Table]:
 
 
 def frontier(shop: Workshop) -> Iterator[Table]:
-    builds = shop.builds(SINGLE_ITEMS)
+    # The built-in `cpu` has one processor's rates, and processors differ by more than 30 %.
+    target = None if shop.on_gpu else shop.measure_target()
+    builds = [replace(build, target=target) for build in shop.builds(SINGLE_ITEMS)]
     shop.prepare(builds)
     estimates: dict[Build, float] = {}
 

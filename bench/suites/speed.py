@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator
 from bench.cases import CARRY_OVER, RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
 from bench.process import Failure, run_module
 from bench.tables import Figure, Row, Table, mib, ms
-from bench.workshop import CPU_THREADS, Build, Workshop
+from bench.workshop import CPU_ROUNDS, CPU_THREADS, Build, Workshop
 
 SPEED_UP = "times the peer's speed"
 CPU_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-# The contestants take turns, and each keeps its best round: other tenants only ever add time.
-CPU_ROUNDS = 5
 GPU_METHOD = "fp16, replayed as a CUDA graph with no transfers; tare reads and writes fp32 NCHW."
 
 
