@@ -17,15 +17,17 @@
 namespace tare::cli {
 namespace {
 
+// The median, as `tare bench` reports: the best run has a clock and caches that do not last.
 template <class Work>
-double best_seconds(Work work) {
-  double best = 1e9;
-  for (const Clock all; all.seconds() < 0.2;) {
+double usual_seconds(Work work) {
+  std::vector<double> times;
+  for (const Clock all; times.empty() || all.seconds() < 0.5;) {
     const Clock one;
     work();
-    best = std::min(best, one.seconds());
+    times.push_back(one.seconds());
   }
-  return best;
+  std::ranges::sort(times);
+  return times[times.size() / 2];
 }
 
 // One convolution on the CPU, loaded and run as `tare run` would.
@@ -47,7 +49,7 @@ class Probe {
   double speed() {
     double estimate = 0;
     for (const Step& step : Engine::Impl::of(engine_).program().steps) estimate += step.seconds;
-    return estimate / best_seconds([&] { unwrap(context_.run()); });
+    return estimate / usual_seconds([&] { unwrap(context_.run()); });
   }
 
  private:
@@ -72,7 +74,7 @@ class Probe {
 double measure_bandwidth() {
   constexpr int64_t kHalf = 48 * kMiB;
   std::vector<char> bytes(2 * kHalf, 1);
-  return 2 * kHalf / best_seconds([&] {
+  return 2 * kHalf / usual_seconds([&] {
            std::memcpy(bytes.data(), bytes.data() + kHalf, kHalf);
            asm volatile("" : : "r"(bytes.data()) : "memory");  // so that the copy is made
          });
@@ -84,13 +86,15 @@ Target measure_cpu() {
   Probe alone(1);
   // `tare run` touches more of the program than this does, and has buffers for its files.
   target.platform.process = round_up(peak_resident_bytes() - alone.own_bytes() + kMiB, 64 * kKiB);
-  target.fp32_flops *= alone.speed();
 
   const int64_t before = resident_bytes();
   const Probe together(1 + kFurtherThreads);
   const int64_t threads = resident_bytes() - before - together.own_bytes();
   target.platform.thread = round_up(std::max<int64_t>(threads / kFurtherThreads, 1), 16 * kKiB);
   target.platform.measured = true;
+
+  // Cores share arithmetic units and power. The layer is too small for more than a few.
+  target.fp32_flops *= Probe(std::min(target.cores, 4)).speed();
   return target;
 }
 
