@@ -152,9 +152,10 @@ class Workshop:
     def tare(self, *arguments: object) -> str:
         return run(self.settings.tare, *arguments, timeout=self.settings.timeout)
 
-    def measure_target(self) -> Path:
+    def measure_cpu(self) -> Path:
         """Named by its content, so that no engine of an earlier measurement is taken for its."""
-        text = self.tare("target", "--target", self.settings.target)
+        rounds = [self.tare("target", "--target", "cpu") for _ in range(CPU_ROUNDS)]
+        text = max(rounds, key=lambda text: float(json.loads(text)["rates"]["fp32_flops"]))
         path = self._engines / f"target-{digest([text.encode()])}.json"
         path.write_text(text, encoding="utf-8")
         return path

@@ -1,12 +1,14 @@
 """Whether a budget holds, and what it costs in time."""
 
+import contextlib
 import json
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bench.cases import MIB, SINGLE_ITEMS, Case
-from bench.process import run_module
+from bench.process import Failure, run_module
 from bench.suites.memory import device_peak, resident_peak
 from bench.tables import Figure, Row, Table, mib, ms
 from bench.workshop import CPU_ROUNDS, Build, Workshop
@@ -80,10 +82,11 @@ def budget(shop: Workshop) -> Iterator[Table]:
 
 def frontier(shop: Workshop) -> Iterator[Table]:
     # The built-in `cpu` has one processor's rates, and processors differ by more than 30 %.
-    target = None if shop.on_gpu else shop.measure_target()
+    target = None if shop.on_gpu else shop.measure_cpu()
     builds = [replace(build, target=target) for build in shop.builds(SINGLE_ITEMS)]
     shop.prepare(builds)
     estimates: dict[Build, float] = {}
+    earlier: dict[Build, float] = {}  # the best of all rounds but the last
 
     def plan(build: Build) -> Row:
         start = time.monotonic()
@@ -96,6 +99,7 @@ def frontier(shop: Workshop) -> Iterator[Table]:
 
     def measure(build: Build) -> Row:
         latency, peak = time_and_peak(shop, build)
+        latency = min(latency, earlier.get(build, latency))
         return {
             "peak, MiB": mib(peak, build.budget),
             "estimated, ms": ms(estimates[build]),
@@ -106,5 +110,8 @@ def frontier(shop: Workshop) -> Iterator[Table]:
 
     yield Table("planning", "The time that `tare plan` takes.").fill(builds, plan)
     shop.prepare(list(estimates))
+    for build in [] if shop.on_gpu else [*estimates] * (CPU_ROUNDS - 1):
+        with contextlib.suppress(Failure):  # the last round reports it
+            earlier[build] = min(shop.latency(build), earlier.get(build, math.inf))
     caption = "Plans along each frontier, built with their size as the budget."
     yield Table("frontier", caption).fill(estimates, measure)
