@@ -271,6 +271,13 @@ TEST_P(CpuRuntime, AnyAllocationMayFailWhileLoading) {
   EXPECT_EQ(open_descriptors(), descriptors);
 }
 
+// Here for the sanitizers, which see any pointer that is formed past the last vector.
+TEST(Softmax, StaysWithinTheTailOfALongRow) {
+  test::Net net;
+  net.output(net.softmax(net.input({2, 203}), 1));
+  EXPECT_TRUE(test::conforms(net));
+}
+
 TEST(Weights, AreSharedByContextsAndGivenBackWithTheEngine) {
 #ifdef TARE_SANITIZED
   GTEST_SKIP() << "a sanitizer's shadow and quarantine would count as resident memory";
