@@ -3,9 +3,12 @@
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <thread>
 
 #include "base/file.h"
 #include "base/units.h"
@@ -84,6 +87,21 @@ TEST_F(Staged, JetsonOtherwiseUsesASystemFigureAndSaysWhich) {
   put("proc/meminfo", "NvMapMemUsed: 900 kB\n");
   EXPECT_EQ(total.read({}, false), 800 * kKiB);
   EXPECT_EQ(total.method(), "nvmap-total");
+}
+
+TEST_F(Staged, AWorkerThatEndsDuringACensusIsLeftOut) {
+  put_process(500, 1, 64);
+  put("proc/501/status", "Name:\tfork\nPPid:\t500\nVmRSS:\t65536 kB\n");
+  const std::string mappings = root_ / "proc/501/smaps";
+  ASSERT_EQ(mkfifo(mappings.c_str(), 0600), 0);
+  const std::jthread end_worker([&] {
+    const std::ofstream pipe(mappings);  // waits for the census to open it
+    std::filesystem::remove_all(root_ / "proc/501");
+  });
+  Recorder recorder(root_.path(), 500, -1);
+  ASSERT_TRUE(recorder.sample(0));
+  EXPECT_EQ(recorder.recording().host_peak, 64 * kMiB);
+  EXPECT_EQ(recorder.recording().fullest.processes.size(), 1);
 }
 
 TEST_F(Staged, LongRunStaysSmallAndKeepsItsPeak) {

@@ -66,6 +66,19 @@ Census census_of(const std::string& root, const std::vector<ProcessSize>& sizes)
   return census;
 }
 
+// A process that ends meanwhile has no mappings to read, and leaves its share of the pages to those
+// that are read later. Either would count shared pages twice, so the rest are counted again.
+Census census_of_survivors(const std::string& root, ProcessTree& tree,
+                           std::vector<ProcessSize> sizes) {
+  for (;;) {
+    Census census = census_of(root, sizes);
+    std::set<int> alive;
+    for (const ProcessSize& size : tree.sizes()) alive.insert(size.pid);
+    const auto has_ended = [&](const ProcessSize& size) { return !alive.contains(size.pid); };
+    if (std::erase_if(sizes, has_ended) == 0) return census;
+  }
+}
+
 Jump jump_between(const Census& before, const Census& now) {
   constexpr size_t kMostChanges = 12;
   std::map<Holder, int64_t> changes;
@@ -170,7 +183,8 @@ bool Recorder::is_census_due(const std::vector<ProcessSize>& sizes, const Sample
 }
 
 void Recorder::take_census(const std::vector<ProcessSize>& sizes, Sample& sample) {
-  Census census = census_of(root_, sizes);
+  Census census = census_of_survivors(root_, tree_, sizes);
+  if (census.processes.empty()) return;
   census.at.time = sample.time;
   census.at.device = sample.device;
   if (sizes.size() > 1) sample.host = census.at.host;
