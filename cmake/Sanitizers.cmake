@@ -17,6 +17,9 @@ add_link_options(-fsanitize=${TARE_SANITIZE})
 if(TARE_SANITIZE MATCHES address)
   add_compile_options(-fsanitize-address-use-after-return=never)
   set(fuzzing -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${unchecked})
+else()
+  # Its operator new cannot be replaced, as the tests do. It still sees the malloc underneath.
+  add_link_options(-fno-sanitize-link-c++-runtime)
 endif()
 
 function(tare_instrument_parts)
