@@ -6,7 +6,7 @@
 #include "base/failure.h"
 #include "base/units.h"
 #include "builder/budget.h"
-#include "plan/strides.h"
+#include "plan/lower/strides.h"
 
 namespace tare {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/failure.h"
 #include "builder/budget.h"
-#include "plan/strides.h"
+#include "plan/lower/strides.h"
 
 namespace tare {
 namespace {

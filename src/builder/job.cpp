@@ -7,7 +7,7 @@
 #include "engine/description.h"
 #include "engine/engine_file.h"
 #include "passes/passes.h"
-#include "plan/checker.h"
+#include "plan/memory/checker.h"
 
 namespace tare {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "plan/planner.h"
+#include "plan/search/planner.h"
 #include "tare/build.h"
 
 namespace tare {

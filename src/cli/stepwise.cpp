@@ -12,7 +12,7 @@
 #include "cli/session.h"
 #include "graph/compare.h"
 #include "graph/evaluate.h"
-#include "passes/ports.h"
+#include "passes/precision/ports.h"
 
 namespace tare::cli {
 namespace {

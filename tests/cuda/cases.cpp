@@ -17,7 +17,7 @@
 #include "graph/ops/softmax.h"
 #include "graph/ops/suppress.h"
 #include "graph/ops/top_k.h"
-#include "plan/strides.h"
+#include "plan/lower/strides.h"
 
 namespace tare::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 #include "support/net.h"
 
 namespace tare::test {

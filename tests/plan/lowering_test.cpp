@@ -4,10 +4,10 @@
 #include "base/failure.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/elementwise.h"
-#include "plan/arena.h"
-#include "plan/checker.h"
-#include "plan/lower.h"
-#include "plan/planner.h"
+#include "plan/lower/lower.h"
+#include "plan/memory/arena.h"
+#include "plan/memory/checker.h"
+#include "plan/search/planner.h"
 #include "support/harness.h"
 
 namespace tare::test {

@@ -5,7 +5,7 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
-#include "plan/custom.h"
+#include "plan/lower/custom.h"
 
 namespace tare::cpu {
 namespace {

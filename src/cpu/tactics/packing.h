@@ -1,7 +1,7 @@
 // Weights in the layout k16: see cpu/layout.h. Each is view 1 of its problem.
 #pragma once
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cpu {
 

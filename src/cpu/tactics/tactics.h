@@ -1,7 +1,7 @@
 // The CPU's tactics. Each function adds those that it has for its operator, and otherwise nothing.
 #pragma once
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cpu {
 

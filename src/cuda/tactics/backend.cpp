@@ -9,7 +9,7 @@
 #include "cuda/tactics/patch_embedding.h"
 #include "cuda/tactics/resampled_conv.h"
 #include "cuda/tactics/tuner.h"
-#include "plan/custom.h"
+#include "plan/lower/custom.h"
 
 namespace tare::cuda {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cuda {
 

@@ -1,7 +1,7 @@
 // How the GPU's fast kernels want a node's tensors laid out.
 #pragma once
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cuda {
 

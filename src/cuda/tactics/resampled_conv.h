@@ -2,7 +2,7 @@
 // between them is never stored. The epilogue follows both.
 #pragma once
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cuda {
 

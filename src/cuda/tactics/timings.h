@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "plan/backend.h"
+#include "plan/lower/backend.h"
 
 namespace tare::cuda {
 

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "engine/executor.h"
-#include "plan/plan.h"
+#include "plan/lower/plan.h"
 
 namespace tare::cuda {
 namespace {

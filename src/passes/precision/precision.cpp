@@ -1,0 +1,265 @@
+// A float's type says only how it is stored, so this changes types and hardly any nodes.
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "base/failure.h"
+#include "graph/ops/attention.h"
+#include "graph/ops/concat.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/custom.h"
+#include "graph/ops/gather.h"
+#include "graph/ops/matmul.h"
+#include "graph/ops/reduce.h"
+#include "graph/ops/scan.h"
+#include "graph/ops/suppress.h"
+#include "passes/each.h"
+#include "passes/precision/ports.h"
+#include "passes/weights.h"
+
+namespace tare::passes {
+namespace {
+
+constexpr DataType kFull = DataType::kFloat32;
+constexpr DataType kHalf = DataType::kFloat16;
+constexpr int64_t kLargeConstant = 1 << 16;  // elements; biases and the like are well below
+
+bool fits_half(float x) { return !std::isfinite(x) || std::abs(x) <= 65504; }
+bool moves_only(const Node& node) {
+  return node.op->is_view() || node.op->as<ops::Concat>() != nullptr;
+}
+
+bool matches(const Node& node, const std::string& pattern) {
+  return std::any_of(node.sources.begin(), node.sources.end(), [&](const std::string& source) {
+    return source == pattern || fnmatch(pattern.c_str(), source.c_str(), 0) == 0;
+  });
+}
+
+// Results that float16 would spoil: sums and squares overflow it, as do the fills of masks, and it
+// counts exactly only to 2048.
+bool gives_wide_range(const Node& node) {
+  using Kind = ops::Reduce::Kind;
+  const auto* reduce = node.op->as<ops::Reduce>();
+  if (reduce != nullptr && (reduce->kind == Kind::kSum || reduce->kind == Kind::kProduct))
+    return true;
+  if (node.op->as<ops::Scan>() != nullptr) return true;
+  const std::vector<Term>& terms = node.epilogue.terms;
+  if (terms.empty()) return false;
+  const Term& last = terms.back();
+  if (last.fn == Fn::kExp || last.fn == Fn::kPow || (last.fn == Fn::kMul && last.a == last.b))
+    return true;
+  const auto is_huge = [&](int i) {
+    return i >= 0 && terms[i].fn == Fn::kConstant && !fits_half(terms[i].real);
+  };
+  return std::any_of(terms.begin(), terms.end(), [&](const Term& term) {
+    if (term.fn == Fn::kCast)
+      return is_float(term.type) && size_of(terms[term.a].type) > 1 &&
+             !is_float(terms[term.a].type);
+    // Clip's unused bound is the largest float.
+    return term.fn != Fn::kMin && term.fn != Fn::kMax &&
+           (is_huge(term.a) || is_huge(term.b) || is_huge(term.c));
+  });
+}
+
+// Whether the node makes positions of floats, where a rounding error would pick another element.
+bool makes_indices(const Graph& graph, const Node& node) {
+  const DataType type = graph[node.outputs[0]].type;
+  return !is_float(type) && size_of(type) > 1 &&
+         (node.inputs.empty() || node.op->as<ops::Suppress>() != nullptr);
+}
+
+class Precision {
+ public:
+  Precision(Graph& graph, const PassOptions& options)
+      : graph_(graph),
+        options_(options),
+        family_(graph.values.size()),
+        given_(graph.values.size()),
+        wanted_(graph.values.size()) {
+    std::iota(family_.begin(), family_.end(), 0);
+  }
+
+  void run() {
+    std::vector<DataType> output_types;
+    for (const Graph::Port& port : graph_.outputs)
+      output_types.push_back(port_type(graph_, port, options_));
+    for (const Graph::Port& port : graph_.inputs) {
+      graph_[port.value].type = port_type(graph_, port, options_);
+      given_[port.value] = true;
+    }
+    for (const Node& node : graph_.nodes) join_family(node);
+    for (const Node& node : graph_.nodes) ask_for_fp32(node);
+    for (size_t i = 0; i < output_types.size(); ++i)
+      wanted_[root(graph_.outputs[i].value)] = output_types[i];
+    for (Node& node : std::exchange(graph_.nodes, {})) retype(std::move(node));
+    for (size_t i = 0; i < output_types.size(); ++i) {
+      Graph::Port& port = graph_.outputs[i];
+      port.value = as_type(port.value, output_types[i], {port.name});
+    }
+  }
+
+ private:
+  ValueId root(ValueId id) {
+    while (family_[id] != id) id = family_[id] = family_[family_[id]];
+    return id;
+  }
+
+  bool is_given(ValueId id) const { return given_[id] || graph_[id].constant; }
+  bool is_kept(const Node& node) const { return keeps_fp32(node, options_); }
+
+  // Values that share memory share a type. That of an input or a constant is given.
+  void join_family(const Node& node) {
+    if (!moves_only(node)) return;
+    for (const ValueId id : node.inputs) {
+      if (!is_given(id)) {
+        family_[root(id)] = root(node.outputs[0]);
+      } else if (node.op->is_view()) {
+        given_[node.outputs[0]] = true;
+      }
+    }
+  }
+
+  void ask_for_fp32(const Node& node) {
+    const auto ask = [&](ValueId id) { wanted_[root(id)] = kFull; };
+    if (is_kept(node)) std::for_each(node.outputs.begin(), node.outputs.end(), ask);
+    if (options_.precision != kHalf) return;
+    const auto keep = [&](ValueId id) {
+      if (graph_[id].type == kFull) ask(id);
+    };
+    if (gives_wide_range(node)) keep(node.outputs[0]);
+    if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() == 4) keep(node.inputs[3]);
+    const bool is_custom = node.op->as<ops::Custom>() != nullptr;
+    if (is_custom) std::for_each(node.outputs.begin(), node.outputs.end(), keep);
+    if (!is_custom && !makes_indices(graph_, node)) return;
+    for (const ValueId id : values_read(node)) keep(id);
+  }
+
+  void retype(Node node) {
+    for (const ValueId id : node.outputs) {
+      DataType& type = graph_[id].type;
+      if (!is_float(type)) continue;
+      type = node.op->is_view() ? graph_[node.inputs[0]].type
+                                : wanted_[root(id)].value_or(options_.precision.value_or(type));
+    }
+    for (size_t i = 0; i < node.inputs.size() && !node.op->is_view(); ++i) {
+      ValueId& id = node.inputs[i];
+      if (moves_only(node)) {
+        id = as_type(id, graph_[node.outputs[0]].type, node.sources);
+      } else if (graph_[id].constant) {
+        id = as_type(id, type_of_input(node, i), {});
+      }
+    }
+    for (ValueId& id : node.operands) {
+      if (graph_[id].constant) id = as_type(id, type_of_operand(node, id), {});
+    }
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  // Weights are never widened unless their layer is kept in float32.
+  DataType type_of_input(const Node& node, size_t input) {
+    const ValueId id = node.inputs[input];
+    const DataType own = graph_[id].type;
+    if (const auto* custom = node.op->as<ops::Custom>()) return custom->input_types[input];
+    if (!is_float(own)) return own;
+    if (is_kept(node)) return kFull;
+    const bool half_weights = options_.weight_type == kHalf;
+    if (node.op->as<ops::Conv>() != nullptr || node.op->as<ops::MatMul>() != nullptr) {
+      return options_.precision == kHalf || (half_weights && input == 1) ? kHalf : own;
+    }
+    if (node.op->as<ops::Gather>() != nullptr && half_weights && is_large(id) && fits(id))
+      return kHalf;
+    return type_of_operand(node, id);
+  }
+
+  DataType type_of_operand(const Node& node, ValueId id) {
+    const DataType own = graph_[id].type;
+    if (!is_float(own)) return own;
+    if (!is_large(id) || is_kept(node)) return kFull;
+    return own == kFull && options_.precision == kHalf && !makes_indices(graph_, node) && fits(id)
+               ? kHalf
+               : own;
+  }
+
+  bool is_large(ValueId id) const {
+    return element_count(graph_[id].shape).constant() >= kLargeConstant;
+  }
+  bool fits(ValueId id) {
+    const auto [entry, is_new] = fits_.try_emplace(id);
+    if (is_new) entry->second = all_elements(*graph_[id].constant, fits_half);
+    return entry->second;
+  }
+
+  // The value in another type, which is made once.
+  ValueId as_type(ValueId id, DataType type, const std::vector<std::string>& sources) {
+    if (graph_[id].type == type) return id;
+    const auto [entry, is_new] = twins_.try_emplace({id, type});
+    if (!is_new) return entry->second;
+    const ValueId twin = entry->second = add_twin(graph_, id, type);
+    Node cast = cast_node(graph_, id, twin, sources);
+    if (graph_[id].constant) {
+      graph_[twin].constant = computed(cast.epilogue, {graph_[id].constant}, type);
+    } else {
+      graph_.nodes.push_back(std::move(cast));
+    }
+    return twin;
+  }
+
+  Graph& graph_;
+  const PassOptions& options_;
+  std::vector<ValueId> family_;  // a forest
+  std::vector<bool> given_;
+  std::vector<std::optional<DataType>> wanted_;  // by a family's root
+  std::map<ValueId, bool> fits_;
+  std::map<std::pair<ValueId, DataType>, ValueId> twins_;
+};
+
+}  // namespace
+
+void check_options(const Graph& graph, const PassOptions& options) {
+  constexpr ErrorCode kCode = ErrorCode::kInvalidArgument;
+  if (!is_float(options.precision.value_or(kFull))) {
+    fail(kCode,
+         "the precision must be fp32 or fp16, not {}; for smaller weights, use --weight-type",
+         name_of(options.precision.value_or(kFull)));
+  }
+  if (const DataType type = options.weight_type.value_or(kHalf);
+      type != kHalf && type != DataType::kInt8) {
+    fail(kCode, "the weight type must be fp16 or int8, not {}", name_of(type));
+  }
+  for (const std::string& pattern : options.keep_fp32) {
+    const auto is_named = [&](const Node& node) { return matches(node, pattern); };
+    if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_named)) continue;
+    fail(kCode,
+         "--keep-fp32 '{}' matches no layer; `tare explain` lists their names, and * stands for "
+         "any text",
+         pattern);
+  }
+  std::map<std::string, DataType> unknown = options.io_types;
+  std::string names;
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Graph::Port& port : *ports) {
+      unknown.erase(port.name);
+      names += fmt::format("{}'{}'", names.empty() ? "" : ", ", port.name);
+    }
+  }
+  if (!unknown.empty()) {
+    fail(kCode, "--io-type names '{}', but the inputs and outputs are {}", unknown.begin()->first,
+         names);
+  }
+}
+
+bool keeps_fp32(const Node& node, const PassOptions& options) {
+  return std::any_of(options.keep_fp32.begin(), options.keep_fp32.end(),
+                     [&](const std::string& pattern) { return matches(node, pattern); });
+}
+
+void set_precision(Graph& graph, const PassOptions& options) {
+  Precision(graph, options).run();
+  remove_dead_code(graph);
+}
+
+}  // namespace tare::passes
