@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "builder/builder.h"
-#include "cpu/executor.h"
+#include "cpu/runtime/executor.h"
 #include "support/harness.h"
 
 namespace tare::test {

@@ -8,7 +8,7 @@
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/tiles.h"
 #include "cpu/kernels/winograd.h"
-#include "cpu/matrix.h"
+#include "cpu/runtime/matrix.h"
 
 namespace tare::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/failure.h"
 #include "builder/builder.h"
 #include "cpu/instruction_sets.h"
-#include "cpu/product.h"
+#include "cpu/runtime/product.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/normalize.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/tiles.cpp"

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 
 namespace tare::cpu {
 

@@ -1,5 +1,5 @@
 // The CPU as the planner sees it.
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 #include "cpu/tactics/tactics.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"

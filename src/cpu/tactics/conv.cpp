@@ -1,6 +1,6 @@
 #include "graph/ops/conv.h"
 
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 #include "cpu/tactics/packing.h"
 #include "cpu/tactics/products.h"
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/units.h"
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 
 namespace tare::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 #include "cpu/tactics/products.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"

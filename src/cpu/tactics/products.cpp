@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 #include "cpu/tactics/packing.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/matmul.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/units.h"
-#include "cpu/layout.h"
+#include "cpu/runtime/layout.h"
 #include "cpu/tactics/packing.h"
 #include "cpu/tactics/products.h"
 #include "graph/ops/conv.h"

@@ -1,0 +1,142 @@
+#include "cpu/runtime/executor.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <map>
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "cpu/runtime/operations/operations.h"
+#include "engine/custom_step.h"
+#include "engine/views.h"
+
+namespace tare::cpu {
+namespace {
+
+bool is_custom(const Step& step) { return std::holds_alternative<CustomCall>(step.call); }
+
+// Null for a fetch or a custom layer.
+Operation operation_of(const Step& step) {
+  if (std::holds_alternative<FetchCall>(step.call) || is_custom(step)) return nullptr;
+  const auto* call = std::get_if<CpuCall>(&step.call);
+  if (call == nullptr) fail("step '{}' is not for a CPU. Build the engine again.", step.name);
+  const Operation operation = find_operation(call->operation);
+  if (operation == nullptr) {
+    fail(ErrorCode::kUnsupported,
+         "step '{}' needs the operation '{}', which tare {} does not have. Use a later release, or "
+         "build the engine again with this one.",
+         step.name, call->operation, TARE_VERSION);
+  }
+  return operation;
+}
+
+void check_fetch(const Program& program, const Step& step, SymbolValues symbols) {
+  const auto space = [&](int view) { return program.buffers[step.views[view].buffer].space; };
+  if (step.views.size() != 2 || space(0) != Space::kStreamed || space(1) != Space::kArena ||
+      reach_of(step.views[0], symbols) > reach_of(step.views[1], symbols)) {
+    fail(
+        "step '{}' is damaged: it must fetch streamed weights into the arena. Build the engine "
+        "again.",
+        step.name);
+  }
+}
+
+class CpuExecutor final : public Executor {
+ public:
+  CpuExecutor(const EngineFile& engine, const std::byte* weights, const CustomLayers& layers)
+      : engine_(engine), program_(engine.program), weights_(weights), workers_(program_.threads) {
+    operations_.reserve(program_.steps.size());
+    for (const Step& step : program_.steps) {
+      if (is_custom(step)) customs_.try_emplace(operations_.size(), program_, step, layers);
+      operations_.push_back(operation_of(step));
+    }
+  }
+
+  void prepare(const RunFrame& frame) override { frame_ = frame; }
+
+  void run() override {
+    for (size_t i = 0; i < operations_.size(); ++i) run_step(i);
+  }
+
+  void enqueue(Stream /*stream*/) override { run(); }
+
+  void profile(std::span<float> milliseconds) override {
+    for (size_t i = 0; i < operations_.size(); ++i) {
+      const auto start = std::chrono::steady_clock::now();
+      run_step(i);
+      const auto time = std::chrono::steady_clock::now() - start;
+      milliseconds[i] = std::chrono::duration<float, std::milli>(time).count();
+    }
+  }
+
+  void upload(std::byte* to, std::span<const std::byte> from) override {
+    std::copy(from.begin(), from.end(), to);
+  }
+  void download(std::span<std::byte> to, const std::byte* from) override {
+    std::copy_n(from, to.size(), to.begin());
+  }
+
+ private:
+  void run_step(size_t i) {
+    const Step& step = program_.steps[i];
+    if (is_skipped(step, frame_.symbols)) return;
+    if (is_custom(step)) return customs_.at(i).run(frame_, weights_, nullptr);
+    if (operations_[i] == nullptr) return fetch(step);
+    operations_[i](Invocation(program_, step, frame_, weights_, &workers_));
+  }
+
+  // From the page cache this is a copy, so all threads share it and none is left to overlap it.
+  void fetch(const Step& step) {
+    constexpr int64_t kPiece = 128 * kKiB;
+    check_fetch(program_, step, frame_.symbols);
+    const int64_t start =
+        engine_.streamed.offset + offset_of(program_, step.views[0], frame_.symbols);
+    const int64_t bytes = reach_of(step.views[0], frame_.symbols);
+    std::byte* to = address_of(program_, step.views[1], frame_, weights_);
+
+    std::atomic_flag failed;
+    std::exception_ptr failure;
+    workers_.run(ceil_div(bytes, kPiece), workers_.threads(), [&](int64_t piece, int) {
+      const int64_t at = piece * kPiece;
+      try {
+        engine_.file->read(start + at, {to + at, to + std::min(at + kPiece, bytes)});
+      } catch (...) {
+        if (!failed.test_and_set()) failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  const EngineFile& engine_;
+  const Program& program_;
+  const std::byte* weights_;
+  Workers workers_;
+  std::vector<Operation> operations_;
+  std::map<size_t, CustomStep> customs_;  // by step
+  RunFrame frame_;
+};
+
+}  // namespace
+
+void check_steps(const Program& program) {
+  std::vector<int64_t> largest;
+  for (const Symbol& symbol : program.symbols) largest.push_back(symbol.max);
+  for (const Step& step : program.steps) {
+    const Operation operation = operation_of(step);
+    if (is_custom(step) || is_skipped(step, largest)) continue;
+    if (operation == nullptr) {
+      check_fetch(program, step, largest);
+    } else {
+      operation(Invocation(program, step, {.symbols = largest}, nullptr, nullptr));
+    }
+  }
+}
+
+std::unique_ptr<Executor> make_executor(const EngineFile& engine, const std::byte* weights,
+                                        const CustomLayers& layers) {
+  return std::make_unique<CpuExecutor>(engine, weights, layers);
+}
+
+}  // namespace tare::cpu
