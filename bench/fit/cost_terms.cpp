@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "builder/targets.h"
-#include "cuda/tactics/families.h"
+#include "cuda/ops/families.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
 

@@ -12,7 +12,7 @@
 #include "nvinfer/implicit_batch.h"
 #include "trtexec/log.h"
 #if TARE_HAS_CUDA
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #endif
 
 namespace tare::trtexec {

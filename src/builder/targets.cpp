@@ -9,7 +9,7 @@
 #include "base/failure.h"
 #include "base/process.h"
 #include "base/units.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 
 namespace tare {
 namespace {

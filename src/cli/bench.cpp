@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "cli/clock.h"
 #include "cli/profile.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 #include "engine/accounting.h"
 
 namespace tare::cli {

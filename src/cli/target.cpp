@@ -10,7 +10,7 @@
 #include "builder/targets.h"
 #include "cli/clock.h"
 #include "cli/command.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 #include "runtime/loaded.h"
 #include "tare/build.h"
 

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "base/failure.h"
-#include "cuda/nvtx.h"
+#include "cuda/runtime/nvtx.h"
 #include "engine/accounting.h"
 #include "engine/views.h"
 #include "runtime/loaded.h"

@@ -4,7 +4,7 @@
 
 #include "base/failure.h"
 #include "base/process.h"
-#include "cuda/nvtx.h"
+#include "cuda/runtime/nvtx.h"
 #include "engine/accounting.h"
 #include "engine/custom_step.h"
 #include "runtime/loaded.h"

@@ -2,7 +2,7 @@
 
 #if TARE_HAS_CUDA
 #include "base/numbers.h"
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #include "vision/bands.h"
 
 namespace tare::vision {

@@ -1,5 +1,5 @@
 // Compiling needs no GPU, so these run wherever a suitable NVRTC is installed.
-#include "cuda/tactics/compiler.h"
+#include "cuda/compile/compiler.h"
 
 #include <glob.h>
 
@@ -8,8 +8,8 @@
 #include "base/failure.h"
 #include "builder/targets.h"
 #include "cuda/cases.h"
-#include "cuda/tactics/families.h"
-#include "cuda/tactics/nvrtc.h"
+#include "cuda/compile/nvrtc.h"
+#include "cuda/ops/families.h"
 #include "graph/ops/elementwise.h"
 #include "support/harness.h"
 

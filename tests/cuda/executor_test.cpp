@@ -4,8 +4,8 @@
 
 #include "builder/builder.h"
 #include "builder/targets.h"
-#include "cuda/driver.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/probe.h"
 #include "engine/accounting.h"
 #include "engine/executor.h"
 #include "support/harness.h"

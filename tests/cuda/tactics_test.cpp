@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "cuda/cases.h"
-#include "cuda/probe.h"
-#include "cuda/tactics/compiler.h"
-#include "cuda/tactics/families.h"
-#include "cuda/tactics/trials.h"
+#include "cuda/compile/compiler.h"
+#include "cuda/ops/families.h"
+#include "cuda/runtime/probe.h"
+#include "cuda/tune/trials.h"
 #include "engine/views.h"
 #include "graph/elements.h"
 #include "support/harness.h"

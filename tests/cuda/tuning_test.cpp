@@ -5,7 +5,7 @@
 #include "builder/builder.h"
 #include "builder/targets.h"
 #include "cuda/cases.h"
-#include "cuda/tactics/tuner.h"
+#include "cuda/tune/tuner.h"
 #include "support/harness.h"
 
 namespace tare::test {

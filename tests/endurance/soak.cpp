@@ -12,7 +12,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "base/units.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 #include "tare/engine.h"
 
 namespace tare {

@@ -1,7 +1,7 @@
 // Tensors, pictures and text files.
 #include "base/failure.h"
 #include "builder/targets.h"
-#include "cuda/tactics/timings.h"
+#include "cuda/tune/timings.h"
 #include "data/image.h"
 #include "data/labels.h"
 #include "data/tensor_file.h"

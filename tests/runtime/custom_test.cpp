@@ -7,7 +7,7 @@
 #include "runtime/allocations.h"
 #include "support/harness.h"
 #if TARE_HAS_CUDA
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #endif
 
 namespace tare::test {

@@ -5,11 +5,11 @@
 
 #include "base/failure.h"
 #include "builder/builder.h"
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 #include "graph/compare.h"
 
 #if TARE_HAS_CUDA
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #endif
 
 namespace tare::test {

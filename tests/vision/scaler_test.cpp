@@ -5,7 +5,7 @@
 
 #include "builder/targets.h"
 #include "cpu/instruction_sets.h"
-#include "cuda/tactics/compiler.h"
+#include "cuda/compile/compiler.h"
 #include "support/harness.h"
 #include "vision/bands.h"
 #include "vision/model.h"

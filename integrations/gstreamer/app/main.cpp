@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "cuda/probe.h"
+#include "cuda/runtime/probe.h"
 #include "gstreamer/app/application.h"
 
 namespace tare::gstreamer {

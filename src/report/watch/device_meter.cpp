@@ -7,7 +7,7 @@
 
 #include "base/process.h"
 #include "base/units.h"
-#include "cuda/nvml.h"
+#include "cuda/runtime/nvml.h"
 #include "report/scan.h"
 
 namespace tare::report {

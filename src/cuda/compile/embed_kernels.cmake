@@ -1,0 +1,10 @@
+# cmake -DFOLDER=... -DOUTPUT=... -P embed_kernels.cmake: defines compile/kernel_files.h.
+file(GLOB_RECURSE paths ${FOLDER}/*.cu ${FOLDER}/*.cuh)
+set(text "#include \"cuda/compile/kernel_files.h\"\n\n")
+string(APPEND text "std::string_view tare::cuda::kernel_file(std::string_view name) {\n")
+foreach(path IN LISTS paths)
+  cmake_path(GET path FILENAME name)
+  file(READ ${path} source)
+  string(APPEND text "  if (name == \"${name}\") return R\"kernel(${source})kernel\";\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}  return {};\n}\n")

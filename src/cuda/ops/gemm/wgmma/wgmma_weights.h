@@ -1,0 +1,11 @@
+// Weights as wgmma_conv.cu reads them: [slice of input channels][tap][column][channel], fp16 or
+// int8, with each row swizzled as in shared memory, so that a stage is one plain copy.
+#pragma once
+
+#include "cuda/ops/gemm/implicit_gemm.h"
+
+namespace tare::cuda {
+
+PackedWeight pack_for_wgmma(const Problem& problem, const ImplicitGemm& gemm);
+
+}  // namespace tare::cuda

@@ -1,0 +1,44 @@
+// A kernel step with its grid and arguments worked out for one frame.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cuda/runtime/resident.h"
+
+namespace tare::cuda {
+
+// Nothing here allocates once it is made.
+class KernelStep {
+ public:
+  KernelStep(const Resident& resident, const Step& step);
+
+  bool depends_on_shapes() const { return depends_on_shapes_; }
+  bool depends_on_ports() const { return depends_on_ports_; }
+  bool may_be_empty() const { return may_be_empty_; }
+  bool may_start_early() const;
+  bool empty() const { return empty_; }  // it has nothing to write in the present frame
+
+  // Whether the grid or the arguments changed. An empty launch keeps those that it had.
+  bool update(const RunFrame& frame);
+
+  void enqueue(CUstream stream, bool early);
+  // Gives a node that enqueue() made the present grid and arguments.
+  void patch(CUgraphExec graph, CUgraphNode node);
+
+ private:
+  void fill(const CudaCall::Field& field, const RunFrame& frame, std::byte* to) const;
+
+  const Resident& resident_;
+  const Step& step_;
+  const CudaCall& call_;
+  bool depends_on_shapes_ = false;
+  bool depends_on_ports_ = false;
+  bool may_be_empty_ = false;
+
+  bool empty_ = false;
+  std::array<unsigned, 3> grid_ = {};
+  std::vector<std::byte> arguments_;
+};
+
+}  // namespace tare::cuda
