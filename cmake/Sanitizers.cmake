@@ -29,7 +29,7 @@ function(tare_instrument_parts)
   target_compile_options(tare_base PRIVATE -O1)
 
   # The fuzzer steers by the code that reads files.
-  foreach(part base engine graph data import builder report vision cuda_tactics cpu_runtime)
+  foreach(part base engine graph io import builder report vision cuda_tactics cpu_runtime)
     target_compile_options(tare_${part} PRIVATE ${fuzzing})
   endforeach()
 endfunction()

@@ -2,7 +2,7 @@
 add_subdirectory(base)
 add_subdirectory(engine)
 add_subdirectory(graph)
-add_subdirectory(data)
+add_subdirectory(io)
 add_subdirectory(import)
 add_subdirectory(passes)
 add_subdirectory(plan)

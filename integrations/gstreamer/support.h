@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "data/frame.h"
+#include "io/pictures/frame.h"
 
 // What a Frame can be a view of.
 #define TARE_VIDEO_CAPS                                                                         \

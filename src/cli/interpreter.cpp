@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/failure.h"
-#include "data/findings.h"
-#include "data/labels.h"
+#include "vision/decode/findings.h"
+#include "vision/decode/labels.h"
 
 namespace tare::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "trtexec/trtexec.h"
-#include "vision/workshop/workshop.h"
+#include "vision/pipeline/build/workshop.h"
 
 namespace tare::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "cli/interpreter.h"
 #include "cli/run_config.h"
 #include "cli/session.h"
-#include "data/npy.h"
+#include "io/tensors/npy.h"
 
 namespace tare::cli {
 namespace {

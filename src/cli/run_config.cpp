@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "vision/cascade.h"
-#include "vision/overlay.h"
+#include "vision/draw/overlay.h"
+#include "vision/pipeline/cascade.h"
 
 namespace tare::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "cli/build_flags.h"
-#include "data/image_tensor.h"
 #include "engine/program.h"
+#include "io/pictures/image_tensor.h"
 #include "tare/engine.h"
 
 namespace tare::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "data/tensor_file.h"
+#include "io/tensors/tensor_file.h"
 
 namespace tare::lower {
 namespace {

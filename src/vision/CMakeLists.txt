@@ -1,19 +1,20 @@
 find_library(TARE_YAML yaml REQUIRED)
 
 # What a process that runs models on pictures needs. It holds nothing of the builder.
-tare_part(vision FOLDERS . USES tare_loader tare_data tare_report hwy::hwy ${TARE_YAML})
+tare_part(vision FOLDERS config preprocess decode track draw pipeline
+          USES tare_loader tare_io tare_report hwy::hwy ${TARE_YAML})
 get_target_property(instruction_sets tare_cpu_runtime COMPILE_DEFINITIONS)
-set_source_files_properties(cpu_scaler.cpp PROPERTIES COMPILE_DEFINITIONS "${instruction_sets}")
-set_source_files_properties(cpu_scaler.cpp PROPERTIES COMPILE_OPTIONS -O2)
-set_source_files_properties(masks.cpp yolo.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+set_source_files_properties(preprocess/cpu_scaler.cpp PROPERTIES COMPILE_DEFINITIONS "${instruction_sets}")
+set_source_files_properties(preprocess/cpu_scaler.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(decode/masks.cpp decode/yolo.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 if(TARE_HAS_CUDA)
   target_include_directories(tare_vision SYSTEM PRIVATE ${TARE_CUDA_INCLUDE})
 endif()
 
-# The other end of vision/engines.h, in the `tare` program.
-tare_part(vision_workshop FOLDERS workshop USES tare_vision tare_builder)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sampling.h scale.cu)
-file(READ sampling.h source)
-file(READ scale.cu kernel)
+# The other end of pipeline/engines.h, in the `tare` program.
+tare_part(vision_workshop FOLDERS pipeline/build USES tare_vision tare_builder)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS preprocess/sampling.h preprocess/scale.cu)
+file(READ preprocess/sampling.h source)
+file(READ preprocess/scale.cu kernel)
 string(REGEX REPLACE "#(pragma once|include)[^\n]*" "" source "${source}${kernel}")
 file(CONFIGURE OUTPUT scale_source.inc CONTENT "R\"cuda(@source@)cuda\"\n" @ONLY)

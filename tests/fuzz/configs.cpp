@@ -1,7 +1,7 @@
 // DeepStream's configs, as key files and as YAML.
 #include "base/failure.h"
 #include "fuzz/targets.h"
-#include "vision/app_config.h"
+#include "vision/config/app_config.h"
 
 namespace tare::fuzz {
 

@@ -2,12 +2,12 @@
 #include "base/failure.h"
 #include "builder/targets.h"
 #include "cuda/tune/timings.h"
-#include "data/image.h"
-#include "data/labels.h"
-#include "data/tensor_file.h"
 #include "fuzz/targets.h"
+#include "io/pictures/image.h"
+#include "io/tensors/tensor_file.h"
 #include "report/diff.h"
 #include "report/subject.h"
+#include "vision/decode/labels.h"
 
 namespace tare::fuzz {
 

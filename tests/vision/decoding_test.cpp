@@ -5,9 +5,9 @@
 #include <filesystem>
 
 #include "support/harness.h"
-#include "vision/app_config.h"
-#include "vision/masks.h"
-#include "vision/parsers.h"
+#include "vision/config/app_config.h"
+#include "vision/decode/masks.h"
+#include "vision/decode/parsers.h"
 
 namespace tare::test {
 namespace {

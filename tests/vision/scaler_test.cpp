@@ -7,9 +7,9 @@
 #include "cpu/instruction_sets.h"
 #include "cuda/compile/compiler.h"
 #include "support/harness.h"
-#include "vision/bands.h"
-#include "vision/model.h"
-#include "vision/workshop/workshop.h"
+#include "vision/pipeline/build/workshop.h"
+#include "vision/pipeline/model.h"
+#include "vision/preprocess/bands.h"
 
 // The GPU's kernel as ordinary code, so that it is tested where there is no GPU too.
 namespace emulated {
@@ -21,7 +21,7 @@ Index blockIdx, blockDim, threadIdx;
 }  // namespace emulated
 using emulated::blockDim, emulated::blockIdx, emulated::threadIdx;
 #define __global__
-#include "vision/scale.cu"
+#include "vision/preprocess/scale.cu"
 
 namespace tare::test {
 namespace {

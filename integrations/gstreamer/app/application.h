@@ -8,7 +8,7 @@
 
 #include "gstreamer/app/screen.h"
 #include "gstreamer/app/source.h"
-#include "vision/cascade.h"
+#include "vision/pipeline/cascade.h"
 
 namespace tare::gstreamer {
 

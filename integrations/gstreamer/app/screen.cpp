@@ -1,6 +1,6 @@
 #include "gstreamer/app/screen.h"
 
-#include "data/paint.h"
+#include "vision/draw/paint.h"
 
 namespace tare::gstreamer {
 namespace {

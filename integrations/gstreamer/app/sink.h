@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gstreamer/app/pipeline.h"
-#include "vision/app_config.h"
+#include "vision/config/app_config.h"
 
 namespace tare::gstreamer {
 

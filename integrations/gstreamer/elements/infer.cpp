@@ -9,7 +9,7 @@
 
 #include "gstreamer/elements/elements.h"
 #include "gstreamer/elements/metadata.h"
-#include "vision/cascade.h"
+#include "vision/pipeline/cascade.h"
 
 namespace tare::gstreamer {
 namespace {

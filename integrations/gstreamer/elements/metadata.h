@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gstreamer/support.h"
-#include "vision/results.h"
+#include "vision/decode/results.h"
 
 namespace tare::gstreamer {
 

@@ -1,5 +1,5 @@
 // tareoverlay: draws a buffer's regions on its frame.
-#include "vision/overlay.h"
+#include "vision/draw/overlay.h"
 
 #include "base/failure.h"
 #include "gstreamer/elements/elements.h"

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "data/tensor_proto.h"
 #include "import/inputs.h"
+#include "io/tensors/tensor_proto.h"
 
 namespace tare::onnx {
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "data/tensor_proto.h"
+#include "io/tensors/tensor_proto.h"
 
 namespace tare::onnx {
 

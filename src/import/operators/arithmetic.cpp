@@ -1,6 +1,6 @@
 // Elementwise arithmetic, comparison and logic.
-#include "data/tensor_proto.h"
 #include "import/operators/families.h"
+#include "io/tensors/tensor_proto.h"
 
 namespace tare::lower {
 namespace {

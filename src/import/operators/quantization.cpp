@@ -1,8 +1,8 @@
 // Quantised layers. Their arithmetic is in float32, and their int8 weights stay int8.
 #include <algorithm>
 
-#include "data/tensor_proto.h"
 #include "import/operators/families.h"
+#include "io/tensors/tensor_proto.h"
 
 namespace tare::lower {
 namespace {

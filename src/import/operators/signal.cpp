@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "data/tensor_proto.h"
 #include "import/operators/families.h"
+#include "io/tensors/tensor_proto.h"
 
 namespace tare::lower {
 namespace {

@@ -1,0 +1,1 @@
+tare_part(io FOLDERS tensors pictures USES tare_graph JPEG::JPEG PNG::PNG)

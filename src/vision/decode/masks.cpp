@@ -1,0 +1,106 @@
+#include "vision/decode/masks.h"
+
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "vision/draw/paint.h"
+
+namespace tare::vision {
+namespace {
+
+constexpr int64_t kRun = 256;
+
+bool has_one_channel(const Dims& dims) {
+  return dims.size() == 2 || (dims.size() == 3 && (dims[0] == 1 || dims[2] == 1));
+}
+
+bool holds_indices(const Output& output) {
+  return has_one_channel(output.dims) && (!is_float(output.type) || is_called(output, "argmax"));
+}
+
+// The output's cells behind the input's pixels from `begin` to `end`: the first, and how many.
+std::pair<int64_t, int64_t> cells_behind(int begin, int end, int64_t cells, int pixels) {
+  const auto nearest = [&](int64_t edge) { return (edge * cells + pixels / 2) / pixels; };
+  const int64_t first = std::min(nearest(begin), cells - 1);
+  return {first, std::max<int64_t>(nearest(end) - first, 1)};
+}
+
+}  // namespace
+
+std::optional<MaskReader> MaskReader::choose(const InferConfig& config, Outputs shapes) {
+  size_t chosen = 0;
+  for (size_t i = 0; i < shapes.size() && !config.output_names.empty(); ++i) {
+    if (shapes[i].name == config.output_names[0]) chosen = i;
+  }
+  const bool is_implied = config.kind == InferConfig::Kind::kOther && config.mentions_masks &&
+                          holds_indices(shapes[chosen]);
+  if (config.kind != InferConfig::Kind::kSegmenter && !is_implied) return std::nullopt;
+  return MaskReader(config, shapes[chosen], chosen);
+}
+
+MaskReader::MaskReader(const InferConfig& config, const Output& shape, size_t output)
+    : model_(config.id),
+      output_(output),
+      threshold_(std::max(config.mask_threshold, -1.0F)),
+      holds_indices_(holds_indices(shape)) {
+  Dims dims = shape.dims;
+  if (dims.size() == 2) dims.insert(dims.begin(), 1);
+  if (dims.size() != 3) {
+    fail("the output is {}, but a mask needs a height, a width and at most one more axis",
+         shapes_of({&shape, 1}));
+  }
+  const bool last = has_one_channel(dims) ? dims[0] != 1 : config.mask_channels_last;
+  classes_ = dims[last ? 2 : 0];
+  height_ = dims[last ? 0 : 1];
+  width_ = dims[last ? 1 : 2];
+  pixel_step_ = last ? classes_ : 1;
+  class_step_ = last ? 1 : pixels();
+  const bool is_other_way_round =
+      classes_ != config.classes && dims[last ? 0 : 2] == config.classes;
+  if (classes_ > kNoClass || is_other_way_round) {
+    fail(
+        "the output is {}, and segmentation-output-order={:d} makes that {} classes. Check that "
+        "key and num-detected-classes; the limit is {}.",
+        shapes_of({&shape, 1}), last, classes_, int{kNoClass});
+  }
+}
+
+// A class at a time along a run of pixels, which the compiler turns into vector instructions.
+void MaskReader::classify(const float* values, std::span<uint8_t> to) const {
+  std::array<float, kRun> labels;
+  std::array<float, kRun> best;
+  labels.fill(kNoClass);
+  best.fill(threshold_);
+  for (int64_t c = 0; c < classes_ && !holds_indices_; ++c) {
+    const float* scores = values + c * class_step_;
+    const auto label = static_cast<float>(c);
+    for (size_t i = 0; i < to.size(); ++i) {
+      const float score = scores[i * pixel_step_];
+      const float before = best[i];
+      labels[i] = score > before ? label : labels[i];
+      best[i] = score > before ? score : before;
+    }
+  }
+  for (size_t i = 0; i < to.size() && holds_indices_; ++i) {
+    labels[i] = values[i] >= 0 && values[i] < kNoClass ? values[i] : kNoClass;
+  }
+  for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<uint8_t>(labels[i]);
+}
+
+Mask MaskReader::read(Outputs outputs, const Rect& picture, int input_width,
+                      int input_height) const {
+  const auto [left, width] = cells_behind(picture.left, picture.right(), width_, input_width);
+  const auto [top, height] = cells_behind(picture.top, picture.bottom(), height_, input_height);
+  std::vector<uint8_t> classes(width * height);
+  for (int64_t y = 0; y < height; ++y) {
+    const float* row = &outputs[output_].values[((top + y) * width_ + left) * pixel_step_];
+    for (int64_t x = 0; x < width; x += kRun) {
+      classify(row + x * pixel_step_,
+               std::span(classes).subspan(y * width + x, std::min(kRun, width - x)));
+    }
+  }
+  return {model_, static_cast<int>(width), static_cast<int>(height), holds_indices_ || classes_ > 1,
+          Bytes::of(std::move(classes))};
+}
+
+}  // namespace tare::vision

@@ -1,0 +1,34 @@
+// From a segmentation network's output to a class for each pixel.
+#pragma once
+
+#include "vision/config/infer_config.h"
+#include "vision/decode/outputs.h"
+#include "vision/decode/results.h"
+
+namespace tare::vision {
+
+class MaskReader {
+ public:
+  // Nothing if the config and the outputs call for no mask. Fails if they should, and cannot.
+  static std::optional<MaskReader> choose(const InferConfig& config, Outputs shapes);
+
+  int64_t pixels() const { return height_ * width_; }
+  // The part that lies behind `picture`, in an input of this size: the padding is left out.
+  Mask read(Outputs outputs, const Rect& picture, int input_width, int input_height) const;
+
+ private:
+  MaskReader(const InferConfig& config, const Output& shape, size_t output);
+  void classify(const float* values, std::span<uint8_t> to) const;
+
+  int model_;
+  size_t output_;
+  float threshold_;
+  bool holds_indices_;
+  int64_t classes_ = 1;
+  int64_t height_ = 0;
+  int64_t width_ = 0;
+  int64_t pixel_step_ = 1;
+  int64_t class_step_ = 1;
+};
+
+}  // namespace tare::vision

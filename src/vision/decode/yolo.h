@@ -1,0 +1,15 @@
+// The layouts in which YOLO networks give their boxes. Each box gets its best class only.
+#pragma once
+
+#include "vision/decode/parsers.h"
+
+namespace tare::vision {
+
+bool is_yolo_parser(std::string_view name);
+
+// These are empty if the shapes are of no such layout.
+BoxParser yolo_parser(const InferConfig& config, Outputs shapes);
+// Corners as fractions of the input, and a score for each class: what tare makes of Darknet's.
+BoxParser boxes_and_scores_parser(Outputs shapes);
+
+}  // namespace tare::vision

@@ -1,0 +1,238 @@
+#include "vision/pipeline/build/workshop.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/cache_folder.h"
+#include "builder/budget.h"
+#include "builder/builder.h"
+#include "builder/targets.h"
+#include "builder/together.h"
+#include "cuda/compile/compiler.h"
+#include "cuda/compile/kernel_cache.h"
+#include "engine/accounting.h"
+#include "engine/checksum.h"
+#include "engine/engine_file.h"
+#include "vision/pipeline/build/source_model.h"
+
+namespace tare::vision {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kScaleSource =
+#include "vision/scale_source.inc"
+    ;
+
+Program program_in(const std::string& path) {
+  return open_engine(std::make_shared<const File>(path), Purpose::kRun).program;
+}
+
+class Workshop {
+ public:
+  explicit Workshop(const Order& order) : order_(order), host_(order.host) {
+    delivery_.engines.resize(order.configs.size());
+    for (size_t i = 0; i < order.configs.size(); ++i) {
+      if (is_prebuilt(order.configs[i])) {
+        delivery_.engines[i] = order.configs[i].engine;
+      } else {
+        wanted_.push_back(i);
+      }
+    }
+    target_ = wanted_.empty() ? program_in(delivery_.engines.at(0)).target
+                              : find_target(host_.resources.target, order.configs[0].device);
+  }
+
+  Delivery fulfil() {
+    if (target_.device == Device::kCuda) compile_scaler();
+    if (host_.resources.budget && !wanted_.empty()) {
+      supply(wanted_);
+    } else {
+      for (const size_t i : wanted_) supply({i});  // each then serves in any company
+    }
+    return delivery_;
+  }
+
+ private:
+  void compile_scaler() {
+    const Result<std::string> kernel = guarded([&] { return scaling_kernel(target_); });
+    if (kernel) {
+      delivery_.kernel = *kernel;
+    } else {
+      delivery_.warnings.push_back("frames are scaled on the CPU: " + kernel.error().message);
+    }
+  }
+
+  // What the lines add to the memory that a budget bounds.
+  int64_t bounded(std::vector<Ledger::Line> lines) const {
+    Ledger ledger = make_ledger({.target = target_});
+    ledger.lines = std::move(lines);
+    return ledger.peak();
+  }
+
+  int64_t buffer_bytes(const InferConfig& config, const Ports& ports) const {
+    return bounded(ports.buffers(config, target_.device, !delivery_.kernel.empty()));
+  }
+
+  // All that the budget must cover but the models to be built and their buffers.
+  int64_t others_bytes() const {
+    const Program empty = {.target = target_};
+    int64_t bytes = bounded({{.bytes = host_.reserve}}) +
+                    make_ledger(empty, target_.platform, host_.exclusive).peak() -
+                    make_ledger(empty).peak();
+    for (const InferConfig& config : order_.configs) {
+      if (!is_prebuilt(config)) continue;
+      const Program program = program_in(config.engine);
+      const auto described = [](const std::vector<Program::Port>& ports) {
+        std::vector<Port> all;
+        for (const Program::Port& port : ports) {
+          all.push_back({port.name, port.type, dims_at_max(port.shape), dims_at_max(port.shape)});
+        }
+        return all;
+      };
+      bytes +=
+          make_ledger(program).peak() - make_ledger({.target = program.target}).peak() +
+          buffer_bytes(config, {config, described(program.inputs), described(program.outputs)});
+    }
+    return bytes;
+  }
+
+  std::string key_for(const std::vector<size_t>& group) const {
+    std::string key = fmt::format("{} {} {}", TARE_VERSION, target_json(target_).dump(-1),
+                                  host_.resources.threads);
+    if (host_.resources.budget) {
+      key += fmt::format(" {} {} {}", *host_.resources.budget, others_bytes(),
+                         delivery_.kernel.empty());
+    }
+    for (const size_t i : group) {
+      const InferConfig& config = order_.configs[i];
+      key += fmt::format("\n{}", at_place(config.path, [&] { return fingerprint_of(config); }));
+      if (!host_.resources.budget) continue;
+      // These decide its buffers.
+      key += fmt::format(" {} {} {} {} {} {}", static_cast<int>(config.kind), config.keep_tensors,
+                         config.mean_file.empty(), config.mentions_masks, config.mask_channels_last,
+                         Json(config.output_names).dump(-1));
+    }
+    return key;
+  }
+
+  static fs::path engine_folder() {
+    const fs::path folder = fs::path(cache_folder()) / "engines";
+    std::error_code error;
+    if (cache_folder().empty() || (fs::create_directories(folder, error), error)) {
+      fail(ErrorCode::kSystem, "there is nowhere to keep engines ({}); set TARE_CACHE to a folder",
+           error ? folder.string() + ": " + error.message() : "HOME is not set");
+    }
+    return folder;
+  }
+
+  void supply(const std::vector<size_t>& group) {
+    const std::string key = key_for(group);
+    const uint64_t digest = checksum_of(std::as_bytes(std::span(key)));
+    bool is_whole = !order_.afresh;
+    for (size_t n = 0; n < group.size(); ++n) {
+      const fs::path path = engine_folder() / fmt::format("{:016x}-{}.tare", digest, n);
+      delivery_.engines[group[n]] = path;
+      is_whole = is_whole && access(path.c_str(), R_OK) == 0;
+    }
+    if (!is_whole) build(group);
+  }
+
+  void build(const std::vector<size_t>& group) {
+    const Warn warn = [this](std::string_view text) { delivery_.warnings.emplace_back(text); };
+    std::vector<SourceModel> models;
+    int64_t reserve = host_.resources.budget ? others_bytes() : 0;
+    for (const size_t i : group) {
+      const InferConfig& config = order_.configs[i];
+      at_place(config.path, [&] {
+        const SourceModel& model = models.emplace_back(import_model(config, warn));
+        // A config that cannot read its model's outputs fails now, not after a long build.
+        if (config.kind == InferConfig::Kind::kDetector) {
+          choose_box_parser(config, model.ports.outputs);
+        }
+        reserve += buffer_bytes(config, model.ports);
+      });
+    }
+    std::vector<Job> jobs;
+    for (size_t n = 0; n < group.size(); ++n) {
+      const InferConfig& config = order_.configs[group[n]];
+      fmt::print(stderr, "Building an engine of {} for {}.\n", config.model, target_.name);
+      BuildOptions& options = models[n].options;
+      options.target = host_.resources.target;
+      options.device = config.device;
+      options.threads = host_.resources.threads;
+      options.budget = host_.resources.budget;
+      options.reserve = options.budget ? reserve : 0;
+      options.on_warning = warn;
+      at_place(config.path, [&] { jobs.emplace_back(graph_of(models[n].network), options); });
+    }
+    const Result<std::vector<plan::Plan>> plans = guarded(
+        [&] { return jobs.size() == 1 ? std::vector{plan_alone(jobs[0])} : plan_together(jobs); });
+    if (!plans && plans.error().code == ErrorCode::kDoesNotFit && host_.resources.budget) {
+      refuse(jobs, reserve);
+    }
+    if (!plans) throw Failure(plans.error());
+    for (size_t n = 0; n < group.size(); ++n) write_plan(delivery_.engines[group[n]], (*plans)[n]);
+  }
+
+  // The builder's own refusal speaks of its command line.
+  [[noreturn]] void refuse(std::span<Job> jobs, int64_t reserve) const {
+    std::vector<plan::Plan> plans;
+    for (Job& job : jobs) {
+      plans.push_back(job.finish([](plan::Planner& planner) { return planner.smallest(); }));
+    }
+    Ledger ledger = jobs.size() == 1 ? make_ledger(plans[0].program) : joint_ledger(plans);
+    ledger.reserve = 0;  // the message names its parts instead
+    const int64_t application = bounded({{.bytes = host_.reserve}});
+    const int64_t doubt = bounded({{.bytes = host_.reserve_doubt}});
+    fail(ErrorCode::kDoesNotFit,
+         "a memory budget of {} is too small; the smallest that works is {}MiB.\nThat holds {}; "
+         "and besides, {} of buffers{}.\nTo go lower, use a smaller batch-size or infer-dims{}.",
+         size_text(*host_.resources.budget),
+         round_budget(budget_for(ledger.peak(), reserve + doubt)) / kMiB, contents_of(ledger),
+         size_text(reserve - application),
+         application == 0 ? ""
+                          : fmt::format(" and {} for decoding, encoding and frames",
+                                        size_text(application + doubt)),
+         target_.device == Device::kCuda ? ", or network-mode=2" : "");
+  }
+
+  const Order& order_;
+  const Host& host_;
+  std::vector<size_t> wanted_;  // the configs that have a model
+  Target target_;
+  Delivery delivery_;
+};
+
+}  // namespace
+
+// The compiler has a cache of its own, but opens NVRTC to look in it.
+std::string scaling_kernel(const Target& target) {
+  const cuda::KernelCache cache("");
+  const std::string key = fmt::format("{}\n{}", target_json(target).dump(-1), kScaleSource);
+  if (std::optional<std::string> code = cache.find(key)) return *code;
+  const std::string source(kScaleSource);
+  const cuda::Compiler::Output output = cuda::Compiler({target}).compile({&source, 1})[0];
+  if (!output.rejected.empty()) fail("the kernel cannot be used: {}", output.rejected);
+  cache.store(key, output.code.bytes);
+  return output.code.bytes;
+}
+
+Delivery fulfil(const Order& order) {
+  if (order.configs.empty()) return {};
+  return Workshop(order).fulfil();
+}
+
+int serve_order(std::string_view json) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // nobody would want the engines
+  const std::string answer =
+      answer_of(guarded([&] { return fulfil(Order::of(Json::parse(json))); }));
+  return std::fwrite(answer.data(), 1, answer.size(), stdout) == answer.size() ? 0 : 1;
+}
+
+}  // namespace tare::vision

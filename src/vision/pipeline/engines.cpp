@@ -1,0 +1,127 @@
+#include "vision/pipeline/engines.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "base/child.h"
+#include "engine/engine_file.h"
+
+namespace tare::vision {
+namespace {
+
+std::string text_in(const Json& json) { return json.string().value_or(""); }
+
+std::vector<std::string> texts_in(const Json& json) {
+  std::vector<std::string> texts;
+  for (const Json& item : json.items()) texts.push_back(text_in(item));
+  return texts;
+}
+
+// Unlike fork(), this is safe in a process with threads or a CUDA context.
+std::string ask(std::string program, std::string order) {
+  std::array<int, 2> ends = {-1, -1};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(ErrorCode::kSystem, "cannot start a process: {}", std::strerror(errno));
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  std::string flag = kOrderFlag;
+  const std::array<char*, 4> words = {program.data(), flag.data(), order.data(), nullptr};
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  std::string answer = error == 0 ? read_to_end(ends[0]) : "";
+  close(ends[0]);
+  if (error != 0) {
+    fail(ErrorCode::kUnavailable,
+         "cannot run {}, which builds the engines: {}. Put it on the PATH.", program,
+         std::strerror(error));
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
+    fail(ErrorCode::kDoesNotFit, "the builder was killed, most likely for lack of memory");
+  }
+  if (WIFSIGNALED(status) || answer.find('\n') == answer.npos) {
+    fail(ErrorCode::kSystem, "{} ended with {} while building", program,
+         WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "no answer");
+  }
+  return answer;
+}
+
+}  // namespace
+
+Json Order::json() const {
+  Json::Array list;
+  for (const InferConfig& config : configs) {
+    list.emplace_back(Json::Object{
+        {"path", config.path},
+        {"overrides", Json::Object(config.overrides.begin(), config.overrides.end())}});
+  }
+  return Json::Object{{"version", TARE_VERSION},
+                      {"configs", list},
+                      {"budget", host.resources.budget},
+                      {"target", host.resources.target},
+                      {"threads", host.resources.threads},
+                      {"reserve", host.reserve},
+                      {"exclusive", host.exclusive},
+                      {"reserve_doubt", host.reserve_doubt},
+                      {"afresh", afresh}};
+}
+
+Order Order::of(const Json& json) {
+  if (text_in(json["version"]) != TARE_VERSION) {
+    fail(ErrorCode::kUnavailable, "the tare program is version {}, but its caller is version {}",
+         TARE_VERSION, text_in(json["version"]));
+  }
+  Order order = {.host = {.resources = {json["budget"].integer(), text_in(json["target"]),
+                                        static_cast<int>(json["threads"].integer().value_or(0))},
+                          .reserve = json["reserve"].integer().value_or(0),
+                          .exclusive = json["exclusive"].boolean().value_or(false),
+                          .reserve_doubt = json["reserve_doubt"].integer().value_or(0)},
+                 .afresh = json["afresh"].boolean().value_or(false)};
+  for (const Json& each : json["configs"].items()) {
+    Overrides overrides;
+    for (const auto& [key, value] : each["overrides"].members()) overrides[key] = text_in(value);
+    order.configs.push_back(
+        read_infer_config(text_in(each["path"]), overrides, [](std::string_view) {}));
+  }
+  return order;
+}
+
+// A line of JSON, and then the kernel's bytes.
+std::string answer_of(const Result<Delivery>& delivery) {
+  const Json head =
+      delivery ? Json::Object{{"engines", delivery->engines}, {"warnings", delivery->warnings}}
+               : Json::Object{{"error", delivery.error().message},
+                              {"code", static_cast<int>(delivery.error().code)}};
+  return head.dump(-1) + "\n" + (delivery ? delivery->kernel : "");
+}
+
+Delivery place_order(const Order& order) {
+  const std::string answer = ask(order.host.program, order.json().dump(-1));
+  const size_t end = answer.find('\n');
+  const Json head = Json::parse(std::string_view(answer).substr(0, end));
+  if (const std::optional<int64_t> code = head["code"].integer()) {
+    fail(static_cast<ErrorCode>(*code), "{}", text_in(head["error"]));
+  }
+  Delivery delivery = {texts_in(head["engines"]), texts_in(head["warnings"]),
+                       answer.substr(end + 1)};
+  ensure(delivery.engines.size() == order.configs.size(), "each config gets an engine");
+  return delivery;
+}
+
+bool is_prebuilt(const InferConfig& config) {
+  if (config.engine.empty() || access(config.model.c_str(), F_OK) == 0) return false;
+  const Result<bool> is_ours = guarded([&] { return is_engine(File(config.engine)); });
+  return is_ours && *is_ours;
+}
+
+}  // namespace tare::vision
