@@ -7,7 +7,7 @@
 
 #include "NvInfer.h"
 #include "base/failure.h"
-#include "nvinfer/implicit_batch.h"
+#include "engine/implicit_batch.h"
 #include "tare/ledger.h"
 #include "tare/types.h"
 

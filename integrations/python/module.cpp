@@ -8,7 +8,7 @@
 #include "base/failure.h"
 #include "base/units.h"
 #include "engine/accounting.h"
-#include "report/ledger_json.h"
+#include "report/engine/ledger_json.h"
 #include "runner.h"
 #include "runtime/loaded.h"
 

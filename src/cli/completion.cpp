@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "builder/targets.h"
-#include "cli/command.h"
-#include "trtexec/flags.h"
+#include "cli/common/command.h"
+#include "cli/trtexec/flags.h"
 
 namespace tare::cli {
 namespace {

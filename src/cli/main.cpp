@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "base/failure.h"
-#include "cli/command.h"
+#include "cli/common/command.h"
 #include "cli/completion.h"
-#include "trtexec/trtexec.h"
+#include "cli/trtexec/trtexec.h"
 #include "vision/pipeline/build/workshop.h"
 
 namespace tare::cli {

@@ -8,8 +8,8 @@
 #include "base/failure.h"
 #include "base/file.h"
 #include "base/units.h"
-#include "report/foreign.h"
 #include "report/scan.h"
+#include "report/tensorrt/foreign.h"
 
 namespace tare::report {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "report/inventory.h"
-#include "report/report.h"
+#include "report/engine/inventory.h"
+#include "report/render/report.h"
 
 namespace tare::report {
 

@@ -11,7 +11,7 @@
 #include "engine/engine_file.h"
 #include "fuzz/targets.h"
 #include "graph/graph.h"
-#include "report/diff.h"
+#include "report/engine/diff.h"
 #include "report/subject.h"
 #include "tare/engine.h"
 

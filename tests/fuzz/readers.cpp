@@ -5,7 +5,7 @@
 #include "fuzz/targets.h"
 #include "io/pictures/image.h"
 #include "io/tensors/tensor_file.h"
-#include "report/diff.h"
+#include "report/engine/diff.h"
 #include "report/subject.h"
 #include "vision/decode/labels.h"
 

@@ -1,4 +1,5 @@
-// tare-app TARE CONFIG RESULTS OPTIONS: the program that `tare app` becomes (src/cli/app.cpp).
+// tare-app TARE CONFIG RESULTS OPTIONS: the program that `tare app` becomes
+// (src/cli/commands/app.cpp).
 #include <malloc.h>
 
 #include <csignal>

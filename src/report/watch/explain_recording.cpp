@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "report/charts.h"
+#include "report/render/charts.h"
 #include "report/watch/recorder.h"
 
 namespace tare::report {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "report/report.h"
+#include "report/render/report.h"
 #include "report/watch/device_meter.h"
 #include "report/watch/processes.h"
 

@@ -1,0 +1,191 @@
+// tare check: is the model valid, can tare run it, and does the engine give the right answers?
+#include <algorithm>
+#include <cmath>
+
+#include "base/failure.h"
+#include "builder/builder.h"
+#include "cli/commands/stepwise.h"
+#include "cli/common/session.h"
+
+namespace tare::cli {
+namespace {
+
+struct Verdict {
+  const StepCheck* step = nullptr;  // the first to go wrong, if one can be named
+  std::string problem = {};         // empty if all is well
+};
+
+double default_tolerance(const Job& job) {
+  // Where a model quantises its activations, the least error can move one by a whole step.
+  const auto rounds = [](const Node& node) {
+    return std::any_of(node.epilogue.terms.begin(), node.epilogue.terms.end(),
+                       [](const Term& term) { return term.fn == Fn::kRound; });
+  };
+  const std::vector<Node>& nodes = job.graph().nodes;
+  if (job.options().weight_type == DataType::kInt8 ||
+      std::any_of(nodes.begin(), nodes.end(), rounds))
+    return 0.1;
+  const auto is_half = [](const Value& value) { return value.type == DataType::kFloat16; };
+  return std::any_of(job.graph().values.begin(), job.graph().values.end(), is_half) ? 1e-2 : 1e-4;
+}
+
+// For the engines that are watched, whose further outputs no budget was meant for.
+BuildOptions without_limits(BuildOptions options) {
+  options.budget = options.host_budget = std::nullopt;
+  options.reserve = 0;
+  options.on_warning = {};
+  return options;
+}
+
+Verdict judge(const std::vector<StepCheck>& steps, bool outputs_agree, double tolerance) {
+  for (const StepCheck& step : steps) {
+    if (step.overflows) {
+      return {&step,
+              fmt::format("overflows float16, which ends at 65504: its {}. Add --keep-fp32 '{}'.",
+                          step.largest > 65504 ? fmt::format("results reach {:.6g}", step.largest)
+                                               : "weights are larger",
+                          step.name)};
+    }
+    if (step.error > tolerance) {
+      return {
+          &step,
+          fmt::format("is {:.2g} from the reference on the same inputs. Try --keep-fp32 or other "
+                      "--tactics; in float32, this is a fault in tare.",
+                      step.error)};
+    }
+  }
+  if (outputs_agree) return {};
+  for (const StepCheck& step : steps) {
+    if (step.drift.value_or(0) <= tolerance) continue;
+    return {
+        &step,
+        fmt::format("is where errors have added up to {:.2g}, though no step is wrong alone. Use "
+                    "wider types, or --keep-fp32 for the layers up to it.",
+                    step.drift.value_or(0))};
+  }
+  return {nullptr,
+          "Every step is right when watched, but the outputs are not. This is a fault in tare's "
+          "plan; try another --budget."};
+}
+
+Json number(double value) { return std::isfinite(value) ? Json(value) : Json(); }
+
+Json steps_json(const std::vector<StepCheck>& steps) {
+  Json::Array all;
+  for (const StepCheck& step : steps) {
+    Json one = Json::Object{{"name", step.name},
+                            {"operation", step.operation},
+                            {"error", number(step.error)},
+                            {"largest", step.largest},
+                            {"overflows", step.overflows}};
+    if (step.drift) one.set("drift", number(*step.drift));
+    all.push_back(std::move(one));
+  }
+  return all;
+}
+
+class Check final : public Command {
+ public:
+  void declare(Options& options) override {
+    session_.declare(options, /*takes_engines=*/false);
+    options.number("--tolerance", "X",
+                   "The relative L2 error allowed (default: 1e-4; 1e-2 with fp16; 0.1 with int8)",
+                   tolerance_);
+  }
+
+  int run() override {
+    BuildFlags& flags = session_.flags();
+    const Network network = flags.import(session_.path());
+    flags.import_options.on_warning = {};  // they have been given once
+    const Graph& model = graph_of(network);
+    const BuildOptions options = without_limits(flags.build_options);
+    const Status opened = guarded([&] { session_.open(); });
+    const bool on_device = static_cast<bool>(opened);
+    if (!on_device && opened.error().code != ErrorCode::kUnavailable) throw Failure(opened.error());
+    Job job(model, options);
+    if (!on_device) stand_in(opened.error());
+    if (tolerance_ == 0) tolerance_ = default_tolerance(job);
+
+    const std::vector<Array> inputs = fill_inputs();
+    const Stepwise checked = check_steps(std::move(job), inputs, on_device);
+    return report(model, checked, on_device ? run_engine() : checked.simulated, on_device);
+  }
+
+ private:
+  // Opens a CPU engine, only to take in the inputs.
+  void stand_in(const Error& reason) {
+    warn(fmt::format("the target's kernels go unchecked, and references stand in for them: {}",
+                     reason.message));
+    BuildOptions& options = session_.flags().build_options;
+    options = {.target = "cpu", .io_types = options.io_types};
+    session_.open();
+  }
+
+  std::vector<Array> fill_inputs() {
+    session_.copy_inputs_to(copies_);
+    for (const Port* port : session_.fill_inputs()) {
+      note(fmt::format("Input '{0}' gets made-up values; --input {0}=FILE gives it real ones.",
+                       port->name));
+      session_.make_up_input(*port);
+    }
+    std::vector<Array> inputs;
+    for (const Port& port : session_.engine().inputs()) inputs.push_back(copies_.at(port.name));
+    return inputs;
+  }
+
+  std::vector<Array> run_engine() {
+    unwrap(session_.context().run());
+    std::vector<Array> outputs;
+    for (const Port& port : session_.engine().outputs()) {
+      outputs.push_back(read_output(session_.context(), port.name, port.type));
+    }
+    return outputs;
+  }
+
+  int report(const Graph& model, const Stepwise& checked, const std::vector<Array>& outputs,
+             bool on_device) const {
+    std::string text = fmt::format(
+        "{} is valid, and tare supports all of it. Compared {} steps with the reference{}.\n",
+        session_.path(), checked.steps.size(), on_device ? "" : ", for their types only");
+    Json::Array errors;
+    bool agree = true;
+    for (size_t i = 0; i < model.outputs.size(); ++i) {
+      const double error = error_of(outputs[i], checked.expected[i]);
+      agree &= error <= tolerance_;
+      errors.emplace_back(Json::Object{{"name", model.outputs[i].name}, {"error", number(error)}});
+      text += fmt::format("  {}: relative error {:.2g}\n", model.outputs[i].name, error);
+    }
+    const auto [step, problem] = judge(checked.steps, agree, tolerance_);
+    const bool passed = problem.empty();
+    const std::string verdict = passed ? fmt::format("Passed, within {}.", tolerance_)
+                                : step == nullptr
+                                    ? problem
+                                    : fmt::format("The first step to go wrong is '{}' ({}). It {}",
+                                                  step->name, step->operation, problem);
+    if (json) {
+      print_json(Json::Object{{"passed", passed},
+                              {"verdict", verdict},
+                              {"first_wrong_step", step != nullptr ? Json(step->name) : Json()},
+                              {"tolerance", tolerance_},
+                              {"ran_on_target", on_device},
+                              {"outputs", errors},
+                              {"steps", steps_json(checked.steps)}});
+    } else {
+      print("{}{}\n", text, verdict);
+    }
+    return passed ? kDone : kFailed;
+  }
+
+  std::map<std::string, Array> copies_;
+  Session session_;
+  double tolerance_ = 0;
+};
+
+const Registration<Check> kCheck({
+    .name = "check",
+    .summary = "Validate a model, and compare its engine with the reference step by step",
+    .example = "tare check unet.onnx --fp16 --input image.npy",
+});
+
+}  // namespace
+}  // namespace tare::cli

@@ -1,0 +1,202 @@
+// tare plan: memory against time, before anything is built.
+#include <algorithm>
+#include <cmath>
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "builder/alternatives.h"
+#include "builder/batches.h"
+#include "builder/budget.h"
+#include "builder/builder.h"
+#include "cli/common/build_flags.h"
+#include "engine/accounting.h"
+
+namespace tare::cli {
+namespace {
+
+constexpr int kPointsBetween = 6;
+constexpr int kChartWidth = 56;
+constexpr int kChartHeight = 8;
+
+using Frontier = std::vector<FrontierPoint>;
+
+// The memory of several workers that each run the same engine.
+struct Workers {
+  int count;
+  int64_t as_threads;
+  int64_t as_processes;
+};
+
+// `peak` is the ledger's, with an allowance for code that has not been compiled.
+Workers workers_of(const Ledger& ledger, int64_t peak, int count) {
+  int64_t per_context = 0;
+  for (const Ledger::Line& line : ledger.lines) {
+    const bool counts =
+        line.memory == Ledger::Memory::kHost ? ledger.bounds_host : ledger.bounds_device;
+    if (counts && line.scope == Ledger::Scope::kContext) per_context += line.bytes;
+  }
+  // Processes share the pages of a CPU engine's weights, which are mapped from its file.
+  const int64_t shared =
+      ledger.bounds_device ? 0 : ledger.total(Ledger::Memory::kHost, Ledger::Part::kWeights);
+  return {count, peak + (count - 1) * per_context, peak + (count - 1) * (peak - shared)};
+}
+
+double slowdown(const Frontier& frontier, const FrontierPoint& point) {
+  return frontier[0].seconds > 0 ? point.seconds / frontier[0].seconds : 1;
+}
+
+char letter_of(size_t row) { return static_cast<char>('A' + row); }
+
+std::string table(const Frontier& frontier) {
+  std::string text =
+      fmt::format("{:>13}{:>12}{:>12}{:>8}  {}\n", "--budget", "Peak", "Est. time", "", "Gives up");
+  for (size_t row = 0; row < frontier.size(); ++row) {
+    const FrontierPoint& point = frontier[row];
+    text += fmt::format("{}{:>9}MiB{:>12}{:>12}{:>7.2f}x  {}\n", letter_of(row),
+                        point.budget / kMiB, size_text(point.peak), time_text(point.seconds),
+                        slowdown(frontier, point), point.description);
+  }
+  return text;
+}
+
+// Time upwards and budget to the right, both on logarithmic scales.
+std::string chart(const Frontier& frontier) {
+  double quickest = 1;
+  double slowest = 1.1;
+  for (const FrontierPoint& point : frontier) {
+    quickest = std::min(quickest, slowdown(frontier, point));
+    slowest = std::max(slowest, slowdown(frontier, point));
+  }
+  const auto position = [](double value, double low, double high, int cells) {
+    return std::lround(std::log(value / low) / std::log(high / low) * (cells - 1));
+  };
+  const int64_t low = frontier.back().budget;
+  const int64_t high = frontier.front().budget;
+  std::vector<std::string> rows(kChartHeight, std::string(kChartWidth, ' '));
+  for (size_t i = 0; i < frontier.size(); ++i) {
+    rows[position(slowdown(frontier, frontier[i]), quickest, slowest, kChartHeight)]
+        [position(frontier[i].budget, low, high, kChartWidth)] = letter_of(i);
+  }
+  std::string text;
+  for (int row = kChartHeight - 1; row >= 0; --row) {
+    const bool is_edge = row == 0 || row == kChartHeight - 1;
+    const std::string label = is_edge ? fmt::format("{:.2f}x", row == 0 ? quickest : slowest) : "";
+    rows[row].erase(rows[row].find_last_not_of(' ') + 1);
+    text += fmt::format("{:>8} |{}\n", label, rows[row]);
+  }
+  return text + fmt::format("{:>10}{:-<{}}\n{:10}{:<{}}{:>{}}\n", "+", "", kChartWidth, "",
+                            size_text(low), kChartWidth / 2, size_text(high), kChartWidth / 2);
+}
+
+Json json_of(const FrontierPoint& point) {
+  return Json::Object{{"bytes", point.budget},
+                      {"peak", point.peak},
+                      {"estimated_ms", 1e3 * point.seconds},
+                      {"gives_up", point.description}};
+}
+
+class PlanCommand final : public Command {
+ public:
+  void declare(Options& options) override {
+    options.argument("MODEL", "An ONNX file or a Darknet .cfg", model_);
+    options.count("--workers", "Show the memory of this many workers (default: 4)", workers_);
+    flags_.declare(options);
+  }
+
+  int run() override {
+    Job job(graph_of(flags_.import(model_)), flags_.build_options);
+    frontier_ = find_frontier(job, kPointsBetween);
+    choose(job);
+    largest_ = find_largest_batch(job, [&](int64_t batch) { return at_batch(job.model(), batch); });
+    json ? print_json(report(job)) : print_text(job);
+    return chosen_ ? kDone : kDoesNotFit;
+  }
+
+ private:
+  // The plan that `tare build` would make with these options.
+  void choose(Job& job) {
+    const BuildOptions& options = job.options();
+    plan::Planner& planner = job.planner();
+    const std::optional<plan::Candidate> found =
+        options.budget ? planner.fastest_within({peak_within(*options.budget, options.reserve)})
+                       : planner.unbudgeted();
+    if (!found) return;
+    const int64_t peak = planner.peak_of(*found);
+    chosen_ = {options.budget.value_or(round_budget(budget_for(found->peak(), 0))), peak,
+               found->seconds(), planner.describe(*found)};
+    crew_ = workers_of(make_ledger(planner.realise(*found).program), peak, workers_);
+  }
+
+  Graph at_batch(const Graph& model, int64_t batch) const {
+    ImportOptions options = flags_.import_options;
+    options.on_warning = {};
+    options.shapes.clear();
+    for (const Graph::Port& input : model.inputs) {
+      Dims dims = dims_at_max(model[input.value].shape);
+      if (!dims.empty() && dims[0] == batch_of(model)) dims[0] = batch;
+      options.shapes[input.name] = {dims};
+    }
+    return graph_of(unwrap(Network::import(model_, options)));
+  }
+
+  Json report(const Job& job) const {
+    Json::Array plans;
+    for (const FrontierPoint& point : frontier_) plans.push_back(json_of(point));
+    Json all = Json::Object{
+        {"target", job.target().name}, {"plans", plans}, {"fits", chosen_.has_value()}};
+    if (chosen_) {
+      all.set("chosen", json_of(*chosen_));
+      all.set("workers", Json::Object{{"count", crew_.count},
+                                      {"as_threads", crew_.as_threads},
+                                      {"as_processes", crew_.as_processes}});
+    }
+    if (largest_) {
+      all.set("largest_batch", Json::Object{{"batch", largest_->batch},
+                                            {"estimated_ms", 1e3 * largest_->seconds},
+                                            {"exact", largest_->is_exact}});
+    }
+    return all;
+  }
+
+  void print_text(const Job& job) const {
+    print("Plans for {} on {}, from the fastest to the smallest:\n\n{}\n", model_,
+          job.target().name, table(frontier_));
+    if (frontier_.size() > 2) print("{}\n", chart(frontier_));
+    const std::optional<int64_t> budget = job.options().budget;
+    const std::string within = budget ? "In " + size_text(*budget) : "With no budget";
+    if (chosen_) {
+      print("{} it takes {} and about {}. What that gives up: {}.\n", within,
+            size_text(chosen_->peak), time_text(chosen_->seconds), chosen_->description);
+      print("{} workers take {} as threads of one process, or {} as processes.\n", crew_.count,
+            size_text(crew_.as_threads), size_text(crew_.as_processes));
+    } else {
+      print("{} it does not fit.\n", within);
+    }
+    if (largest_ && largest_->batch > 0) {
+      print("The largest batch that fits is {}{}, at about {} a batch.\n",
+            largest_->is_exact ? "" : "at least ", largest_->batch, time_text(largest_->seconds));
+    } else if (budget && !largest_) {
+      print("To find the largest batch that fits, export the model with a dynamic batch.\n");
+    } else if (!budget) {
+      print("With --budget, this also finds the largest batch that fits.\n");
+    }
+  }
+
+  std::string model_;
+  int workers_ = 4;
+  BuildFlags flags_;
+
+  Frontier frontier_;
+  std::optional<FrontierPoint> chosen_;
+  Workers crew_ = {};
+  std::optional<LargestBatch> largest_;
+};
+
+const Registration<PlanCommand> kPlan({
+    .name = "plan",
+    .summary = "Show memory against estimated time, from the fastest plan to the smallest",
+    .example = "tare plan unet.onnx --target orin-nano:jp6 --fp16",
+});
+
+}  // namespace
+}  // namespace tare::cli

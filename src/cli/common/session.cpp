@@ -1,0 +1,198 @@
+#include "cli/common/session.h"
+
+#include <algorithm>
+
+#include "base/failure.h"
+#include "base/units.h"
+#include "cli/common/clock.h"
+#include "runtime/loaded.h"
+
+namespace tare::cli {
+namespace {
+
+// "0.5" or "0.485,0.456,0.406".
+std::array<float, 3> parse_channels(const std::string& text) {
+  std::vector<float> values;
+  for (size_t begin = 0; begin <= text.size();) {
+    const size_t end = std::min(text.find_first_of(",;", begin), text.size());
+    values.push_back(static_cast<float>(parse_number(text.substr(begin, end - begin))));
+    begin = end + 1;
+  }
+  if (values.size() == 1) values.resize(3, float{values[0]});
+  if (values.size() != 3) fail("'{}' has {} numbers; give one, or three", text, values.size());
+  return {values[0], values[1], values[2]};
+}
+
+void declare_pictures(Options& options, Normalization& how) {
+  const size_t first = options.entries.size();
+  options.option(
+      "--scale", "X", "Multiplies each pixel, which is 0 to 255 (default: 1/255)",
+      [&](const std::string& text) { how.scale = static_cast<float>(parse_number(text)); });
+  options.option("--mean", "A,B,C", "Is then subtracted from each channel",
+                 [&](const std::string& text) { how.mean = parse_channels(text); });
+  options.option("--std", "A,B,C", "Then divides each channel", [&](const std::string& text) {
+    how.deviation = parse_channels(text);
+    if (std::count(how.deviation.begin(), how.deviation.end(), 0.0F) > 0) fail("it cannot be 0");
+  });
+  options.flag("--bgr", "The network takes blue first; so do --mean and --std", how.bgr);
+  for (Options::Entry& entry : std::span(options.entries).subspan(first)) {
+    entry.group = "Options for JPEG and PNG inputs";
+  }
+}
+
+Dims usual_dims(const Program& program, const Port& port) {
+  Dims usual;
+  for (const Symbol& symbol : program.symbols) usual.push_back(symbol.usual);
+  const auto planned = std::find_if(program.inputs.begin(), program.inputs.end(),
+                                    [&](const auto& input) { return input.name == port.name; });
+  return dims_at(planned->shape, usual);
+}
+
+}  // namespace
+
+Array read_output(Context& context, const std::string& name, DataType type) {
+  const std::span<const int64_t> dims = unwrap(context.shape(name));
+  Array array(type, {dims.begin(), dims.end()});
+  unwrap(context.read(name, array.bytes()));
+  return array;
+}
+
+std::string quoted_names(const std::vector<Port>& ports) {
+  std::string names;
+  for (const Port& port : ports)
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", port.name);
+  return names.empty() ? "none" : names;
+}
+
+void Session::declare(Options& options, bool takes_engines) {
+  options.argument(
+      takes_engines ? "ENGINE" : "MODEL",
+      takes_engines ? "An engine, or a model to build first" : "An ONNX file or a Darknet .cfg",
+      path_);
+  options.option("-i,--input", "[NAME=]FILE",
+                 "A .npy, ONNX .pb, JPEG or PNG file; those with no name go to the inputs in order",
+                 inputs_);
+  options.flag("--no-memory-check", "Load even what does not seem to fit", skip_memory_check_);
+  declare_pictures(options, normalization_);
+  flags_.declare(options);
+}
+
+void Session::open(std::initializer_list<std::string_view> allowed_build_flags) {
+  std::shared_ptr<const File> file = flags_.engine_file(path_, allowed_build_flags);
+  const Clock clock;
+  engine_ = Engine::Impl::load(
+      std::move(file),
+      {.device = device(), .exclusive = true, .check_free_memory = !skip_memory_check_});
+  load_seconds_ = clock.seconds();
+  context_ = unwrap(engine_->create_context());
+
+  for (const auto& [name, range] : flags_.import_options.shapes) {
+    const auto& inputs = engine_->inputs();
+    const auto is_named = [&name = name](const Port& port) { return port.name == name; };
+    if (name.empty() ? inputs.size() == 1 : std::any_of(inputs.begin(), inputs.end(), is_named)) {
+      continue;
+    }
+    fail(ErrorCode::kInvalidArgument, "--shape must name one of the inputs: {}",
+         quoted_names(inputs));
+  }
+}
+
+const Program& Session::program() const { return Engine::Impl::of(*engine_).program(); }
+
+Dims Session::shape(const std::string& port) {
+  const std::span<const int64_t> dims = unwrap(context_->shape(port));
+  return {dims.begin(), dims.end()};
+}
+
+// Names and paths may both hold '=', so a word is named only if it starts with an input's name.
+std::map<std::string, std::string> Session::files_by_input() const {
+  const std::vector<Port>& ports = engine_->inputs();
+  std::map<std::string, std::string> files;
+  std::vector<std::string> unnamed;
+  for (const std::string& word : inputs_) {
+    const auto port = std::find_if(ports.begin(), ports.end(),
+                                   [&](const Port& p) { return word.starts_with(p.name + "="); });
+    if (port != ports.end()) {
+      if (files.emplace(port->name, word.substr(port->name.size() + 1)).second) continue;
+      fail(ErrorCode::kInvalidArgument, "--input names '{}' twice", port->name);
+    }
+    if (word.find('=') != word.npos && !guarded([&] { File{word}; })) {
+      fail("the engine has no input called '{}'; it has {}", word.substr(0, word.find('=')),
+           quoted_names(ports));
+    }
+    unnamed.push_back(word);
+  }
+  auto next = unnamed.begin();
+  for (const Port& port : ports) {
+    if (next != unnamed.end() && files.emplace(port.name, *next).second) ++next;
+  }
+  if (next != unnamed.end()) {
+    fail(ErrorCode::kInvalidArgument, "no input is left for {}; the engine has {}", *next,
+         quoted_names(ports));
+  }
+  return files;
+}
+
+// To the library a wrong shape is a wrong call. Here it is what a file holds.
+void Session::set_shape(const Port& port, const Dims& dims) {
+  const Status status = context_->set_shape(port.name, dims);
+  if (!status) fail("{}", status.error().message);
+  if (copies_ != nullptr) (*copies_)[port.name] = Array(port.type, dims);
+}
+
+void Session::write(const Port& port, int64_t offset, std::span<const std::byte> bytes) {
+  unwrap(context_->write(port.name, bytes, offset));
+  if (copies_ == nullptr) return;
+  std::copy(bytes.begin(), bytes.end(), copies_->at(port.name).bytes().begin() + offset);
+}
+
+void Session::fill_input(const Port& port, const std::string& path) {
+  const TakePiece write = [&](int64_t offset, std::span<const std::byte> bytes) {
+    this->write(port, offset, bytes);
+  };
+  const std::string place = fmt::format("{} as input '{}'", path, port.name);
+  if (is_image(File(path))) {
+    const Image image(path);
+    const ImageTensor tensor = at_place(place, [&] { return ImageTensor(image, port); });
+    set_shape(port, tensor.dims());
+    tensor.read(normalization_, write);
+    if (!picture_) picture_ = tensor;
+    return;
+  }
+  const TensorFile tensor(path);
+  at_place(path, [&] { set_shape(port, tensor.dims()); });
+  at_place(place, [&] { tensor.read(port.type, write); });
+}
+
+std::vector<const Port*> Session::fill_inputs() {
+  const std::map<std::string, std::string> files = files_by_input();
+  std::vector<const Port*> left;
+  for (const Port& port : engine_->inputs()) {
+    const auto file = files.find(port.name);
+    file == files.end() ? left.push_back(&port) : fill_input(port, file->second);
+  }
+  return left;
+}
+
+void Session::make_up_input(const Port& port) {
+  const auto& shapes = flags_.import_options.shapes;
+  const auto given = shapes.find(shapes.contains(port.name) ? port.name : "");
+  const bool is_fixed = given != shapes.end() && given->second.min == given->second.max;
+  set_shape(port, is_fixed ? given->second.max : usual_dims(program(), port));
+
+  // Not zeros: a processor that multiplies them draws less power, and may run faster.
+  const Array values(DataType::kFloat32, {4099});
+  uint32_t state = 1;
+  for (float& value : values.as<float>()) {
+    state = state * 1664525 + 1013904223;
+    value = is_float(port.type) ? static_cast<float>(state >> 8) * 0x1p-23F - 1 : 1;
+  }
+  const Array typed = values.converted(port.type);
+  const std::span<const std::byte> piece = typed.bytes();
+  const int64_t bytes = element_count(shape(port.name)) * size_of(port.type);
+  for (int64_t done = 0; done < bytes; done += std::ssize(piece)) {
+    write(port, done, piece.first(std::min(std::ssize(piece), bytes - done)));
+  }
+}
+
+}  // namespace tare::cli

@@ -1,0 +1,67 @@
+// What `run`, `bench` and `check` share: an engine, loaded as the process's only tenant, and its
+// inputs.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/common/build_flags.h"
+#include "engine/program.h"
+#include "io/pictures/image_tensor.h"
+#include "tare/engine.h"
+
+namespace tare::cli {
+
+class Session {
+ public:
+  void declare(Options& options, bool takes_engines = true);
+
+  // Builds the model if it is one, loads the engine and makes a context.
+  void open(std::initializer_list<std::string_view> allowed_build_flags = {});
+
+  // Fills the inputs that --input names, and gives the others.
+  std::vector<const Port*> fill_inputs();
+  // Fills an input with seeded values: floats from -1 to 1, or ones. Its shape is --shape's, or
+  // else the one that the engine was tuned for.
+  void make_up_input(const Port& port);
+
+  // Keeps a copy of each input that is filled from now on, in `copies` by its name.
+  void copy_inputs_to(std::map<std::string, Array>& copies) { copies_ = &copies; }
+
+  const std::string& path() const { return path_; }
+  BuildFlags& flags() { return flags_; }
+  const Engine& engine() const { return *engine_; }
+  const Program& program() const;
+  Context& context() { return *context_; }
+  Dims shape(const std::string& port);
+  int device() const { return flags_.build_options.device; }
+
+  // The first picture among the inputs.
+  const std::optional<ImageTensor>& picture() const { return picture_; }
+  double load_seconds() const { return load_seconds_; }
+
+ private:
+  std::map<std::string, std::string> files_by_input() const;
+  void fill_input(const Port& port, const std::string& path);
+  void set_shape(const Port& port, const Dims& dims);
+  void write(const Port& port, int64_t offset, std::span<const std::byte> bytes);
+
+  std::string path_;
+  std::vector<std::string> inputs_;
+  Normalization normalization_;
+  bool skip_memory_check_ = false;
+  BuildFlags flags_;
+
+  std::optional<Engine> engine_;
+  std::optional<Context> context_;
+  std::optional<ImageTensor> picture_;
+  std::map<std::string, Array>* copies_ = nullptr;
+  double load_seconds_ = 0;
+};
+
+Array read_output(Context& context, const std::string& name, DataType type);
+std::string quoted_names(const std::vector<Port>& ports);
+
+}  // namespace tare::cli

@@ -1,0 +1,227 @@
+#include "cli/trtexec/running.h"
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+#include <thread>
+
+#include "base/dim.h"
+#include "base/failure.h"
+#include "base/file.h"
+#include "cli/common/clock.h"
+#include "cli/trtexec/log.h"
+#include "engine/implicit_batch.h"
+#if TARE_HAS_CUDA
+#include "cuda/runtime/driver.h"
+#endif
+
+namespace tare::trtexec {
+namespace {
+
+void sleep_for(double milliseconds) {
+  if (milliseconds > 0)
+    std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(milliseconds));
+}
+
+float since(const cli::Clock& clock) { return static_cast<float>(1e3 * clock.seconds()); }
+
+// Runs a context and fills in the times of enqueueing and computing, on a GPU by events.
+using Compute = std::function<void(Query&)>;
+
+void with_compute(Context& context, [[maybe_unused]] std::optional<int> gpu,
+                  const std::function<void(const Compute&)>& body) {
+#if TARE_HAS_CUDA
+  if (gpu) {
+    const cuda::Current current(cuda::primary_context(cuda::find_device(*gpu), false));
+    const cuda::Owned<CUstream> stream = cuda::make_stream();
+    cuda::Stopwatch watch(stream.get());
+    return body([&](Query& query) {
+      watch.start();
+      const cli::Clock clock;
+      unwrap(context.enqueue(stream.get()));
+      query.enqueue = since(clock);
+      query.compute = watch.milliseconds();
+    });
+  }
+#endif
+  body([&](Query& query) {
+    const cli::Clock clock;
+    unwrap(context.run());
+    query.enqueue = query.compute = since(clock);
+  });
+}
+
+template <class T>
+void check_names(const Named<T>& list, const std::vector<Port>& inputs, std::string_view flag) {
+  for (const auto& item : list) {
+    std::string names;
+    for (const Port& port : inputs) names += " '" + port.name + "'";
+    if (std::any_of(inputs.begin(), inputs.end(),
+                    [&](const Port& port) { return matches(item.first, port.name); }))
+      continue;
+    fail("{} names '{}', but the inputs are{}", flag, item.first, names);
+  }
+}
+
+Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
+  if (const Dims* given = find(flags.shapes, port.name)) return *given;
+  if (engine.name().ends_with(nvinfer1::detail::kImplicitBatchMark) && !port.max.empty()) {
+    Dims dims = port.max;
+    dims[0] = flags.batch;
+    return dims;
+  }
+  if (flags.batch > 1)
+    fail("--batch is for engines with an implicit batch; give this one's with --shapes");
+  const auto profile = flags.profiles.find(flags.use_profile);
+  if (profile == flags.profiles.end() && flags.use_profile > 0)
+    fail("there is no --profile={}; give the shapes with --shapes", flags.use_profile);
+  if (const Dims* usual =
+          profile != flags.profiles.end() ? find(profile->second.opt, port.name) : nullptr)
+    return *usual;
+  if (port.min != port.max) {
+    warning(
+        "Input {} has dynamic dimensions and no --shapes. Automatically overriding shape to: {}",
+        port.name, text(port.min));
+  }
+  return port.min;
+}
+
+// The ranges are trtexec's.
+void randomise(const Array& array) {
+  std::mt19937 random;
+  for (int64_t i = 0; i < array.count(); ++i) {
+    const uint32_t bits = random();
+    const float real = static_cast<float>(bits >> 8U) / (1U << 23U) - 1;
+    switch (array.type()) {
+      case DataType::kFloat32: array.as<float>()[i] = real; break;
+      case DataType::kFloat16: array.as<uint16_t>()[i] = to_half(real); break;
+      case DataType::kInt64: array.as<int64_t>()[i] = static_cast<int8_t>(bits); break;
+      case DataType::kInt32: array.as<int32_t>()[i] = static_cast<int8_t>(bits); break;
+      default:
+        array.bytes()[i] =
+            static_cast<std::byte>(array.type() == DataType::kBool ? bits & 1U : bits);
+    }
+  }
+}
+
+void load(const Array& array, const std::string& input, const std::string& path) {
+  const File file(path);
+  if (file.size() == std::ssize(array.bytes())) return file.read(0, array.bytes());
+  const std::string sizes =
+      fmt::format("{} has {} bytes, and input '{}' as {} {} takes {}", path, file.size(), input,
+                  name_of(array.type()), text(array.dims()), array.bytes().size());
+  if (file.size() < std::ssize(array.bytes())) fail("{}", sizes);
+  warning("{}. The rest is not read. The file must hold raw values, with no header.", sizes);
+  file.read(0, array.bytes());
+}
+
+}  // namespace
+
+Runner::Runner(const Engine& engine, const Flags& flags) : engine_(engine), flags_(flags) {
+  check_names(flags.shapes, engine.inputs(), "--shapes");
+  check_names(flags.input_files, engine.inputs(), "--loadInputs");
+  for (int i = 0; i < flags.streams; ++i) contexts_.push_back(unwrap(engine.create_context()));
+  for (const Port& port : engine.inputs()) {
+    const Dims dims = shape_to_run(engine, flags, port);
+    for (Context& context : contexts_) unwrap(context.set_shape(port.name, dims));
+  }
+  for (const Port& port : engine.inputs()) {
+    const Array& values = inputs_.emplace_back(blank(port));
+    const std::string* path = find(flags.input_files, port.name);
+    path != nullptr ? load(values, port.name, *path) : randomise(values);
+    info("Using {} for input {}", path != nullptr ? "values loaded from " + *path : "random values",
+         port.name);
+    info("Input binding for {} with dimensions {} is created.", port.name, text(values.dims()));
+    for (Context& context : contexts_) unwrap(context.write(port.name, values.bytes()));
+  }
+  // A CPU reads its inputs where they now are, and a second copy would lie outside the ledger.
+  if (engine.device() == Device::kCpu && !flags.dump_raw) inputs_.clear();
+}
+
+Array Runner::blank(const Port& port) {
+  const std::span<const int64_t> dims = unwrap(contexts_[0].shape(port.name));
+  return {port.type, {dims.begin(), dims.end()}};
+}
+
+std::vector<Array> Runner::outputs() {
+  std::vector<Array> arrays;
+  for (const Port& port : engine_.outputs())
+    unwrap(contexts_[0].read(port.name, arrays.emplace_back(blank(port)).bytes()));
+  return arrays;
+}
+
+Trace Runner::time_stream(Context& context, const std::function<double()>& now) {
+  const bool on_gpu = engine_.device() == Device::kCuda;
+  const bool transfers = on_gpu && !flags_.no_transfers;
+  int64_t largest = 0;
+  for (const Port& port : engine_.outputs()) largest = std::max(largest, port.bytes);
+  std::vector<std::byte> results(transfers ? largest : 0);
+
+  Trace trace;
+  const auto wants_more = [&] {
+    return flags_.duration_s < 0 || std::ssize(trace.queries) < std::max(flags_.iterations, 1) ||
+           now() < flags_.warm_up_ms + 1e3 * flags_.duration_s;
+  };
+  with_compute(context, on_gpu ? std::optional(flags_.build.device) : std::nullopt,
+               [&](const Compute& compute) {
+                 for (; wants_more(); sleep_for(flags_.idle_ms)) {
+                   Query query{.start = now()};
+                   for (size_t i = 0; transfers && i < inputs_.size(); ++i) {
+                     unwrap(context.write(engine_.inputs()[i].name, inputs_[i].bytes()));
+                     query.h2d = static_cast<float>(now() - query.start);
+                   }
+                   compute(query);
+                   const cli::Clock clock;
+                   for (size_t i = 0; transfers && i < engine_.outputs().size(); ++i) {
+                     const Port& port = engine_.outputs()[i];
+                     const int64_t bytes =
+                         element_count(unwrap(context.shape(port.name))) * size_of(port.type);
+                     unwrap(context.read(port.name, std::span(results).first(bytes)));
+                     query.d2h = since(clock);
+                   }
+                   if (query.start < flags_.warm_up_ms) {
+                     ++trace.warm_ups;
+                   } else if (flags_.duration_s >= 0) {
+                     trace.queries.push_back(query);
+                   }
+                 }
+               });
+  return trace;
+}
+
+Trace Runner::time() {
+  sleep_for(flags_.sleep_ms);
+  const cli::Clock clock;
+  std::vector<Result<Trace>> traces(contexts_.size(), Trace());
+  const auto work = [&](size_t i) {
+    traces[i] =
+        guarded([&] { return time_stream(contexts_[i], [&] { return 1e3 * clock.seconds(); }); });
+  };
+  {
+    std::vector<std::jthread> threads;
+    for (size_t i = 1; i < contexts_.size(); ++i) threads.emplace_back(work, i);
+    work(0);
+  }
+  Trace all;
+  for (Result<Trace>& result : traces) {
+    const Trace trace = unwrap(std::move(result));
+    all.warm_ups += trace.warm_ups;
+    all.queries.insert(all.queries.end(), trace.queries.begin(), trace.queries.end());
+  }
+  std::sort(all.queries.begin(), all.queries.end(),
+            [](const Query& a, const Query& b) { return a.start < b.start; });
+  return all;
+}
+
+std::vector<std::vector<float>> Runner::profile() {
+  constexpr int kMostPasses = 10;
+  std::vector<float> pass(engine_.steps().size());
+  std::vector<std::vector<float>> steps(pass.size());
+  for (int i = 0; i < std::clamp(flags_.iterations, 1, kMostPasses); ++i) {
+    unwrap(contexts_[0].profile(pass));
+    for (size_t step = 0; step < pass.size(); ++step) steps[step].push_back(pass[step]);
+  }
+  return steps;
+}
+
+}  // namespace tare::trtexec
