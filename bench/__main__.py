@@ -24,12 +24,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import chart
+from bench.harness import Harness, Settings
 from bench.process import CORES, ROOT, run
 from bench.suites import accuracy, budget, build, memory, speed
 from bench.tables import Table
-from bench.workshop import Settings, Workshop
 
-SUITES: dict[str, Callable[[Workshop], Iterator[Table]]] = {
+SUITES: dict[str, Callable[[Harness], Iterator[Table]]] = {
     "speed": speed.speed,
     "carry-over": speed.carry_over,
     "accuracy": accuracy.accuracy,
@@ -106,13 +106,13 @@ def is_sound(table: Table) -> bool:
 def main() -> int:
     arguments = parse_arguments()
     names = [field.name for field in dataclasses.fields(Settings)]
-    shop = Workshop(Settings(**{name: getattr(arguments, name) for name in names}))
-    machine = describe_machine(shop.on_gpu)
+    harness = Harness(Settings(**{name: getattr(arguments, name) for name in names}))
+    machine = describe_machine(harness.on_gpu)
     if arguments.profile:
         arguments.profile.write_text("")
     tables, page = [], ""
     for suite in arguments.suites:
-        for table in SUITES[suite](shop):
+        for table in SUITES[suite](harness):
             if table.rows or table.failures:
                 tables.append(table)
                 # After every table, so that an interrupted run keeps what it has.

@@ -17,9 +17,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from bench.harness import TOLERANCES
 from bench.process import ROOT, run
 from bench.tables import Figure, Row, Table, ms
-from bench.workshop import TOLERANCES
 
 Tensors = dict[str, NDArray[np.float32]]
 RANGES = {"minilm": ("input_ids=1..8x1..256", "input_ids=8x256")}  # and its top

@@ -44,7 +44,7 @@ if(TARE_HAS_CUDA)
   target_link_libraries(driver_test PRIVATE stand_in)
 endif()
 target_compile_definitions(import_test PRIVATE TARE_DOCS="${PROJECT_SOURCE_DIR}/docs")
-target_link_libraries(vision_test PRIVATE tare_vision_workshop)
+target_link_libraries(vision_test PRIVATE tare_vision_build)
 target_link_libraries(nvinfer_test PRIVATE tare::nvinfer)
 
 add_executable(soak endurance/soak.cpp)

@@ -1,1 +1,1 @@
-"""Each suite is a function from a workshop to tables of measurements."""
+"""Each suite is a function from the harness to tables of measurements."""

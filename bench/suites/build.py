@@ -9,25 +9,25 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.cases import MIB, SINGLE_ITEMS, SIZES
+from bench.harness import Build, Harness
 from bench.process import CORES
 from bench.tables import Figure, Row, Table, mib
-from bench.workshop import Build, Workshop
 
 
-def build_twice(shop: Workshop, build: Build, cores: Sequence[int], folder: Path) -> Row:
+def build_twice(harness: Harness, build: Build, cores: Sequence[int], folder: Path) -> Row:
     """With an empty kernel cache, then with a full one."""
-    command = ["taskset", "--cpu-list", ",".join(map(str, cores)), shop.settings.tare, "build"]
+    command = ["taskset", "--cpu-list", ",".join(map(str, cores)), harness.settings.tare, "build"]
 
     def timed(engine: Path) -> tuple[float, int | None]:
         start, env = time.monotonic(), {"TARE_CACHE": str(folder / "cache")}
-        peak = shop.peak_of(*command, *shop.model_arguments(build), "-o", engine, env=env)
+        peak = harness.peak_of(*command, *harness.model_arguments(build), "-o", engine, env=env)
         return time.monotonic() - start, peak
 
     first, second = folder / "first.tare", folder / "second.tare"
     (cold, peak), (warm, _) = timed(first), timed(second)
     network = build.case.network
     weights = SIZES[network].weights_mib / (2 if build.precision == "fp16" else 1)
-    cold_limit, peak_limit, code_limit = (60, 384, 4) if shop.on_gpu else (3, 160, 1)
+    cold_limit, peak_limit, code_limit = (60, 384, 4) if harness.on_gpu else (3, 160, 1)
     row = {"cold, s": Figure(cold, at_most=cold_limit), "warm, s": Figure(warm, at_most=3)}
     if peak:
         row["peak, MiB"] = mib(peak, peak_limit * MIB if network == "yolov3" else None)
@@ -37,9 +37,9 @@ def build_twice(shop: Workshop, build: Build, cores: Sequence[int], folder: Path
     }
 
 
-def building(shop: Workshop) -> Iterator[Table]:
-    builds = shop.builds(SINGLE_ITEMS)
-    shop.prepare(builds)
+def building(harness: Harness) -> Iterator[Table]:
+    builds = harness.builds(SINGLE_ITEMS)
+    harness.prepare(builds)
     pairs = [CORES[i : i + 2] for i in range(0, max(1, len(CORES) - 1), 2)]
     idle: queue.SimpleQueue[list[int]] = queue.SimpleQueue()
     for pair in pairs:
@@ -48,8 +48,8 @@ def building(shop: Workshop) -> Iterator[Table]:
     def measure(build: Build) -> Row:
         cores = idle.get()
         try:
-            with tempfile.TemporaryDirectory(dir=shop.settings.work) as folder:
-                return build_twice(shop, build, cores, Path(folder))
+            with tempfile.TemporaryDirectory(dir=harness.settings.work) as folder:
+                return build_twice(harness, build, cores, Path(folder))
         finally:
             idle.put(cores)
 

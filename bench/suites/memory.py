@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench.cases import MIB, SINGLE_ITEMS, SIZES
+from bench.harness import Build, Harness
 from bench.process import Failure
 from bench.tables import Figure, Row, Table, mib, ms
-from bench.workshop import Build, Workshop
 
 
-def resident_peak(shop: Workshop, build: Build) -> int:
-    if (peak := shop.outcome(build).peak) is None:
-        raise Failure(f"{shop.settings.time} is missing: install GNU time, or name it with --time")
+def resident_peak(harness: Harness, build: Build) -> int:
+    if (peak := harness.outcome(build).peak) is None:
+        raise Failure(
+            f"{harness.settings.time} is missing: install GNU time, or name it with --time"
+        )
     return peak
 
 
@@ -30,15 +32,15 @@ def agreement(memory: str, predicted: int, measured: int) -> Row:
     }
 
 
-def memory(shop: Workshop) -> Iterator[Table]:
-    builds = shop.builds(SINGLE_ITEMS)
-    shop.prepare(builds)
-    explain, bench = functools.cache(shop.explain), functools.cache(shop.bench)
+def memory(harness: Harness) -> Iterator[Table]:
+    builds = harness.builds(SINGLE_ITEMS)
+    harness.prepare(builds)
+    explain, bench = functools.cache(harness.explain), functools.cache(harness.bench)
 
     def host(build: Build) -> Row:
-        ledger, peak = explain(build), resident_peak(shop, build)
+        ledger, peak = explain(build), resident_peak(harness, build)
         row = agreement("host", ledger["host"]["peak"], peak)
-        if shop.on_gpu:
+        if harness.on_gpu:
             return row | {"beyond I/O": mib(peak - ledger["device"]["parts"]["io"], 100 * MIB)}
         size = SIZES[build.case.network]
         limit = (1.1 * (size.weights_mib + size.live_mib) + 16) * MIB
@@ -52,7 +54,7 @@ def memory(shop: Workshop) -> Iterator[Table]:
 
     def arena(build: Build) -> Row:
         sizes = explain(build)["arena"]
-        quick_load = not shop.on_gpu and build.case.network == "resnet50"
+        quick_load = not harness.on_gpu and build.case.network == "resnet50"
         return {
             "arena, MiB": mib(sizes["bytes"]),
             "lower bound, MiB": mib(sizes["lower_bound"]),
@@ -62,7 +64,7 @@ def memory(shop: Workshop) -> Iterator[Table]:
 
     caption = "MiB. The ledger beside the peak of `tare run`, as GNU time reports it."
     yield Table("host-memory", caption).fill(builds, host)
-    if shop.on_gpu:
+    if harness.on_gpu:
         caption = "MiB. The ledger beside NVML's figure for the process."
         yield Table("device-memory", caption).fill(builds, device)
     caption = "The arena beside the most that is alive at once, and loading from a warm page cache."

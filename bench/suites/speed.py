@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Iterator
 
 from bench.cases import CARRY_OVER, RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
+from bench.harness import CPU_ROUNDS, CPU_THREADS, Build, Harness
 from bench.process import Failure, run_module
 from bench.tables import Figure, Row, Table, mib, ms
-from bench.workshop import CPU_ROUNDS, CPU_THREADS, Build, Workshop
 
 SPEED_UP = "times the peer's speed"
 CPU_PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
@@ -31,14 +31,14 @@ def cudnn_timer(builds: list[Build]) -> Callable[[Case], float]:
     return time
 
 
-def gpu_speed(shop: Workshop) -> Table:
-    builds = shop.builds(RECORDED)
-    shop.prepare(builds)
+def gpu_speed(harness: Harness) -> Table:
+    builds = harness.builds(RECORDED)
+    harness.prepare(builds)
     cudnn = cudnn_timer(builds)
-    restricted = bool(shop.settings.tactics)
+    restricted = bool(harness.settings.tactics)
 
     def measure(build: Build) -> Row:
-        case, result = build.case, shop.bench(build)
+        case, result = build.case, harness.bench(build)
         time = result["latency_ms"]["median"]
         peers = RECORDED[case]
         limit = 0.19 if case == Case("resnet50") and not restricted else None
@@ -47,15 +47,15 @@ def gpu_speed(shop: Workshop) -> Table:
             "cuDNN, ms": ms(peers.cudnn_ms),
             "Inductor, ms": ms(peers.inductor_ms),
         }
-        if shop.settings.cudnn:
+        if harness.settings.cudnn:
             row["cuDNN in this run, ms"] = ms(cudnn(case))
         best = min(peers.cudnn_ms, peers.inductor_ms)
-        shop.save_profile(build)
+        harness.save_profile(build)
         return row | {
             SPEED_UP: Figure(best / time, at_least=None if restricted else 1.0),
             "of roofline": Figure(result["roofline_ms"] / time, ".0%"),
             "TFLOP/s": Figure(SIZES[case.network].gflop * case.batch / time, ".0f"),
-            "error": shop.outcome(build).error,
+            "error": harness.outcome(build).error,
         }
 
     caption = f"{GPU_METHOD} The peer is the faster of two, recorded on {RECORDED_ON}."
@@ -64,28 +64,28 @@ def gpu_speed(shop: Workshop) -> Table:
     return table
 
 
-def cpu_peer(shop: Workshop, peer: str, case: Case) -> dict[str, float]:
-    arguments = (peer, case, shop.model(case), shop.input(case), CPU_THREADS)
+def cpu_peer(harness: Harness, peer: str, case: Case) -> dict[str, float]:
+    arguments = (peer, case, harness.model(case), harness.input(case), CPU_THREADS)
     return dict(json.loads(run_module("cpu_peer", *arguments, threads=CPU_THREADS)))
 
 
-def cpu_speed(shop: Workshop) -> Table:
-    builds = shop.builds(SINGLE_ITEMS)
-    shop.prepare(builds)
+def cpu_speed(harness: Harness) -> Table:
+    builds = harness.builds(SINGLE_ITEMS)
+    harness.prepare(builds)
     peers = [peer for peer in CPU_PEERS if peer == "onnxruntime" or importlib.util.find_spec(peer)]
 
     def measure(build: Build) -> Row:
-        outcome = shop.outcome(build)
+        outcome = harness.outcome(build)
         ours = []
         theirs: dict[str, list[dict[str, float]]] = {peer: [] for peer in peers}
         for _ in range(CPU_ROUNDS):
-            bench = shop.bench(build)
+            bench = harness.bench(build)
             ours.append(bench["latency_ms"]["median"])
             for peer, results in theirs.items():
-                results.append(cpu_peer(shop, peer, build.case))
+                results.append(cpu_peer(harness, peer, build.case))
         time = min(ours)
         times = {peer: min(r["ms"] for r in theirs[peer]) for peer in peers}
-        shop.save_profile(build)
+        harness.save_profile(build)
         return {
             "tare, ms": ms(time),
             **{f"{CPU_PEERS[peer]}, ms": ms(times[peer]) for peer in peers},
@@ -102,23 +102,23 @@ def cpu_speed(shop: Workshop) -> Table:
     return table
 
 
-def speed(shop: Workshop) -> Iterator[Table]:
-    yield gpu_speed(shop) if shop.on_gpu else cpu_speed(shop)
+def speed(harness: Harness) -> Iterator[Table]:
+    yield gpu_speed(harness) if harness.on_gpu else cpu_speed(harness)
 
 
-def carry_over(shop: Workshop) -> Iterator[Table]:
-    builds = shop.builds(CARRY_OVER)
-    shop.prepare(builds)
+def carry_over(harness: Harness) -> Iterator[Table]:
+    builds = harness.builds(CARRY_OVER)
+    harness.prepare(builds)
     cudnn = cudnn_timer(builds)
 
     def measure(build: Build) -> Row:
-        time, peer = shop.latency(build), cudnn(build.case)
-        shop.save_profile(build)
+        time, peer = harness.latency(build), cudnn(build.case)
+        harness.save_profile(build)
         return {
             "tare, ms": ms(time),
             "cuDNN, ms": ms(peer),
             SPEED_UP: Figure(peer / time, at_least=1.0),
-            "error": shop.outcome(build).error,
+            "error": harness.outcome(build).error,
         }
 
     caption = f"Networks from torchvision, beside PyTorch with cuDNN in this run. {GPU_METHOD}"

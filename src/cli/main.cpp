@@ -6,7 +6,7 @@
 #include "cli/common/command.h"
 #include "cli/completion.h"
 #include "cli/trtexec/trtexec.h"
-#include "vision/pipeline/build/workshop.h"
+#include "vision/pipeline/build/engine_cache.h"
 
 namespace tare::cli {
 namespace {
@@ -25,8 +25,8 @@ bool asks_for_json(int count, const char* const* words) {
 }
 
 int run(int count, const char* const* words) {
-  if (count == 3 && std::strcmp(words[1], vision::kOrderFlag) == 0) {
-    return vision::serve_order(words[2]);
+  if (count == 3 && std::strcmp(words[1], vision::kRequestFlag) == 0) {
+    return vision::serve_request(words[2]);
   }
   // It has a grammar, a log and exit statuses of its own.
   const std::string_view called = count > 0 ? words[0] : "";

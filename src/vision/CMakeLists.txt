@@ -12,7 +12,7 @@ if(TARE_HAS_CUDA)
 endif()
 
 # The other end of pipeline/engines.h, in the `tare` program.
-tare_part(vision_workshop FOLDERS pipeline/build USES tare_vision tare_builder)
+tare_part(vision_build FOLDERS pipeline/build USES tare_vision tare_builder)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS preprocess/sampling.h preprocess/scale.cu)
 file(READ preprocess/sampling.h source)
 file(READ preprocess/scale.cu kernel)

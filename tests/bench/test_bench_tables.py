@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from bench import chart
+from bench.harness import relative_error
 from bench.process import Failure, run
 from bench.tables import Figure, Table
-from bench.workshop import relative_error
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@
 #include "cpu/instruction_sets.h"
 #include "cuda/compile/compiler.h"
 #include "support/harness.h"
-#include "vision/pipeline/build/workshop.h"
+#include "vision/pipeline/build/engine_cache.h"
 #include "vision/pipeline/model.h"
 #include "vision/preprocess/bands.h"
 

@@ -17,7 +17,7 @@ constexpr std::chrono::microseconds kSpin(250);
 }  // namespace
 
 template <class Ready>
-void Workers::Bell::await(const Ready& ready) {
+void Workers::EventCount::await(const Ready& ready) {
   if (ready()) return;
   const auto end = std::chrono::steady_clock::now() + kSpin;
   while (std::chrono::steady_clock::now() < end) {
@@ -30,7 +30,7 @@ void Workers::Bell::await(const Ready& ready) {
   --sleepers_;
 }
 
-void Workers::Bell::ring() {
+void Workers::EventCount::notify() {
   if (sleepers_ == 0) return;
   { const std::lock_guard asleep(mutex_); }
   condition_.notify_all();
@@ -54,7 +54,7 @@ Workers::Workers(int threads) : shares_(threads) {
 
 void Workers::stop() {
   stopping_ = true;
-  opened_.ring();
+  opened_.notify();
   for (std::thread& helper : helpers_) helper.join();
 }
 
@@ -67,7 +67,7 @@ void Workers::run(const Job& job) {
   }
   if (job_.workers <= 1) return take_tasks(0);
   ++epoch_;
-  opened_.ring();
+  opened_.notify();
   take_tasks(0);
   ++epoch_;
   left_.await([&] { return joined_ == 0; });
@@ -93,7 +93,7 @@ void Workers::help(int worker) {
     // Either run() sees that this thread has joined, or this thread sees that the job is closed.
     ++joined_;
     if (!stopping_ && epoch_ == seen && worker < job_.workers) take_tasks(worker);
-    if (--joined_ == 0) left_.ring();
+    if (--joined_ == 0) left_.notify();
   }
 }
 

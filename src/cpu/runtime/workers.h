@@ -48,11 +48,11 @@ class Workers {
   };
 
   // Where threads wait for an atomic to change: spinning at first, then asleep.
-  class Bell {
+  class EventCount {
    public:
     template <class Ready>
     void await(const Ready& ready);
-    void ring();
+    void notify();
 
    private:
     std::atomic<int> sleepers_ = 0;
@@ -70,8 +70,8 @@ class Workers {
   alignas(64) std::atomic<uint64_t> epoch_ = 0;  // odd while job_ may be joined
   std::atomic<int> joined_ = 0;
   std::atomic<bool> stopping_ = false;
-  Bell opened_;
-  Bell left_;
+  EventCount opened_;
+  EventCount left_;
   std::vector<std::thread> helpers_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace tare::cuda {
 
-// Innermost first, which is the copy engine's order.
+// Innermost first, which is TMA's order.
 enum Axis : uint8_t { kC, kW, kH, kD, kN, kAxes };
 
 template <class T>

@@ -1,5 +1,5 @@
-// Hopper's asynchronous instructions: barriers in shared memory, the tensor copy engine (TMA),
-// clusters and warpgroup multiplies. Shared memory is named by 32-bit addresses.
+// Hopper's asynchronous instructions: barriers in shared memory, the tensor memory accelerator
+// (TMA), clusters and warpgroup multiplies. Shared memory is named by 32-bit addresses.
 #include "axes.cuh"
 #include "mma.cuh"
 
@@ -51,7 +51,7 @@ INLINE void meet(u32 name) {
   asm volatile("bar.sync %0, %1;" ::"r"(name), "n"(kCount) : "memory");
 }
 
-// ---- The copy engine. Every map has five axes. ----
+// ---- TMA. Every map has five axes. ----
 
 INLINE void warm(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
@@ -98,7 +98,7 @@ INLINE void send_box(u32 from, const TensorMap& map, int channel, Pixel corner) 
 }
 // Returns once this thread's boxes have left shared memory.
 INLINE void await_boxes_sent() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
-// Between a thread's writes to shared memory and the copy engine's or a multiply's reading them.
+// Between a thread's writes to shared memory and TMA's or a multiply's reading them.
 INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 INLINE void store_matrices(u32 row, const u32* from) {
@@ -107,7 +107,7 @@ INLINE void store_matrices(u32 row, const u32* from) {
                : "memory");
 }
 
-// Where the copy engine puts a byte of a tile whose rows are kRowBytes (32, 64 or 128) long.
+// Where TMA puts a byte of a tile whose rows are kRowBytes (32, 64 or 128) long.
 template <int kRowBytes>
 INLINE u32 swizzle(u32 offset) {
   return offset ^ (offset >> 3 & (kRowBytes - 16));

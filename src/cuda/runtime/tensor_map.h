@@ -1,4 +1,4 @@
-// The descriptors through which Hopper's copy engine sees a tensor.
+// The descriptors through which Hopper's TMA unit sees a tensor.
 #pragma once
 
 #include <cstddef>

@@ -21,14 +21,14 @@ constexpr int64_t kNegligible = kMiB;
 
 // What a plan with no budget may pay for being smaller, as shares of the time: in all, and for
 // saving all of the memory. Launches and half-filled waves make small steps dear on a GPU.
-struct Thrift {
+struct TradeOff {
   double most;
   double rate;
   double step_seconds;  // charged for each added step, beyond its tactic's estimate
   double doubt;         // by how much a sketch may overstate the time of its lowered plan
 };
-constexpr Thrift kCpuThrift = {0.03, 0.12, 0, 0.04};
-constexpr Thrift kGpuThrift = {0.005, 0.02, 4e-6, 0};
+constexpr TradeOff kCpuTradeOff = {0.03, 0.12, 0, 0.04};
+constexpr TradeOff kGpuTradeOff = {0.005, 0.02, 4e-6, 0};
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
@@ -167,14 +167,15 @@ const Candidate& Planner::unbudgeted() {
   unbudgeted_ = plain;
   if (plain.fit.placement.bytes < 2 * kNegligible || plain.seconds() <= 0) return *unbudgeted_;
 
-  const Thrift thrift = header_.target.device == Device::kCpu ? kCpuThrift : kGpuThrift;
+  const TradeOff trade_off = header_.target.device == Device::kCpu ? kCpuTradeOff : kGpuTradeOff;
   const int64_t plain_steps = fitter(0, {}).meter().steps();
   using Place = std::optional<std::pair<double, double>>;
   const auto score = [&](double seconds, int64_t steps, int64_t peak) -> Place {
-    const double added = thrift.step_seconds * static_cast<double>(steps - plain_steps);
+    const double added = trade_off.step_seconds * static_cast<double>(steps - plain_steps);
     const double slower = (std::max(seconds, plain.seconds()) + added) / plain.seconds() - 1;
-    const double gain = thrift.rate * ratio(plain.peak() - peak, plain.peak()) - slower;
-    if (slower > thrift.most || gain <= 0 || peak > plain.peak() - kNegligible) return std::nullopt;
+    const double gain = trade_off.rate * ratio(plain.peak() - peak, plain.peak()) - slower;
+    if (slower > trade_off.most || gain <= 0 || peak > plain.peak() - kNegligible)
+      return std::nullopt;
     return std::pair(-gain, 0.0);
   };
   std::vector<Lead> found = leads(
@@ -184,7 +185,7 @@ const Candidate& Planner::unbudgeted() {
         const int64_t peak = model_peak(sketch, explored.weight_bytes);
         if (const Place sure = score(sketch.seconds, sketch.steps, peak)) return sure;
         // Those that pass only with the benefit of the doubt rank behind the rest.
-        const Place hoped = score(sketch.seconds * (1 - thrift.doubt), sketch.steps, peak);
+        const Place hoped = score(sketch.seconds * (1 - trade_off.doubt), sketch.steps, peak);
         return hoped ? Place({0, hoped->first}) : std::nullopt;
       });
   found.resize(std::min<size_t>(found.size(), 2 * kEnoughFound));

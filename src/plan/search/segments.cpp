@@ -153,7 +153,7 @@ class Sweep {
   }
 
   // The Local in which a node's output lies.
-  int house(int index, const Part::Task& task, const Use& use) {
+  int place_output(int index, const Part::Task& task, const Use& use) {
     const int last = std::max(use.last, index);
     const Value& output = graph_[graph_.nodes[index].outputs[0]];
     const int64_t bytes = window_bytes(output, task.window);
@@ -180,7 +180,7 @@ class Sweep {
     const int last = node.op->is_view() ? std::max(use.last, index) : index;
     for (ValueId read : reads_of(node)) uses_[read].last = std::max(uses_[read].last, last);
     if (node.op->is_view()) return;
-    const int local = house(index, task, use);
+    const int local = place_output(index, task, use);
     if (!is_concat(node)) return;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       add_copy(window_bytes(graph_[node.inputs[i]], task.tile.inputs[i]));

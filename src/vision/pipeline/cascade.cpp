@@ -70,10 +70,10 @@ Cascade::Cascade(std::vector<InferConfig> configs, Host host, const Warn& warn) 
   std::for_each(configs.begin(), configs.end(), check_runnable);
   settle(host.resources, configs, warn);
   warn_of_shared_ids(configs, warn);
-  Order order = {std::move(configs), std::move(host)};
-  Delivery delivery;
-  const std::vector<Engine> engines = load(order, delivery);
-  std::for_each(delivery.warnings.begin(), delivery.warnings.end(), warn);
+  EngineRequest request = {std::move(configs), std::move(host)};
+  EngineReply reply;
+  const std::vector<Engine> engines = load(request, reply);
+  std::for_each(reply.warnings.begin(), reply.warnings.end(), warn);
 
   const Engine& largest = *std::max_element(
       engines.begin(), engines.end(),
@@ -81,16 +81,16 @@ Cascade::Cascade(std::vector<InferConfig> configs, Host host, const Warn& warn) 
   arena_ = unwrap(largest.allocate(largest.arena_bytes()));
   ledger_ = largest.ledger();
   ledger_.lines.clear();
-  ledger_.budget = order.host.resources.budget;
+  ledger_.budget = request.host.resources.budget;
   ledger_.reserve = 0;
   for (size_t i = 0; i < engines.size(); ++i) {
-    const InferConfig& config = order.configs[i];
+    const InferConfig& config = request.configs[i];
     at_place(config.path, [&] {
       if (engines[i].device() != largest.device()) {
         fail("its engine is for another device than the other models' are");
       }
       models_.emplace_back(config, engines[i], std::span(arena_.get(), largest.arena_bytes()),
-                           delivery.kernel, warn);
+                           reply.kernel, warn);
     });
     warn_of_fallbacks(config, engines[i], warn);
     for (const Ledger::Line& line : engines[i].ledger().lines) {
@@ -99,14 +99,14 @@ Cascade::Cascade(std::vector<InferConfig> configs, Host host, const Warn& warn) 
     for (const Ledger::Line& line : models_.back().buffers()) add_to_ledger(line);
   }
   add_to_ledger({"decoding, encoding and frames", Ledger::Memory::kHost, Ledger::Part::kPlatform,
-                 Ledger::Scope::kProcess, Ledger::Basis::kEstimated, order.host.reserve});
+                 Ledger::Scope::kProcess, Ledger::Basis::kEstimated, request.host.reserve});
 
   std::stable_sort(ledger_.lines.begin(), ledger_.lines.end(),
                    [](const Ledger::Line& a, const Ledger::Line& b) { return a.part < b.part; });
 
   // The builder has seen to this for its own engines.
   if (ledger_.budget && ledger_.peak() > *ledger_.budget &&
-      std::any_of(order.configs.begin(), order.configs.end(), is_prebuilt)) {
+      std::any_of(request.configs.begin(), request.configs.end(), is_prebuilt)) {
     fail(ErrorCode::kDoesNotFit,
          "with its model-engine-file this takes {}, over the memory budget of {}. Name the model "
          "instead, or build that engine with a smaller --budget.",
@@ -115,18 +115,18 @@ Cascade::Cascade(std::vector<InferConfig> configs, Host host, const Warn& warn) 
 }
 
 // An engine in the cache that turns out to be damaged is built again.
-std::vector<Engine> Cascade::load(Order& order, Delivery& delivery) {
-  delivery = place_order(order);
+std::vector<Engine> Cascade::load(EngineRequest& request, EngineReply& reply) {
+  reply = request_engines(request);
   std::vector<Engine> engines;
-  for (size_t i = 0; i < order.configs.size(); ++i) {
-    const InferConfig& config = order.configs[i];
+  for (size_t i = 0; i < request.configs.size(); ++i) {
+    const InferConfig& config = request.configs[i];
     Result<Engine> engine = Engine::load(
-        delivery.engines[i], {.device = config.device, .exclusive = order.host.exclusive});
-    if (!engine && engine.error().code == ErrorCode::kBadInput && !order.afresh &&
+        reply.engines[i], {.device = config.device, .exclusive = request.host.exclusive});
+    if (!engine && engine.error().code == ErrorCode::kBadInput && !request.afresh &&
         !is_prebuilt(config)) {
-      order.afresh = true;
+      request.afresh = true;
       engines.clear();
-      return load(order, delivery);
+      return load(request, reply);
     }
     engines.push_back(unwrap(std::move(engine)));
   }

@@ -25,7 +25,7 @@ class Cascade {
   const Ledger& ledger() const { return ledger_; }
 
  private:
-  std::vector<Engine> load(Order& order, Delivery& delivery);
+  std::vector<Engine> load(EngineRequest& request, EngineReply& reply);
   void add_to_ledger(const Ledger::Line& line);
 
   std::shared_ptr<std::byte> arena_;

@@ -23,7 +23,7 @@ std::vector<std::string> texts_in(const Json& json) {
 }
 
 // Unlike fork(), this is safe in a process with threads or a CUDA context.
-std::string ask(std::string program, std::string order) {
+std::string ask(std::string program, std::string request) {
   std::array<int, 2> ends = {-1, -1};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     fail(ErrorCode::kSystem, "cannot start a process: {}", std::strerror(errno));
@@ -31,8 +31,8 @@ std::string ask(std::string program, std::string order) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  std::string flag = kOrderFlag;
-  const std::array<char*, 4> words = {program.data(), flag.data(), order.data(), nullptr};
+  std::string flag = kRequestFlag;
+  const std::array<char*, 4> words = {program.data(), flag.data(), request.data(), nullptr};
   pid_t child = 0;
   const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -58,7 +58,7 @@ std::string ask(std::string program, std::string order) {
 
 }  // namespace
 
-Json Order::json() const {
+Json EngineRequest::json() const {
   Json::Array list;
   for (const InferConfig& config : configs) {
     list.emplace_back(Json::Object{
@@ -76,46 +76,46 @@ Json Order::json() const {
                       {"afresh", afresh}};
 }
 
-Order Order::of(const Json& json) {
+EngineRequest EngineRequest::of(const Json& json) {
   if (text_in(json["version"]) != TARE_VERSION) {
     fail(ErrorCode::kUnavailable, "the tare program is version {}, but its caller is version {}",
          TARE_VERSION, text_in(json["version"]));
   }
-  Order order = {.host = {.resources = {json["budget"].integer(), text_in(json["target"]),
-                                        static_cast<int>(json["threads"].integer().value_or(0))},
-                          .reserve = json["reserve"].integer().value_or(0),
-                          .exclusive = json["exclusive"].boolean().value_or(false),
-                          .reserve_doubt = json["reserve_doubt"].integer().value_or(0)},
-                 .afresh = json["afresh"].boolean().value_or(false)};
+  EngineRequest request = {
+      .host = {.resources = {json["budget"].integer(), text_in(json["target"]),
+                             static_cast<int>(json["threads"].integer().value_or(0))},
+               .reserve = json["reserve"].integer().value_or(0),
+               .exclusive = json["exclusive"].boolean().value_or(false),
+               .reserve_doubt = json["reserve_doubt"].integer().value_or(0)},
+      .afresh = json["afresh"].boolean().value_or(false)};
   for (const Json& each : json["configs"].items()) {
     Overrides overrides;
     for (const auto& [key, value] : each["overrides"].members()) overrides[key] = text_in(value);
-    order.configs.push_back(
+    request.configs.push_back(
         read_infer_config(text_in(each["path"]), overrides, [](std::string_view) {}));
   }
-  return order;
+  return request;
 }
 
 // A line of JSON, and then the kernel's bytes.
-std::string answer_of(const Result<Delivery>& delivery) {
-  const Json head =
-      delivery ? Json::Object{{"engines", delivery->engines}, {"warnings", delivery->warnings}}
-               : Json::Object{{"error", delivery.error().message},
-                              {"code", static_cast<int>(delivery.error().code)}};
-  return head.dump(-1) + "\n" + (delivery ? delivery->kernel : "");
+std::string answer_of(const Result<EngineReply>& reply) {
+  const Json head = reply ? Json::Object{{"engines", reply->engines}, {"warnings", reply->warnings}}
+                          : Json::Object{{"error", reply.error().message},
+                                         {"code", static_cast<int>(reply.error().code)}};
+  return head.dump(-1) + "\n" + (reply ? reply->kernel : "");
 }
 
-Delivery place_order(const Order& order) {
-  const std::string answer = ask(order.host.program, order.json().dump(-1));
+EngineReply request_engines(const EngineRequest& request) {
+  const std::string answer = ask(request.host.program, request.json().dump(-1));
   const size_t end = answer.find('\n');
   const Json head = Json::parse(std::string_view(answer).substr(0, end));
   if (const std::optional<int64_t> code = head["code"].integer()) {
     fail(static_cast<ErrorCode>(*code), "{}", text_in(head["error"]));
   }
-  Delivery delivery = {texts_in(head["engines"]), texts_in(head["warnings"]),
+  EngineReply reply = {texts_in(head["engines"]), texts_in(head["warnings"]),
                        answer.substr(end + 1)};
-  ensure(delivery.engines.size() == order.configs.size(), "each config gets an engine");
-  return delivery;
+  ensure(reply.engines.size() == request.configs.size(), "each config gets an engine");
+  return reply;
 }
 
 bool is_prebuilt(const InferConfig& config) {

@@ -1,5 +1,5 @@
 // Getting the engines for some configs. The `tare` program finds or builds them in a process of
-// its own (workshop/), so that the builder and NVRTC leave no mark on this one's memory.
+// its own (build/), so that the builder and NVRTC leave no mark on this one's memory.
 #pragma once
 
 #include "base/json.h"
@@ -7,8 +7,8 @@
 
 namespace tare::vision {
 
-// Follows the program's name, and comes before the order as JSON.
-constexpr const char* kOrderFlag = "--find-engines";
+// Follows the program's name, and comes before the request as JSON.
+constexpr const char* kRequestFlag = "--find-engines";
 
 // The process in which models are to run.
 struct Host {
@@ -19,25 +19,25 @@ struct Host {
   int64_t reserve_doubt = 0;  // how much more the reserve may come to in another run
 };
 
-struct Order {
+struct EngineRequest {
   std::vector<InferConfig> configs;
   Host host;
   bool afresh = false;  // pass over what is in the cache
 
   Json json() const;
-  static Order of(const Json& json);  // reads the configs again
+  static EngineRequest of(const Json& json);  // reads the configs again
 };
 
-struct Delivery {
+struct EngineReply {
   std::vector<std::string> engines;  // a path for each config
   std::vector<std::string> warnings;
   std::string kernel;  // the GPU's scaler, if there can be one
 };
 
 // What the program writes to standard output.
-std::string answer_of(const Result<Delivery>& delivery);
+std::string answer_of(const Result<EngineReply>& reply);
 
-Delivery place_order(const Order& order);
+EngineReply request_engines(const EngineRequest& request);
 
 // Whether the config's own model-engine-file is used, for lack of a model to build from.
 bool is_prebuilt(const InferConfig& config);

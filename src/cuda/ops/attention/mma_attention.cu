@@ -108,7 +108,7 @@ INLINE void add_values(const Scores& weights, u32 values, Rows& rows) {
 }
 
 // Through the warp's own rows of shared memory, so that the stores are 16 bytes wide.
-INLINE void store(const Params& p, Head head, int first_query, const Rows& rows, u8* tray) {
+INLINE void store(const Params& p, Head head, int first_query, const Rows& rows, u8* staging) {
   const u32 lane = threadIdx.x % 32;
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
@@ -118,7 +118,7 @@ INLINE void store(const Params& p, Head head, int first_query, const Rows& rows,
     const float share = total == 0 ? 0 : __fdividef(1, total);
 #pragma unroll
     for (int j = 0; j < 2 * kValueSteps; ++j) {
-      *reinterpret_cast<u32*>(tray + (lane / 4 + 8 * r) * kPitch + 16 * j + lane % 4 * 4) =
+      *reinterpret_cast<u32*>(staging + (lane / 4 + 8 * r) * kPitch + 16 * j + lane % 4 * 4) =
           pack(rows.sums[j][2 * r] * share, rows.sums[j][2 * r + 1] * share);
     }
   }
@@ -127,7 +127,7 @@ INLINE void store(const Params& p, Head head, int first_query, const Rows& rows,
   for (int turn = 0; turn < kValueSteps; ++turn) {
     const u32 i = 32 * turn + lane, row = i / (2 * kValueSteps), eighth = i % (2 * kValueSteps);
     float results[8];
-    reinterpret_cast<const Packet<f16, 8>*>(tray + row * kPitch)[eighth].get(results);
+    reinterpret_cast<const Packet<f16, 8>*>(staging + row * kPitch)[eighth].get(results);
     const int at[] = {head.batch, head.head, int(first_query + row), int(8 * eighth)};
     if (at[2] < p.y.size(2) && at[3] < kValueFeatures) finish_row<3>(p, at, results);
   }

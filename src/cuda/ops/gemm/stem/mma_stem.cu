@@ -14,7 +14,7 @@
 constexpr int kTaps = kFilter(kW) * kFilter(kH) * kFilter(kD);
 constexpr int kSteps = ceil_div(kTaps, 4);
 constexpr int kGroups = ceil_div(kOutChannels, 32);
-constexpr int kCrews = kThreads / 32 / kGroups;  // warps that have the same channels
+constexpr int kConsumerShapes = kThreads / 32 / kGroups;  // warps that have the same channels
 
 // The convolution's pixels behind a tile, and the input's behind those.
 constexpr int kConvW = (kTileW - 1) * kPoolStride(kW) + kPoolSize(kW);
@@ -174,7 +174,8 @@ KERNEL kernel(PARAMS p) {
     stage_input(p, corner, patch);
     __syncthreads();
 #pragma unroll 1
-    for (u32 first = threadIdx.x / 32 / kGroups * 16; first < kConvPixels; first += 16 * kCrews) {
+    for (u32 first = threadIdx.x / 32 / kGroups * 16; first < kConvPixels;
+         first += 16 * kConsumerShapes) {
       convolve(p, lane, corner, first + threadIdx.x % 32 / 4, patch, convolved);
     }
     __syncthreads();

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kMostPhases = 16;     // each has a tensor map among the kernel's arguments
 constexpr int64_t kMostPatchTaps = 25;  // they are unrolled
 
-// Whether the copy engine can address it.
+// Whether TMA can address it.
 bool is_mappable(const ImplicitGemm& gemm, const Strided& tensor) {
   const Grid grid = gemm.grid(tensor);
   const auto aligned = [](const Dim& stride) {
@@ -167,7 +167,7 @@ void describe_tiling(KernelSource& source, const Tiling& t) {
   source.constant("kGather", static_cast<int>(t.route.gather));
   source.constant("kConsumers", t.consumers);
   source.constant("kBlocks", t.blocks);
-  source.flag("kTakeTurns", t.take_turns);
+  source.flag("kPingPong", t.ping_pong);
   source.constant("kTileN", t.tile_n);
   source.constant("kTileK", t.tile_k);
   source.constant("kSplit", t.split);
@@ -177,7 +177,7 @@ void describe_tiling(KernelSource& source, const Tiling& t) {
   source.flag("kRefillW", t.refill_w);
   source.flag("kManyTiles", t.tiles.highest() > t.workers.highest());
   source.constant("kBoxColumns", t.box_columns);
-  source.constant("kTrayBytes", t.tray_bytes);
+  source.constant("kStagingBytes", t.staging_bytes);
   source.constant("kSharedBytes", t.shared_bytes);
   source.dim("tiles", t.tiles);
   source.dim("workers", t.workers);
@@ -254,8 +254,7 @@ void offer_wgmma(const Problem& problem, const Target& target, Offers& offers) {
                         cost});
     }
   }
-  if (offers.size() == before)
-    decline(offers, family, "its window is too wide for the copy engine");
+  if (offers.size() == before) decline(offers, family, "its window is too wide for TMA");
 }
 
 }  // namespace tare::cuda

@@ -5,11 +5,11 @@
 //           [kTileK], swizzled when they were packed. Sums are fp32.
 // Work:     one warp loads x and one loads weights, each into its own ring of stages. kConsumers
 //           warpgroups multiply kBlocks blocks of 64 pixels each by kTileN columns. They share a
-//           tile, or with kTakeTurns alternate, so that one stores while the other multiplies.
+//           tile, or with kPingPong alternate, so that one stores while the other multiplies.
 //           Blocks stay resident and stride over the tiles; kSplit of them may divide one's K.
 // Gather:   kFlat reads 64 consecutive pixels. kIm2col does so once for each tap. kPatch reads
 //           8 x 8 pixels once, with their halo, and a tap only moves the operand's start.
-// Edges:    the copy engine reads zeros outside x and drops what falls outside y, so padding and
+// Edges:    TMA reads zeros outside x and drops what falls outside y, so padding and
 //           ragged extents cost no instructions.
 // Fusion:   results may be max-pooled by kPool, or stored kCopies times over, as upsampling does.
 // Aliasing: y may be an operand, which is read only by the warp that overwrites it. y may not be x.
@@ -27,13 +27,13 @@ INLINE Held multiply_tile(Sums& sums, Share share, u32 turn, u32 consumer) {
   share.x.jump_to(turn * share.loads);
   if (kRefillW) share.w.jump_to(turn * share.loads * kSlabsPerLoad);
   const bool speaker = threadIdx.x % 32 == 0;
-  const bool weights_are_new = kRefillW || turn < (kTakeTurns ? 2 : 1);
+  const bool weights_are_new = kRefillW || turn < (kPingPong ? 2 : 1);
   Held held = {};
   u32 load = 0;
   // ptxas serialises the multiplies of a loop that might run no times.
 #pragma unroll 1
   do {
-    const u32 blocks = share.x.data() + (kTakeTurns ? 0 : consumer * kBlocks * kBlockPitch);
+    const u32 blocks = share.x.data() + (kPingPong ? 0 : consumer * kBlocks * kBlockPitch);
     const u64 a = operand_at<kRowBytes>(blocks, kGather == kPatch ? kPatchW : 8);
 #pragma unroll
     for (int tap = 0; tap < kSlabsPerLoad; ++tap, share.w.step()) {
@@ -59,12 +59,12 @@ INLINE Held multiply_tile(Sums& sums, Share share, u32 turn, u32 consumer) {
   return held;
 }
 
-INLINE void consume(const Params& p, const Share& share, u32 warp, u32 tray, Barrier filled) {
-  constexpr u32 kTurnStep = kTakeTurns ? 2 : 1;
+INLINE void consume(const Params& p, const Share& share, u32 warp, u32 staging, Barrier filled) {
+  constexpr u32 kTurnStep = kPingPong ? 2 : 1;
   const u32 consumer = kConsumers > 1 ? warp / 4 : 0;
-  u32 turn = kTakeTurns ? consumer : 0;
+  u32 turn = kPingPong ? consumer : 0;
   u32 tile = share.first_tile + turn * p.workers;
-  if (kTakeTurns && tile >= p.tiles) return;
+  if (kPingPong && tile >= p.tiles) return;
 #ifdef STAGED
   if (threadIdx.x == 0) warm(p.y_maps[0]);
 #endif
@@ -73,13 +73,13 @@ INLINE void consume(const Params& p, const Share& share, u32 warp, u32 tray, Bar
 #endif
 #pragma unroll 1
   do {
-    const Part part = {first_block_of(tile) + (kTakeTurns ? 0 : consumer * kBlocks), warp % 4 * 16,
-                       first_column_of(tile), tray, filled};
+    const Part part = {first_block_of(tile) + (kPingPong ? 0 : consumer * kBlocks), warp % 4 * 16,
+                       first_column_of(tile), staging, filled};
     Sums sums;
     begin_sums(p, sums, part, share.rank == 0);
     if (turn < kTurnStep) warm_operands(p, part);
     if (kSplit > 1) {
-      if (one_lane()) filled.expect(kTrayBytes);
+      if (one_lane()) filled.expect(kStagingBytes);
       cluster_wait();  // the other blocks' barriers now exist
     }
     if (turn < kTurnStep) await_earlier_kernel();
@@ -92,11 +92,11 @@ INLINE void consume(const Params& p, const Share& share, u32 warp, u32 tray, Bar
     }
 #endif
 
-    if (kTakeTurns && turn > 0) meet<256>(1 + consumer);
+    if (kPingPong && turn > 0) meet<256>(1 + consumer);
 #pragma unroll
     for (auto& block : sums) hold(block);
     const Held held = multiply_tile(sums, share, turn, consumer);
-    if (kTakeTurns && tile + p.workers < p.tiles) signal<256>(2 - consumer);
+    if (kPingPong && tile + p.workers < p.tiles) signal<256>(2 - consumer);
     await_multiplies<0>();
 #pragma unroll
     for (auto& block : sums) hold(block);
@@ -155,7 +155,7 @@ KERNEL CLUSTER kernel(PARAMS p) {
       first_load,
       kLoads % kSplit == 0 ? kLoads / kSplit : (rank + 1) * kLoads / kSplit - first_load};
   if (warp < kConsumerWarps) {
-    consume(p, share, warp, shared + kTraysAt + warp * kTrayBytes, filled);
+    consume(p, share, warp, shared + kStagingAt + warp * kStagingBytes, filled);
   } else if (warp == kConsumerWarps) {
     if (one_lane()) load_activations(p, share);
   } else if (kByteWeights) {

@@ -66,8 +66,8 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
   const double turns = std::ceil(all_tiles / blocks);  // of one thread block
   const double busy = all_tiles / std::max(1.0, here) / gpu.multiprocessors;
   const double residents = std::min<double>(std::ceil(blocks / usable), t.per_sm);
-  const bool hidden = t.take_turns || residents > 1;
-  const bool alone = residents == 1 && (t.consumers == 1 || t.take_turns);
+  const bool hidden = t.ping_pong || residents > 1;
+  const bool alone = residents == 1 && (t.consumers == 1 || t.ping_pong);
 
   const double steps = work.slabs * t.tile_k / 16.0;
   const double multiplies = here * t.tile_blocks() * steps;
@@ -87,7 +87,7 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
            when(t.split > 1, area * here * std::max(1.0, gemm.outputs_per_sum() / 2)),
            when(t.split > 1 && here > residents, 1),
            1.0 * work.x_load_bytes / kKiB * residents,
-           when(t.split == 1, area * (t.take_turns ? 1 : residents)),
+           when(t.split == 1, area * (t.ping_pong ? 1 : residents)),
            when(!hidden && t.split == 1, here - 1),
            when(!hidden && t.split == 1, (here - 1) * area),
            hidden ? heavy : here * heavy,
@@ -106,8 +106,8 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
            here * area / 8 * (t.route.residual >= 0 ? 2 : 1),
            turns * work.loads / t.x_stages,
            when(t.refill_w, turns * work.slabs / t.w_stages - 1),
-           turns * steps * t.blocks * (t.tile_n + 64) / (t.take_turns ? 2 : 1),
-           turns / (t.take_turns ? 2 : 1),
+           turns * steps * t.blocks * (t.tile_n + 64) / (t.ping_pong ? 2 : 1),
+           turns / (t.ping_pong ? 2 : 1),
            here * area,
            here * heavy,
            cached / kMiB,

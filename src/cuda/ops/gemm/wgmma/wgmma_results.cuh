@@ -12,8 +12,8 @@ struct Part {
   u32 block;
   u32 row;
   u32 column;
-  u32 tray;
-  Barrier filled;  // the tray, by the copy engine or by other blocks
+  u32 staging;
+  Barrier filled;  // the staging buffer, by TMA or by other blocks
 
   INLINE Place place(const Params& p, int b, int group, int half) const {
     const u32 lane = threadIdx.x % 32;
@@ -123,14 +123,14 @@ INLINE void store_pooled(const Params& p, const Sums& sums, const Part& part) {
   }
 }
 
-// ---- Through the tray and the copy engine: fp16 with channels last ----
+// ---- Through the staging buffer and TMA: fp16 with channels last ----
 
 #ifdef STAGED
 constexpr int kBoxBytes = 16 * 2 * kBoxColumns;
 constexpr int kBoxes = kTileN / kBoxColumns;  // of a block
 
-INLINE u32 box_in_tray(const Part& part, int b, int box) {
-  return part.tray + (b * kBoxes + box) * kBoxBytes;
+INLINE u32 staged_box(const Part& part, int b, int box) {
+  return part.staging + (b * kBoxes + box) * kBoxBytes;
 }
 
 #ifdef RESIDUAL
@@ -138,7 +138,7 @@ INLINE void request_residual(const Params& p, const Part& part) {
   part.filled.expect(kBlocks * kBoxes * kBoxBytes);
 #pragma unroll
   for (int i = 0; i < kBlocks * kBoxes; ++i) {
-    fetch_box(box_in_tray(part, i / kBoxes, i % kBoxes), p.residual_map[0],
+    fetch_box(staged_box(part, i / kBoxes, i % kBoxes), p.residual_map[0],
               part.column + i % kBoxes * kBoxColumns,
               mapped_pixel(p, part.block + i / kBoxes, part.row), part.filled);
   }
@@ -181,13 +181,13 @@ INLINE void store_staged(const Params& p, const Sums& sums, const Part& part) {
 #pragma unroll
     for (int c = 0; c < kBoxColumns; c += 16) {
       stage(p, sums, part, b, (box * kBoxColumns + c) / 8,
-            box_in_tray(part, b, box) + (row ^ 2 * c));
+            staged_box(part, b, box) + (row ^ 2 * c));
     }
     publish_shared();
     __syncwarp();
     const u32 column = part.column + box * kBoxColumns;
     if ((kColumns % kTileN == 0 || column < kColumns) && one_lane()) {
-      send_box(box_in_tray(part, b, box), p.y_maps[kPhased ? column / kOutChannels : 0],
+      send_box(staged_box(part, b, box), p.y_maps[kPhased ? column / kOutChannels : 0],
                kPhased ? column % kOutChannels : column, mapped_pixel(p, part.block + b, part.row));
     }
   }
@@ -216,7 +216,7 @@ INLINE void load_own_operands(const Params& p, const Part& part, u32 rank, OwnOp
 INLINE void store_reduced(const Params& p, const Sums& sums, const Part& part, u32 rank,
                           const OwnOperands& operands) {
   const auto slot = [&](u32 sender, int item) {
-    return part.tray + ((sender * kBlocks * kOwnGroups + item) * 32 + threadIdx.x % 32) * 16;
+    return part.staging + ((sender * kBlocks * kOwnGroups + item) * 32 + threadIdx.x % 32) * 16;
   };
 #pragma unroll
   for (int i = 0; i < kBlocks * kGroups; ++i) {

@@ -4,7 +4,7 @@
 enum Gather { kFlat, kIm2col, kPatch };
 
 constexpr int kConsumerWarps = 4 * kConsumers;
-constexpr int kSharers = kTakeTurns ? 1 : kConsumers;  // consumers that work on one tile
+constexpr int kSharers = kPingPong ? 1 : kConsumers;  // consumers that work on one tile
 constexpr int kTileBlocks = kSharers * kBlocks;
 constexpr int kTilesAcross = ceil_div(kColumns, kTileN);
 
@@ -22,10 +22,11 @@ constexpr int kBlockPitch = ceil_div(kBlockBytes, 1024) * 1024;
 constexpr int kXStageBytes = kTileBlocks * kBlockPitch;
 constexpr int kWStageBytes = ceil_div(kTileN * kRowBytes, 1024) * 1024;
 
-// Shared memory: the two rings, each consumer warp's tray for its results, and the barriers.
+// Shared memory: the two rings, each consumer warp's staging buffer for its results, and the
+// barriers.
 constexpr int kWRingAt = kXStages * kXStageBytes;
-constexpr int kTraysAt = kWRingAt + kWStages * kWStageBytes;
-constexpr int kBarriersAt = kTraysAt + kConsumerWarps * kTrayBytes;
+constexpr int kStagingAt = kWRingAt + kWStages * kWStageBytes;
+constexpr int kBarriersAt = kStagingAt + kConsumerWarps * kStagingBytes;
 constexpr int kStages = kXStages + kWStages;
 static_assert(kBarriersAt + 8 * (2 * kStages + kConsumerWarps) <= kSharedBytes, "");
 

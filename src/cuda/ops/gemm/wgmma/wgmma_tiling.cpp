@@ -49,8 +49,8 @@ bool fit_stages(const ImplicitGemm& gemm, const Gpu& gpu, int64_t turns, bool ke
   const bool patch = t.route.gather == Gather::kPatch;
   const int64_t x_bytes = t.tile_blocks() * round_up(work.x_load_bytes / t.tile_blocks(), 1024);
   const int64_t w_bytes = round_up(work.slab_bytes, 1024);
-  t.tray_bytes = t.blocks * 16 * t.tile_n * (t.split > 1 ? 4 : (t.route.staged ? 2 : 0));
-  const int64_t fixed = 4 * t.consumers * t.tray_bytes + kBarrierBytes;
+  t.staging_bytes = t.blocks * 16 * t.tile_n * (t.split > 1 ? 4 : (t.route.staged ? 2 : 0));
+  const int64_t fixed = 4 * t.consumers * t.staging_bytes + kBarrierBytes;
   const int64_t room = gpu.shared_per_multiprocessor / t.per_sm - kDriverSharedBytes - fixed;
 
   const int64_t most_x = std::min(work.loads * turns, kMostXStages);
@@ -89,7 +89,7 @@ bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tilin
   if (t.split > 1) {
     Tiling unsplit = t;
     unsplit.split = 1;
-    if (t.take_turns || tiles * t.split > std::min(slots, gpu.multiprocessors * int64_t{3} / 2) ||
+    if (t.ping_pong || tiles * t.split > std::min(slots, gpu.multiprocessors * int64_t{3} / 2) ||
         t.split > tile_work(gemm, unsplit).loads) {
       return false;
     }
@@ -100,7 +100,7 @@ bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tilin
   const int64_t turns = ceil_div(tiles, slots);
   const int64_t even = slots / across * across;
   const int64_t workers = even > 0 && ceil_div(tiles, even) == turns ? even : slots;
-  if (t.take_turns && turns == 1) return false;
+  if (t.ping_pong && turns == 1) return false;
   if (t.tile_n <= 32 && across > 1 && turns > 2) return false;
   if (!fit_stages(gemm, gpu, turns, turns == 1 || workers % across == 0, t)) return false;
   // If it fits twice, it is the same as the tiling that says so.
@@ -117,7 +117,7 @@ bool complete(const ImplicitGemm& gemm, const Dim& blocks, const Gpu& gpu, Tilin
 std::string Tiling::name() const {
   constexpr std::array<std::string_view, 3> kGathers = {"flat", "im2col", "patch"};
   return fmt::format("{}-{}x{}-{}{}{}{}", kGathers.at(static_cast<size_t>(route.gather)),
-                     64 * tile_blocks(), tile_n, take_turns ? "turns" : "groups", consumers,
+                     64 * tile_blocks(), tile_n, ping_pong ? "turns" : "groups", consumers,
                      split > 1 ? fmt::format("-split{}", split) : "", per_sm > 1 ? "-half" : "");
 }
 
@@ -140,26 +140,26 @@ TileWork tile_work(const ImplicitGemm& gemm, const Tiling& t) {
 }
 
 std::vector<Tiling> tilings(const ImplicitGemm& gemm, const Route& route, const Gpu& gpu) {
-  struct Crew {
+  struct ConsumerShape {
     int consumers;
     int blocks;
-    bool take_turns;
+    bool ping_pong;
   };
-  constexpr std::array<Crew, 7> kCrews = {{{1, 1, false},
-                                           {1, 2, false},
-                                           {2, 1, false},
-                                           {3, 1, false},
-                                           {2, 2, false},
-                                           {2, 1, true},
-                                           {2, 2, true}}};
+  constexpr std::array<ConsumerShape, 7> kConsumerShapes = {{{1, 1, false},
+                                                             {1, 2, false},
+                                                             {2, 1, false},
+                                                             {3, 1, false},
+                                                             {2, 2, false},
+                                                             {2, 1, true},
+                                                             {2, 2, true}}};
   const Dim blocks = count_blocks(gemm, route.gather);
   std::vector<Tiling> all;
   for (const int tile_n : widths(gemm)) {
-    for (const Crew& crew : kCrews) {
+    for (const ConsumerShape& shape : kConsumerShapes) {
       for (const int split : {1, 2, 4, 8}) {
         for (const int per_sm : {2, 1}) {
-          Tiling tiling = {route,  crew.consumers, crew.blocks, crew.take_turns,
-                           tile_n, split,          per_sm,      slice_channels(gemm)};
+          Tiling tiling = {route,  shape.consumers, shape.blocks, shape.ping_pong,
+                           tile_n, split,           per_sm,       slice_channels(gemm)};
           if (complete(gemm, blocks, gpu, tiling)) all.push_back(std::move(tiling));
         }
       }

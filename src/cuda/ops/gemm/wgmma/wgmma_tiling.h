@@ -15,7 +15,7 @@ enum class Gather : uint8_t { kFlat, kIm2col, kPatch };
 // What the tensors' layouts allow for one way of gathering.
 struct Route {
   Gather gather = Gather::kFlat;
-  bool staged = false;  // the copy engine can store the output
+  bool staged = false;  // TMA can store the output
   int residual = -1;    // an operand that it can load in the same way
 };
 
@@ -23,7 +23,7 @@ struct Tiling {
   Route route;
   int consumers = 1;
   int blocks = 1;  // of 64 rows, for each consumer
-  bool take_turns = false;
+  bool ping_pong = false;
   int tile_n = 64;
   int split = 1;
   int per_sm = 1;  // thread blocks that must fit on a multiprocessor
@@ -38,10 +38,10 @@ struct Tiling {
   bool refill_x = false;  // whether a stage is ever used twice
   bool refill_w = false;
   int box_columns = 0;  // stored by one copy
-  int tray_bytes = 0;
+  int staging_bytes = 0;
   int shared_bytes = 0;
 
-  int tile_blocks() const { return take_turns ? blocks : consumers * blocks; }
+  int tile_blocks() const { return ping_pong ? blocks : consumers * blocks; }
   std::string name() const;
 };
 

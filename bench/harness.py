@@ -75,7 +75,7 @@ def relative_error(actual_file: Path, expected_file: Path) -> float:
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
-class Workshop:
+class Harness:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.on_gpu = settings.target != "cpu"

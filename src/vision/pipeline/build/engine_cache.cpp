@@ -1,4 +1,4 @@
-#include "vision/pipeline/build/workshop.h"
+#include "vision/pipeline/build/engine_cache.h"
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -33,22 +33,22 @@ Program program_in(const std::string& path) {
   return open_engine(std::make_shared<const File>(path), Purpose::kRun).program;
 }
 
-class Workshop {
+class EngineCache {
  public:
-  explicit Workshop(const Order& order) : order_(order), host_(order.host) {
-    delivery_.engines.resize(order.configs.size());
-    for (size_t i = 0; i < order.configs.size(); ++i) {
-      if (is_prebuilt(order.configs[i])) {
-        delivery_.engines[i] = order.configs[i].engine;
+  explicit EngineCache(const EngineRequest& request) : request_(request), host_(request.host) {
+    delivery_.engines.resize(request.configs.size());
+    for (size_t i = 0; i < request.configs.size(); ++i) {
+      if (is_prebuilt(request.configs[i])) {
+        delivery_.engines[i] = request.configs[i].engine;
       } else {
         wanted_.push_back(i);
       }
     }
     target_ = wanted_.empty() ? program_in(delivery_.engines.at(0)).target
-                              : find_target(host_.resources.target, order.configs[0].device);
+                              : find_target(host_.resources.target, request.configs[0].device);
   }
 
-  Delivery fulfil() {
+  EngineReply find_or_build() {
     if (target_.device == Device::kCuda) compile_scaler();
     if (host_.resources.budget && !wanted_.empty()) {
       supply(wanted_);
@@ -85,7 +85,7 @@ class Workshop {
     int64_t bytes = bounded({{.bytes = host_.reserve}}) +
                     make_ledger(empty, target_.platform, host_.exclusive).peak() -
                     make_ledger(empty).peak();
-    for (const InferConfig& config : order_.configs) {
+    for (const InferConfig& config : request_.configs) {
       if (!is_prebuilt(config)) continue;
       const Program program = program_in(config.engine);
       const auto described = [](const std::vector<Program::Port>& ports) {
@@ -110,7 +110,7 @@ class Workshop {
                          delivery_.kernel.empty());
     }
     for (const size_t i : group) {
-      const InferConfig& config = order_.configs[i];
+      const InferConfig& config = request_.configs[i];
       key += fmt::format("\n{}", at_place(config.path, [&] { return fingerprint_of(config); }));
       if (!host_.resources.budget) continue;
       // These decide its buffers.
@@ -134,7 +134,7 @@ class Workshop {
   void supply(const std::vector<size_t>& group) {
     const std::string key = key_for(group);
     const uint64_t digest = checksum_of(std::as_bytes(std::span(key)));
-    bool is_whole = !order_.afresh;
+    bool is_whole = !request_.afresh;
     for (size_t n = 0; n < group.size(); ++n) {
       const fs::path path = engine_folder() / fmt::format("{:016x}-{}.tare", digest, n);
       delivery_.engines[group[n]] = path;
@@ -148,7 +148,7 @@ class Workshop {
     std::vector<SourceModel> models;
     int64_t reserve = host_.resources.budget ? others_bytes() : 0;
     for (const size_t i : group) {
-      const InferConfig& config = order_.configs[i];
+      const InferConfig& config = request_.configs[i];
       at_place(config.path, [&] {
         const SourceModel& model = models.emplace_back(import_model(config, warn));
         // A config that cannot read its model's outputs fails now, not after a long build.
@@ -160,7 +160,7 @@ class Workshop {
     }
     std::vector<Job> jobs;
     for (size_t n = 0; n < group.size(); ++n) {
-      const InferConfig& config = order_.configs[group[n]];
+      const InferConfig& config = request_.configs[group[n]];
       fmt::print(stderr, "Building an engine of {} for {}.\n", config.model, target_.name);
       BuildOptions& options = models[n].options;
       options.target = host_.resources.target;
@@ -202,11 +202,11 @@ class Workshop {
          target_.device == Device::kCuda ? ", or network-mode=2" : "");
   }
 
-  const Order& order_;
+  const EngineRequest& request_;
   const Host& host_;
   std::vector<size_t> wanted_;  // the configs that have a model
   Target target_;
-  Delivery delivery_;
+  EngineReply delivery_;
 };
 
 }  // namespace
@@ -223,15 +223,15 @@ std::string scaling_kernel(const Target& target) {
   return output.code.bytes;
 }
 
-Delivery fulfil(const Order& order) {
-  if (order.configs.empty()) return {};
-  return Workshop(order).fulfil();
+EngineReply find_or_build(const EngineRequest& request) {
+  if (request.configs.empty()) return {};
+  return EngineCache(request).find_or_build();
 }
 
-int serve_order(std::string_view json) {
+int serve_request(std::string_view json) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // nobody would want the engines
   const std::string answer =
-      answer_of(guarded([&] { return fulfil(Order::of(Json::parse(json))); }));
+      answer_of(guarded([&] { return find_or_build(EngineRequest::of(Json::parse(json))); }));
   return std::fwrite(answer.data(), 1, answer.size(), stdout) == answer.size() ? 0 : 1;
 }
 
