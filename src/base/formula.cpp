@@ -93,7 +93,7 @@ void Formula::validate(int operands, int rank) const {
   }
   for (int i = 0; i <= last(); ++i) {
     const Term& term = terms[i];
-    if (static_cast<int>(term.fn) >= kFnCount || term.type > DataType::kBool) {
+    if (static_cast<int>(term.fn) >= kFnCount || static_cast<int>(term.type) >= kTypeCount) {
       fail("term {} of a formula has an unknown function or type", i);
     }
     const std::array arguments = {term.a, term.b, term.c};
@@ -242,13 +242,11 @@ int64_t cast_to_integer(float value, DataType type) {
 }
 
 int64_t cast_to_integer(int64_t value, DataType type) {
-  switch (type) {
-    case DataType::kInt32: return static_cast<int32_t>(value);
-    case DataType::kInt8: return static_cast<int8_t>(value);
-    case DataType::kUint8: return static_cast<uint8_t>(value);
-    case DataType::kBool: return value != 0 ? 1 : 0;
-    default: return value;
-  }
+  if (type == DataType::kBool) return value != 0 ? 1 : 0;
+  const int spare = 64 - traits_of(type).bits;
+  const uint64_t top = static_cast<uint64_t>(value) << spare;
+  return traits_of(type).lowest < 0 ? static_cast<int64_t>(top) >> spare
+                                    : static_cast<int64_t>(top >> spare);
 }
 
 }  // namespace tare

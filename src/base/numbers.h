@@ -12,9 +12,8 @@ namespace tare {
 constexpr int kMaxRank = 8;
 constexpr int64_t kMaxElements = int64_t{1} << 36;  // of one tensor
 
-constexpr bool is_float(DataType type) {
-  return type == DataType::kFloat32 || type == DataType::kFloat16;
-}
+constexpr int kTypeCount = std::size(kTypeTraits);
+constexpr bool is_float(DataType type) { return traits_of(type).is_float; }
 
 // What arithmetic on a type is done in: float32, or int64 for integers and bool.
 constexpr DataType wide(DataType type) {
@@ -28,12 +27,25 @@ DataType parse_data_type(std::string_view text);
 uint16_t to_half(float value);
 float from_half(uint16_t bits);
 
+// The same for bfloat16, and for E4M3, which saturates.
+uint16_t to_bfloat16(float value);
+float from_bfloat16(uint16_t bits);
+uint8_t to_float8(float value);
+float from_float8(uint8_t bits);
+// The nearest value that a float type holds.
+float rounded_to(DataType type, float value);
+
 // Rounds down, also below zero.
 constexpr int64_t floor_div(int64_t a, int64_t b) {
   return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
 }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }
 constexpr int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
+
+// The bytes that `count` elements take with no bits between them.
+constexpr int64_t packed_bytes(DataType type, int64_t count) {
+  return ceil_div(count * traits_of(type).bits, 8);
+}
 
 // These fail on overflow.
 int64_t checked_add(int64_t a, int64_t b);

@@ -31,7 +31,7 @@ Enum named(uint8_t number, Enum last, const char* what) {
   return static_cast<Enum>(number);
 }
 
-DataType type_of(uint8_t number) { return named(number, DataType::kBool, "type"); }
+DataType type_of(uint8_t number) { return named(number, DataType{kTypeCount - 1}, "type"); }
 
 class Decoder {
  public:

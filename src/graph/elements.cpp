@@ -3,31 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/element.h"
 #include "base/failure.h"
-#include "base/formula.h"
 
 namespace tare {
 namespace {
-
-template <class From, class To, class Convert>
-void load_as(const Array& from, int64_t first, int64_t step, std::span<To> to, Convert convert) {
-  const From* source = from.as<From>().data() + first;
-  if (step == 0) return std::fill(to.begin(), to.end(), convert(*source));
-  if constexpr (std::is_same_v<From, To>) {
-    if (step == 1) return void(std::memcpy(to.data(), source, to.size_bytes()));
-  }
-  for (size_t i = 0; i < to.size(); ++i) to[i] = convert(source[i * step]);
-}
-
-template <class To, class From, class Convert>
-void store_as(std::span<const From> from, const Array& to, int64_t first, Convert convert) {
-  To* target = to.as<To>().data() + first;
-  if constexpr (std::is_same_v<From, To>) {
-    std::memcpy(target, from.data(), from.size_bytes());
-  } else {
-    for (size_t i = 0; i < from.size(); ++i) target[i] = static_cast<To>(convert(from[i]));
-  }
-}
 
 struct Axis {
   int64_t extent = 1;
@@ -96,35 +76,28 @@ Dims offsets(const Dims& dims, const Dims& strides) {
 
 template <class T>
 void load(const Array& from, int64_t first, int64_t step, std::span<T> to) {
-  const auto same = [](auto value) { return static_cast<T>(value); };
-  switch (from.type()) {
-    case DataType::kFloat32: return load_as<float>(from, first, step, to, same);
-    case DataType::kFloat16:
-      return load_as<uint16_t>(from, first, step, to,
-                               [&](uint16_t bits) { return same(from_half(bits)); });
-    case DataType::kInt64: return load_as<int64_t>(from, first, step, to, same);
-    case DataType::kInt32: return load_as<int32_t>(from, first, step, to, same);
-    case DataType::kInt8: return load_as<int8_t>(from, first, step, to, same);
-    case DataType::kUint8: return load_as<uint8_t>(from, first, step, to, same);
-    case DataType::kBool:
-      return load_as<uint8_t>(from, first, step, to, [&](uint8_t b) { return same(b != 0); });
-  }
+  with_element_type(from.type(), [&]<class Stored>(Stored) {
+    const Stored* source = from.as<Stored>().data() + first;
+    if (step == 0) return std::fill(to.begin(), to.end(), widened<T>(*source));
+    if constexpr (std::is_same_v<Stored, T>) {
+      if (step == 1) return void(std::memcpy(to.data(), source, to.size_bytes()));
+    }
+    for (size_t i = 0; i < to.size(); ++i) to[i] = widened<T>(source[i * step]);
+  });
 }
 template void load(const Array&, int64_t, int64_t, std::span<float>);
 template void load(const Array&, int64_t, int64_t, std::span<int64_t>);
 
 template <class T>
 void store(std::span<const T> from, const Array& to, int64_t first) {
-  const auto real = [](T value) { return static_cast<float>(value); };
-  const auto integer = [type = to.type()](T value) { return cast_to_integer(value, type); };
-  switch (to.type()) {
-    case DataType::kFloat32: return store_as<float>(from, to, first, real);
-    case DataType::kFloat16:
-      return store_as<uint16_t>(from, to, first, [&](T value) { return to_half(real(value)); });
-    case DataType::kInt64: return store_as<int64_t>(from, to, first, integer);
-    case DataType::kInt32: return store_as<int32_t>(from, to, first, integer);
-    default: return store_as<uint8_t>(from, to, first, integer);
-  }
+  with_element_type(to.type(), [&]<class Stored>(Stored) {
+    Stored* target = to.as<Stored>().data() + first;
+    if constexpr (std::is_same_v<Stored, T>) {
+      std::memcpy(target, from.data(), from.size_bytes());
+    } else {
+      std::transform(from.begin(), from.end(), target, narrowed<Stored, T>);
+    }
+  });
 }
 template void store(std::span<const float>, const Array&, int64_t);
 template void store(std::span<const int64_t>, const Array&, int64_t);

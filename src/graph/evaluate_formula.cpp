@@ -171,8 +171,7 @@ class Evaluator {
   static void cast(const A* from, DataType type, std::span<T> to) {
     for (size_t i = 0; i < to.size(); ++i) {
       if constexpr (std::is_same_v<T, float>) {
-        const auto value = static_cast<float>(from[i]);
-        to[i] = type == DataType::kFloat16 ? from_half(to_half(value)) : value;
+        to[i] = rounded_to(type, static_cast<float>(from[i]));
       } else {
         to[i] = cast_to_integer(from[i], type);
       }

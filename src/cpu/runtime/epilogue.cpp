@@ -127,9 +127,9 @@ class Epilogue::Interpreter {
       for (int64_t k = 0; k < count_; ++k) {
         place<int64_t>(i)[k] = cast_to_integer(from[k], term.type);
       }
-    } else if (term.type == DataType::kFloat16) {
+    } else if (term.type != DataType::kFloat32) {
       for (int64_t k = 0; k < count_; ++k) {
-        place<float>(i)[k] = from_half(to_half(static_cast<float>(from[k])));
+        place<float>(i)[k] = rounded_to(term.type, static_cast<float>(from[k]));
       }
     } else {
       for (int64_t k = 0; k < count_; ++k) place<float>(i)[k] = static_cast<float>(from[k]);

@@ -5,24 +5,10 @@
 namespace tare::cpu {
 namespace {
 
-// As Fn::kCast does.
-template <class To, class From>
-To narrowed(From value) {
-  if constexpr (std::is_same_v<To, Truth>) {
-    return static_cast<Truth>(value != 0);
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return static_cast<Half>(to_half(static_cast<float>(value)));
-  } else if constexpr (std::is_same_v<To, float>) {
-    return static_cast<float>(value);
-  } else {
-    return static_cast<To>(widened<int64_t>(value));
-  }
-}
-
 template <class T>
 void store_block(const T* from, int64_t pitch, int64_t rows, int64_t columns, std::byte* to,
                  DataType type, Strides strides) {
-  with_type(type, [&]<class Stored>(Stored) {
+  with_element_type(type, [&]<class Stored>(Stored) {
     auto* target = reinterpret_cast<Stored*>(to);
     if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, float>) {
       copy_floats(from, {pitch, 1}, target, strides, rows, columns);
@@ -45,7 +31,7 @@ void store_block(const T* from, int64_t pitch, int64_t rows, int64_t columns, st
 template <class T>
 void load_block(const std::byte* from, DataType type, Strides strides, int64_t rows,
                 int64_t columns, T* to, int64_t pitch) {
-  with_type(type, [&]<class Stored>(Stored) {
+  with_element_type(type, [&]<class Stored>(Stored) {
     const auto* source = reinterpret_cast<const Stored*>(from);
     if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, float>) {
       copy_floats(source, strides, to, {pitch, 1}, rows, columns);

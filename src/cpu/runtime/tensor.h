@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <initializer_list>
 
-#include "base/formula.h"
+#include "base/element.h"
 
 namespace tare::cpu {
 
@@ -60,22 +60,6 @@ struct Tensor {
   void locate(const Axes& axes, int64_t index, PerAxis& position) const;
 };
 
-// Calls body(T()) with the C++ type of an element: Half, or Truth for bool.
-enum class Half : uint16_t {};
-enum class Truth : uint8_t {};
-template <class Body>
-decltype(auto) with_type(DataType type, Body&& body) {
-  switch (type) {
-    case DataType::kFloat32: return body(float());
-    case DataType::kFloat16: return body(Half());
-    case DataType::kInt64: return body(int64_t());
-    case DataType::kInt32: return body(int32_t());
-    case DataType::kInt8: return body(int8_t());
-    case DataType::kUint8: return body(uint8_t());
-    default: return body(Truth());
-  }
-}
-
 // Calls body(float()) or body(int64_t()), by what arithmetic on `type` is done in.
 template <class Body>
 void with_wide_type(DataType type, Body&& body) {
@@ -86,21 +70,9 @@ void with_wide_type(DataType type, Body&& body) {
   }
 }
 
-// An element as a float or an int64_t.
-template <class To, class From>
-To widened(From value) {
-  if constexpr (std::is_same_v<From, Half>) {
-    return widened<To>(from_half(static_cast<uint16_t>(value)));
-  } else if constexpr (std::is_same_v<From, float> && !std::is_same_v<To, float>) {
-    return cast_to_integer(value, DataType::kInt64);
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 template <class T>
 T read(const Tensor& tensor, int64_t offset) {
-  return with_type(tensor.type, [&]<class Stored>(Stored) {
+  return with_element_type(tensor.type, [&]<class Stored>(Stored) {
     return widened<T>(reinterpret_cast<const Stored*>(tensor.data)[offset]);
   });
 }

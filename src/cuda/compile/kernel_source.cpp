@@ -74,8 +74,8 @@ std::string choice(const std::vector<std::string>& values) {
 }  // namespace
 
 std::string_view cuda_type(DataType type) {
-  constexpr std::array<std::string_view, 7> kNames = {"float", "f16", "i64", "int",
-                                                      "i8",    "u8",  "b8"};
+  constexpr std::array<std::string_view, kTypeCount> kNames = {
+      "float", "f16", "i64", "int", "i8", "u8", "b8", "bf16", "short", "f8", "i8", "u8", "float"};
   return kNames.at(static_cast<size_t>(type));
 }
 

@@ -15,6 +15,12 @@ using u64 = unsigned long long;
 struct f16 {
   u16 bits;
 };
+struct bf16 {
+  u16 bits;
+};
+struct f8 {  // E4M3
+  u8 bits;
+};
 struct b8 {
   u8 truth;
 };
@@ -58,8 +64,15 @@ INLINE float widen(f16 value) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
   return wide;
 }
+INLINE float widen(bf16 value) { return __int_as_float(value.bits << 16); }
+INLINE float widen(f8 value) {
+  // Shifted into a half's place, the same bits mean a 256th of the value.
+  const f16 shifted = {static_cast<u16>((value.bits & 0x80) << 8 | (value.bits & 0x7F) << 7)};
+  return (value.bits & 0x7F) == 0x7F ? __int_as_float(0x7FC00000) : widen(shifted) * 256;
+}
 INLINE i64 widen(i64 value) { return value; }
 INLINE i64 widen(int value) { return value; }
+INLINE i64 widen(short value) { return value; }
 INLINE i64 widen(i8 value) { return value; }
 INLINE i64 widen(u8 value) { return value; }
 INLINE i64 widen(b8 value) { return value.truth != 0; }
@@ -72,6 +85,20 @@ INLINE void narrow(Wide value, float& to) {
 template <class Wide>
 INLINE void narrow(Wide value, f16& to) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(static_cast<float>(value)));
+}
+template <class Wide>
+INLINE void narrow(Wide value, bf16& to) {
+  const u32 bits = __float_as_int(static_cast<float>(value));
+  to.bits = value == value ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : 0x7FC0;
+}
+template <class Wide>
+INLINE void narrow(Wide value, f8& to) {
+  const float real = static_cast<float>(value);
+  const float size = fminf(fabsf(real), 448);
+  const u32 bits = __float_as_int(size);
+  const u32 code = size < 0.015625F ? static_cast<u32>(rintf(size * 512))
+                                    : ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
+  to.bits = (__float_as_int(real) < 0 ? 0x80 : 0) | (real == real ? code : 0x7F);
 }
 template <class Wide>
 INLINE void narrow(Wide value, b8& to) {

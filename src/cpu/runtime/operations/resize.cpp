@@ -75,7 +75,7 @@ class Resampler {
       const Tensor& x = all_.x_;
       const int64_t stride = x.strides[stretch_.axis];
       if (keeps_) return read_row(x, row + stretch_.begin * stride, stride, stretch_.count, to);
-      with_type(x.type, [&]<class Stored>(Stored) {
+      with_element_type(x.type, [&]<class Stored>(Stored) {
         const Stored* from = reinterpret_cast<const Stored*>(x.data) + row;
         for (int64_t i = 0; i < stretch_.count; ++i) {
           const Taps& taps = along_[i];
