@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/formula.h"
+#include "graph/arithmetic.h"
 #include "graph/constant.h"
 #include "graph/op.h"
 
@@ -27,6 +28,7 @@ struct Node {
   std::vector<ValueId> outputs = {};
   std::vector<std::string> sources =
       {};  // the model's layers that it stands for; the first names it
+  Arithmetic arithmetic = {};
 };
 
 // Any float value may be float32 or float16, whatever its neighbours are: a type says how a value

@@ -42,5 +42,7 @@ void check_options(const Graph& graph, const PassOptions& options);
 bool keeps_fp32(const Node& node, const PassOptions& options);
 // Chooses between float32 and float16 for every float value.
 void set_precision(Graph& graph, const PassOptions& options);
+// Sets the arithmetic of the products that have none of their own yet.
+void set_arithmetic(Graph& graph);
 
 }  // namespace tare::passes

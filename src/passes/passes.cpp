@@ -28,6 +28,7 @@ void run_passes(Graph& graph, const PassOptions& options) {
 
   if (options.weight_type == DataType::kInt8) quantise_weights(graph, options);
   set_precision(graph, options);
+  set_arithmetic(graph);
 }
 
 }  // namespace tare

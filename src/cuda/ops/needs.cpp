@@ -32,20 +32,13 @@ Need result(const Graph& graph, const Node& node, std::vector<int> order) {
 
 }  // namespace
 
-// The weights' type says which precision a layer was asked to have. Quantised weights leave that to
-// the activations.
-bool uses_tensor_cores(const Graph& graph, const Node& node, const Target& target) {
-  const auto is_half = [&](ValueId id) { return graph[id].type == DataType::kFloat16; };
-  if (target.gpu.sm < 80 || !is_float(graph[node.inputs[0]].type)) return false;
-  // It was fused for them, by the type of the tensor that fusing took away.
-  if (node.op->as<ResampledConv>() != nullptr) return true;
-  if (is_float(graph[node.inputs[1]].type)) return is_half(node.inputs[1]);
-  return is_half(node.inputs[0]) || is_half(node.outputs[0]);
+bool uses_tensor_cores(const Node& node, const Target& target) {
+  return target.gpu.sm >= 80 && node.arithmetic == Arithmetic::of(DataType::kFloat16);
 }
 
 Needs needs_of(const Graph& graph, const Node& node, const Target& target) {
   const int rank = graph[node.outputs[0]].rank();
-  const auto tensor_cores = [&] { return uses_tensor_cores(graph, node, target); };
+  const auto tensor_cores = [&] { return uses_tensor_cores(node, target); };
 
   if (without_resampling(node.op).as<ops::Conv>() != nullptr) {
     const std::vector<int> order = channels_last(rank);

@@ -9,7 +9,7 @@ namespace tare::cuda {
 constexpr int64_t kStemChannels = 4;
 
 // For a convolution, a product or attention.
-bool uses_tensor_cores(const Graph& graph, const Node& node, const Target& target);
+bool uses_tensor_cores(const Node& node, const Target& target);
 
 Needs needs_of(const Graph& graph, const Node& node, const Target& target);
 

@@ -52,6 +52,7 @@ struct Problem {
   std::vector<Strided> inputs;
   std::vector<Strided> operands;
   std::vector<Strided> outputs;
+  Arithmetic arithmetic = {};
   // Weights may lie in the arena, fetched just before. Even then they are in place when the step
   // starts, early or not, and aligned to 256 bytes.
 

@@ -90,7 +90,7 @@ void apply_rules(std::vector<Tactic>& tactics, const TacticRules& rules) {
 }
 
 std::string key_of(const Problem& problem) {
-  Key key(*problem.op, problem.epilogue);
+  Key key(*problem.op, problem.epilogue, problem.arithmetic);
   for (const Dim& attribute : problem.op->signature()) key.add(attribute);
   for (const Term& term : problem.epilogue.terms) key.add(term.integer);
   for (int i = 0; i < problem.scratch_view(); ++i) {

@@ -5,13 +5,16 @@
 #include <string>
 
 #include "base/formula.h"
+#include "graph/arithmetic.h"
 #include "graph/op.h"
 
 namespace tare::plan {
 
 struct Key {
   // Leaves out the operator's attributes and the terms' integers, which differ between stripes.
-  Key(const Op& op, const Formula& epilogue) : bytes(op.name()) {
+  Key(const Op& op, const Formula& epilogue, Arithmetic arithmetic) : bytes(op.name()) {
+    for (DataType type : {arithmetic.a, arithmetic.b, arithmetic.sum})
+      bytes.push_back(static_cast<char>(type));
     add(std::ssize(epilogue.terms));
     for (const Term& term : epilogue.terms) {
       for (int field : {static_cast<int>(term.fn), static_cast<int>(term.type), term.a, term.b,

@@ -268,7 +268,7 @@ class Lowering {
 
   void lower_step() {
     const Needs& needs = formats_.needs(node_);
-    Problem problem{.op = node().op, .epilogue = node().epilogue};
+    Problem problem{.op = node().op, .epilogue = node().epilogue, .arithmetic = node().arithmetic};
     std::vector<Held> tensors;
     for (size_t i = 0; i < node().inputs.size(); ++i) {
       tensors.push_back(read(node().inputs[i], needs.inputs[i]));

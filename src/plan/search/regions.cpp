@@ -106,7 +106,10 @@ class Cutter {
   }
 
   void append_task(const Node& node, const Part::Task& task) {
-    Node part{.op = task.tile.op, .epilogue = task.tile.epilogue, .sources = node.sources};
+    Node part{.op = task.tile.op,
+              .epilogue = task.tile.epilogue,
+              .sources = node.sources,
+              .arithmetic = node.arithmetic};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       part.inputs.push_back(window_of(node.inputs[i], task.tile.inputs[i], node));
     }

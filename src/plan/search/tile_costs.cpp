@@ -13,7 +13,7 @@ class Blank final : public Constant {
 };
 
 std::string key_of(const Graph& graph, const Node& node, const Part::Task& task) {
-  Key key(*task.tile.op, node.epilogue);
+  Key key(*task.tile.op, node.epilogue, node.arithmetic);
   for (const Dim& attribute : task.tile.op->signature()) key.add(attribute.at_usual());
   const auto add = [&](ValueId id, const Box& window) {
     key.add(2 * static_cast<int>(graph[id].type) + (graph[id].constant ? 1 : 0));
@@ -68,7 +68,8 @@ TileCosts::Cost TileCosts::of(const Graph& graph, const Formats& formats, int in
   const auto tensor = [&](ValueId id, const Box& window, const Need& need) {
     return as_wished(graph[id], window, need, formats.natural_order(id));
   };
-  Problem problem{.op = task.tile.op, .epilogue = task.tile.epilogue};
+  Problem problem{
+      .op = task.tile.op, .epilogue = task.tile.epilogue, .arithmetic = node.arithmetic};
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     problem.inputs.push_back(tensor(node.inputs[i], task.tile.inputs[i], needs.inputs[i]));
   }

@@ -55,7 +55,7 @@ bool wgmma_takes(const Graph& graph, const Node& first, const Op& second, const 
   const auto is_compact = [](const ops::Sliding& s) { return s.stride == 1 && s.reach() <= 5; };
   if (target.gpu.sm != 90 || conv.transposed || conv.groups != 1 || conv.axes.size() < 2 ||
       !std::all_of(conv.axes.begin(), conv.axes.end(), is_compact) ||
-      !graph[first.inputs[1]].constant || !uses_tensor_cores(graph, first, target) ||
+      !graph[first.inputs[1]].constant || !uses_tensor_cores(first, target) ||
       graph[first.inputs[0]].shape[1].at_max() <= kStemChannels || element_count(y).lowest() < 1 ||
       element_count(y).highest() >= INT32_MAX / 2) {
     return false;

@@ -18,7 +18,7 @@ bool embeds_patches(const Graph& graph, const Node& node, const Target& target) 
   }
   const Shape& x = graph[node.inputs[0]].shape;
   const ConstantPtr& weights = graph[node.inputs[1]].constant;
-  if (x[1].at_max() > kStemChannels || !weights || !uses_tensor_cores(graph, node, target) ||
+  if (x[1].at_max() > kStemChannels || !weights || !uses_tensor_cores(node, target) ||
       why_no_stem(*conv, weights, target).empty()) {
     return false;
   }

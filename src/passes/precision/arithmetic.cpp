@@ -1,0 +1,35 @@
+// Gives each product the arithmetic that its tensors' types ask for.
+#include "graph/ops/attention.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/matmul.h"
+#include "passes/each.h"
+
+namespace tare::passes {
+namespace {
+
+bool multiplies(const Op& op) {
+  return op.as<ops::Conv>() != nullptr || op.as<ops::MatMul>() != nullptr ||
+         op.as<ops::Attention>() != nullptr;
+}
+
+// The weights' type says which precision a layer was asked to have. Quantised weights leave that to
+// the activations.
+DataType operand_type(const Graph& graph, const Node& node) {
+  const DataType weights = graph[node.inputs[1]].type;
+  if (is_float(weights)) return weights;
+  const DataType x = graph[node.inputs[0]].type;
+  const DataType y = graph[node.outputs[0]].type;
+  return x == DataType::kFloat32 && is_float(y) ? y : x;
+}
+
+}  // namespace
+
+void set_arithmetic(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!multiplies(*node.op) || !is_float(graph[node.inputs[0]].type)) continue;
+    if (node.arithmetic == Arithmetic{})
+      node.arithmetic = Arithmetic::of(operand_type(graph, node));
+  }
+}
+
+}  // namespace tare::passes
