@@ -49,9 +49,12 @@ class CudaBackend final : public Backend {
         tactic.declined = found->second;
       }
       if (!tactic.declined.empty()) continue;
-      tactic.call = [this, kept, name = tactic.name, make = std::move(offer.kernel)] {
+      tactic.call = [this, kept, name = tactic.name, make = std::move(offer.kernels)] {
         const auto used = problems_.emplace(describe(*kept), kept).first;
-        return admit(make(*kept), {name, used->first});
+        CudaCalls calls;
+        for (Kernel& kernel : make(*kept))
+          calls.push_back(admit(std::move(kernel), {name, used->first}));
+        return calls;
       };
     }
     if (tuner_) tuner_->apply(id, all);
@@ -68,10 +71,12 @@ class CudaBackend final : public Backend {
     std::map<int, int> numbers;
     std::vector<std::string> sources;
     for (Step& step : program.steps) {
-      if (auto* call = std::get_if<CudaCall>(&step.call)) {
-        const auto [entry, fresh] = numbers.emplace(call->code, sources.size());
-        if (fresh) sources.push_back(*kernels_[call->code].source);
-        call->code = entry->second;
+      auto* calls = std::get_if<CudaCalls>(&step.call);
+      if (calls == nullptr) continue;
+      for (CudaCall& call : *calls) {
+        const auto [entry, fresh] = numbers.emplace(call.code, sources.size());
+        if (fresh) sources.push_back(*kernels_[call.code].source);
+        call.code = entry->second;
       }
     }
     std::vector<Compiler::Output> outputs = compiler_.compile(sources);

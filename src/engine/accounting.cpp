@@ -31,6 +31,15 @@ int64_t heap_of(const std::vector<T>& list) {
   return heap_block(list.size() * sizeof(T));
 }
 
+int64_t heap_of(const CudaCall& call) {
+  int64_t bytes = heap_of(call.fields) + heap_of(call.maps);
+  for (const TensorMapRecipe& map : call.maps) {
+    bytes += heap_of(map.sizes) + heap_of(map.strides) + heap_of(map.box) + heap_of(map.steps) +
+             heap_of(map.lower_corner) + heap_of(map.upper_corner);
+  }
+  return bytes;
+}
+
 int64_t heap_of(const Call& call) {
   int64_t bytes = 0;
   if (const auto* cpu = std::get_if<CpuCall>(&call)) {
@@ -40,12 +49,9 @@ int64_t heap_of(const Call& call) {
     }
   } else if (const auto* custom = std::get_if<CustomCall>(&call)) {
     bytes += heap_of(custom->type) + heap_of(custom->state);
-  } else if (const auto* cuda = std::get_if<CudaCall>(&call)) {
-    bytes += heap_of(cuda->fields) + heap_of(cuda->maps);
-    for (const TensorMapRecipe& map : cuda->maps) {
-      bytes += heap_of(map.sizes) + heap_of(map.strides) + heap_of(map.box) + heap_of(map.steps) +
-               heap_of(map.lower_corner) + heap_of(map.upper_corner);
-    }
+  } else if (const auto* cuda = std::get_if<CudaCalls>(&call)) {
+    bytes += heap_of(*cuda);
+    for (const CudaCall& launch : *cuda) bytes += heap_of(launch);
   }
   return bytes;
 }

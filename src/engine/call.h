@@ -45,7 +45,13 @@ struct TensorMapRecipe {
 // A kernel launch. The kernel is called "kernel" and takes one struct, filled in from `fields`.
 struct CudaCall {
   struct Field {
-    enum class Kind : uint8_t { kInt32, kInt64, kPointer, kTensorMap };
+    enum class Kind : uint8_t {
+      kInt32,
+      kInt64,
+      kPointer,
+      kTensorMap,
+      kFault,  // points to an int, which the kernel sets to fail the run for an index out of range
+    };
     Kind kind = Kind::kInt32;
     int offset = 0;  // in the struct
     int index = 0;   // the view pointed to, or the entry of `maps`
@@ -63,6 +69,9 @@ struct CudaCall {
   std::vector<TensorMapRecipe> maps = {};
 };
 
+// Launches that run one after another, and share the step's views and scratch.
+using CudaCalls = std::vector<CudaCall>;
+
 // Copies streamed weights, view 0, into the arena, view 1. It starts once all earlier steps have
 // ended, and later ones may run meanwhile, up to the first that awaits it. Fetches end in order.
 struct FetchCall {};
@@ -74,6 +83,18 @@ struct CustomCall {
   std::string state;
 };
 
-using Call = std::variant<CpuCall, CudaCall, FetchCall, CustomCall>;
+using Call = std::variant<CpuCall, CudaCalls, FetchCall, CustomCall>;
+
+// Whether one of its kernels has an argument of Kind::kFault.
+inline bool may_fault(const Call& call) {
+  const auto* launches = std::get_if<CudaCalls>(&call);
+  if (launches == nullptr) return false;
+  for (const CudaCall& launch : *launches) {
+    for (const CudaCall::Field& field : launch.fields) {
+      if (field.kind == CudaCall::Field::Kind::kFault) return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace tare

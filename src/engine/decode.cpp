@@ -12,7 +12,7 @@ namespace {
 using flatbuffers::Offset;
 using flatbuffers::Vector;
 
-constexpr int kMaxNesting = 8;  // of tables; the schema has five levels
+constexpr int kMaxNesting = 8;  // of tables; the schema has six levels
 // Shapes and names are stored once, so a few bytes could otherwise unfold into gigabytes. Real
 // programs grow about tenfold at most.
 constexpr int64_t kMaxGrowth = 32;
@@ -193,7 +193,7 @@ class Decoder {
   }
 
   CudaCall::Field read(const stored::Field& in) const {
-    return {.kind = named(in.kind(), CudaCall::Field::Kind::kTensorMap, "kernel argument"),
+    return {.kind = named(in.kind(), CudaCall::Field::Kind::kFault, "kernel argument"),
             .offset = in.offset(),
             .index = in.index(),
             .value = dim(in.value())};
@@ -214,7 +214,8 @@ class Decoder {
 
   Call call_of(const stored::Step& in) {
     if (const auto* cpu = in.call_as_CpuCall()) return read(*cpu);
-    if (const auto* cuda = in.call_as_CudaCall()) return read(*cuda);
+    if (const auto* cuda = in.call_as_CudaCall()) return CudaCalls{read(*cuda)};
+    if (const auto* cuda = in.call_as_CudaCalls()) return list<CudaCall>(cuda->calls());
     if (const auto* custom = in.call_as_CustomCall()) {
       return CustomCall{text(custom->name()), text(custom->state())};
     }

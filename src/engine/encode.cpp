@@ -146,8 +146,10 @@ class Encoder {
     if (const auto* cpu = std::get_if<CpuCall>(&call)) {
       return {stored::Call::CpuCall, write(*cpu).Union()};
     }
-    if (const auto* cuda = std::get_if<CudaCall>(&call)) {
-      return {stored::Call::CudaCall, write(*cuda).Union()};
+    if (const auto* cuda = std::get_if<CudaCalls>(&call)) {
+      if (cuda->size() == 1) return {stored::Call::CudaCall, write(cuda->front()).Union()};
+      return {stored::Call::CudaCalls,
+              stored::CreateCudaCalls(out_, list<stored::CudaCall>(*cuda)).Union()};
     }
     if (const auto* custom = std::get_if<CustomCall>(&call)) {
       const auto type = write(custom->type);

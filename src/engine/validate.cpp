@@ -120,7 +120,7 @@ void validate_map(const Step& step, const TensorMapRecipe& map) {
 
 void validate_call(const Program& program, const Step& step, const CudaCall& call) {
   using Kind = CudaCall::Field::Kind;
-  static constexpr std::array kFieldBytes = {4, 8, 8, 128};  // by kind
+  static constexpr std::array kFieldBytes = {4, 8, 8, 128, 8};  // by kind
   require(program.target.device == Device::kCuda, "it is a GPU's step in a CPU's engine");
   require_index(call.code, program.code, "its kernel");
   require_within(call.threads, 1, kMaxBlockThreads, "its number of threads");
@@ -133,6 +133,11 @@ void validate_call(const Program& program, const Step& step, const CudaCall& cal
     if (field.kind == Kind::kTensorMap) require_index(field.index, call.maps, "an argument's map");
   }
   for (const TensorMapRecipe& map : call.maps) validate_map(step, map);
+}
+
+void validate_call(const Program& program, const Step& step, const CudaCalls& calls) {
+  require(!calls.empty(), "it launches no kernel");
+  for (const CudaCall& call : calls) validate_call(program, step, call);
 }
 
 void validate_call(const Program& program, const Step& step, const FetchCall& /*call*/) {

@@ -132,7 +132,7 @@ TEST_F(Compiling, NoFunctionOfAFormulaNeedsAStack) {
     }
     ASSERT_GT(all.last(), 20);
     const std::string source =
-        cuda::all_offers(problem, find_target("h100", 0)).back().kernel(problem).source;
+        cuda::all_offers(problem, find_target("h100", 0)).back().kernels(problem).front().source;
     EXPECT_EQ(compiler.compile({&source, 1}).front().rejected, "") << name_of(type);
   }
 }

@@ -133,14 +133,10 @@ TEST_P(EveryTactic, MatchesTheReference) {
   cuda::Offers offers = cuda::all_offers(problem, target);
   std::erase_if(offers, [](const cuda::Offer& offer) { return !offer.tactic.declined.empty(); });
 
-  std::vector<std::string> sources;
-  std::vector<CudaCall> calls;
-  for (const cuda::Offer& offer : offers) {
-    const cuda::Kernel kernel = offer.kernel(problem);
-    sources.push_back(kernel.source);
-    calls.push_back(kernel.call);
-  }
-  const std::vector<cuda::Compiler::Output> compiled = cuda::Compiler({target}).compile(sources);
+  std::vector<cuda::Candidate> candidates;
+  for (const cuda::Offer& offer : offers) candidates.push_back({&problem, &offer});
+  cuda::Compiler compiler({target});
+  const std::vector<cuda::Trial> trials = cuda::compile_trials(candidates, target.gpu, compiler);
 
   const std::vector<Dims> runs = trial_symbols(net);
   std::vector<std::vector<Array>> expected;
@@ -150,10 +146,9 @@ TEST_P(EveryTactic, MatchesTheReference) {
   });
 
   int tried = 0;
-  for (size_t i = 0; i < offers.size(); ++i) {
-    if (!compiled[i].rejected.empty()) continue;
-    SCOPED_TRACE(offers[i].tactic.name);
-    const cuda::Trial trial = {&problem, &offers[i].tactic, calls[i], compiled[i].code};
+  for (const cuda::Trial& trial : trials) {
+    if (!trial.rejected.empty()) continue;
+    SCOPED_TRACE(trial.tactic->name);
     Bench bench(net, trial, target);
     for (size_t run = 0; run < runs.size(); ++run) {
       EXPECT_TRUE(matches(bench.run(runs[run], random_inputs(net, runs[run])), expected[run],

@@ -34,7 +34,7 @@ Program sample(bool streams_from_host) {
       {.name = "layer",
        .views = {bytes_of(0, n), bytes_of(2, 64), bytes_of(4, 64), bytes_of(1, n, true)},
        .awaits = 0,
-       .call = CudaCall{.grid = {n, 1, 1}, .threads = 32, .shared_bytes = 64}}};
+       .call = CudaCalls{{.grid = {n, 1, 1}, .threads = 32, .shared_bytes = 64}}}};
   program.code = {{false, "no code"}};
   program.arena_bytes = program.weight_bytes = program.streamed_bytes = 64;
   program.streams_from_host = streams_from_host;

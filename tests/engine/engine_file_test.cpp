@@ -67,7 +67,7 @@ Program sample(Device device) {
     using Kind = CudaCall::Field::Kind;
     const TensorMapRecipe map = {0,  16, DataType::kFloat32, {4, n}, {16}, {4, 1}, {1, 1}, {},
                                  {}, 64};
-    step.call =
+    step.call = CudaCalls{
         CudaCall{0,
                  {n, 2, 1},
                  128,
@@ -75,7 +75,7 @@ Program sample(Device device) {
                  true,
                  192,
                  {{Kind::kTensorMap, 0, 0}, {Kind::kPointer, 128, 3}, {Kind::kInt32, 136, 0, n}},
-                 {map}};
+                 {map}}};
     program.code = {{true, std::string("a\0b", 3)}};
   }
   program.steps = {
@@ -126,7 +126,7 @@ TEST(EngineFile, KeepsExpressionsCallsAndTheTarget) {
   EXPECT_TRUE(std::signbit(call.epilogue.terms[1].real));
 
   const Program gpu = open_whole(file_of(sample(Device::kCuda))).program;
-  const auto& launch = std::get<CudaCall>(gpu.steps[1].call);
+  const auto& launch = std::get<CudaCalls>(gpu.steps[1].call).front();
   EXPECT_EQ(gpu.code[0].bytes, std::string("a\0b", 3));
   EXPECT_EQ(launch.grid[0].at(Dims{6}), 6);
   EXPECT_EQ(launch.maps[0].swizzle_bytes, 64);
@@ -205,7 +205,9 @@ TEST(EngineFile, AMangledDescriptionIsRefusedOrValid) {
 }
 
 TEST(Validation, NamesWhatIsOutOfPlace) {
-  const auto launch = [](Program& p) -> CudaCall& { return std::get<CudaCall>(p.steps[1].call); };
+  const auto launch = [](Program& p) -> CudaCall& {
+    return std::get<CudaCalls>(p.steps[1].call).front();
+  };
   const std::vector<std::pair<std::function<void(Program&)>, const char*>> faults = {
       {[](Program& p) { p.buffers[4].offset = 500; }, "near: its size is 50, outside 0..12"},
       {[](Program& p) { p.buffers[4].last = 2; }, "near: its last step is 2, outside 0..1"},

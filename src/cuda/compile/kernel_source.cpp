@@ -159,6 +159,8 @@ void KernelSource::pointer(std::string_view name, int view, std::string_view ele
   add_field(fmt::format("  {}* {};\n", element, name), {.kind = Kind::kPointer, .index = view}, 8);
 }
 
+void KernelSource::fault() { add_field("  int* fault;\n", {.kind = Kind::kFault}, 8); }
+
 void KernelSource::tensor(std::string_view name, int view) {
   tensor(name, view, problem_.view(view));
 }

@@ -19,6 +19,12 @@ struct Kernel {
   CudaCall call;
 };
 
+// What a tactic launches, in order. Most have one kernel.
+struct Kernels : std::vector<Kernel> {
+  Kernels(Kernel one) : vector{std::move(one)} {}
+  Kernels(std::initializer_list<Kernel> several) : vector(several) {}
+};
+
 struct Launch {
   std::array<Dim, 3> grid = {1, 1, 1};
   int threads = 256;      // kThreads in the source
@@ -42,7 +48,8 @@ class KernelSource {
   // p.name, as common.cuh describes it: one of the step's views, or other strides over its start.
   void tensor(std::string_view name, int view);
   void tensor(std::string_view name, int view, const Strided& as);
-  void pointer(std::string_view name, int view, std::string_view element);        // element* p.name
+  void pointer(std::string_view name, int view, std::string_view element);  // element* p.name
+  void fault();  // int* p.fault, for failing the run
   void tensor_maps(std::string_view name, std::vector<TensorMapRecipe> recipes);  // p.name[i]
 
   // p.y, the operands, the formula and epilogue.cuh's finish(). With no formula of its own the

@@ -12,7 +12,7 @@ namespace tare::cuda {
 struct Offer {
   Tactic tactic;  // all but its call
   // Given the same problem. Called only for chosen tactics, so it holds its own copies.
-  std::function<Kernel(const Problem&)> kernel = {};
+  std::function<Kernels(const Problem&)> kernels = {};
   Cost cost = {};  // behind tactic.seconds, where the family has a fitted model
 };
 using Offers = std::vector<Offer>;

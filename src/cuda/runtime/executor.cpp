@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "cuda/runtime/faults.h"
 #include "cuda/runtime/fetcher.h"
 #include "cuda/runtime/kernel_step.h"
 #include "cuda/runtime/nvtx.h"
@@ -76,12 +77,14 @@ bool refresh(std::vector<T>& kept, std::span<const T> now) {
 class GpuExecutor final : public Executor {
  public:
   explicit GpuExecutor(const Resident& resident)
-      : resident_(resident), steps_(resident.engine.program.steps) {
+      : resident_(resident), steps_(resident.engine.program.steps), faults_(steps_) {
     kernels_.reserve(steps_.size());
     for (const Step& step : steps_) {
-      std::optional<Kernel>& kernel = kernels_.emplace_back();
-      if (std::holds_alternative<CudaCall>(step.call)) {
-        kernel.emplace(Kernel{KernelStep(resident, step)});
+      std::vector<Kernel>& kernels = kernels_.emplace_back();
+      if (const auto* calls = std::get_if<CudaCalls>(&step.call)) {
+        for (const CudaCall& call : *calls) {
+          kernels.push_back({KernelStep(resident, step, call, faults_.word_of(step))});
+        }
       } else if (std::holds_alternative<CustomCall>(step.call)) {
         customs_.try_emplace(kernels_.size() - 1, resident.engine.program, step,
                              resident.custom_layers);
@@ -112,11 +115,11 @@ class GpuExecutor final : public Executor {
     arena_ = frame.arena;
 
     for (size_t i = 0; i < steps_.size(); ++i) {
-      if (!kernels_[i]) continue;
-      const KernelStep& launch = kernels_[i]->launch;
-      if (everything || (shapes && launch.depends_on_shapes()) ||
-          ((inputs || outputs) && launch.depends_on_ports())) {
-        at_place(steps_[i].name, [&] { update(*kernels_[i], everything); });
+      for (Kernel& kernel : kernels_[i]) {
+        if (everything || (shapes && kernel.launch.depends_on_shapes()) ||
+            ((inputs || outputs) && kernel.launch.depends_on_ports())) {
+          at_place(steps_[i].name, [&] { update(kernel, everything); });
+        }
       }
     }
     if (first && has_graph()) record_graph();
@@ -131,7 +134,7 @@ class GpuExecutor final : public Executor {
 
   void enqueue(Stream stream) override {
     const Current current(resident_.context);
-    if (fetcher_) fetcher_->check_reads();
+    check_earlier_runs();
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     TARE_CU(cuStreamIsCapturing, stream, &status);
     if (status == CU_STREAM_CAPTURE_STATUS_NONE) {
@@ -144,10 +147,11 @@ class GpuExecutor final : public Executor {
   void profile(std::span<float> milliseconds) override {
     const Current current(resident_.context);
     for (size_t i = 0; i < steps_.size(); ++i) {
-      const bool skipped = kernels_[i] && kernels_[i]->launch.empty();
+      const bool skipped = !kernels_[i].empty() && kernels_[i].back().launch.empty();
       const NvtxRange range(steps_[i].name.c_str());
       milliseconds[i] = skipped ? 0 : at_place(steps_[i].name, [&] { return time_step(i); });
     }
+    faults_.clear();
     run();  // repeating steps that work in place has spoilt the outputs
   }
 
@@ -178,7 +182,12 @@ class GpuExecutor final : public Executor {
 
   void wait() {
     TARE_CU(cuStreamSynchronize, stream_.get());
+    check_earlier_runs();
+  }
+
+  void check_earlier_runs() {
     if (fetcher_) fetcher_->check_reads();
+    faults_.check();
   }
 
   void update(Kernel& kernel, bool patch_anyway) {
@@ -197,8 +206,8 @@ class GpuExecutor final : public Executor {
 
   void record_graph() {
     graph_.emplace([&](CUstream stream) { enqueue_steps(stream, true); });
-    for (std::optional<Kernel>& kernel : kernels_) {
-      if (kernel) switch_on_or_off(*kernel);
+    for (std::vector<Kernel>& kernels : kernels_) {
+      for (Kernel& kernel : kernels) switch_on_or_off(kernel);
     }
   }
 
@@ -223,31 +232,35 @@ class GpuExecutor final : public Executor {
         follows_kernel = false;
         continue;
       }
-      if (!kernels_[i]) {
+      if (kernels_[i].empty()) {
         fetcher_->start(fetched = i, *frame_, stream);
         continue;
       }
-      KernelStep& launch = kernels_[i]->launch;
-      if (launch.empty() && !recording) continue;
-      if (steps_[i].awaits > awaited) {
-        fetcher_->await(awaited = steps_[i].awaits, stream);
-        follows_kernel = false;
+      for (Kernel& kernel : kernels_[i]) {
+        KernelStep& launch = kernel.launch;
+        if (launch.empty() && !recording) continue;
+        if (steps_[i].awaits > awaited) {
+          fetcher_->await(awaited = steps_[i].awaits, stream);
+          follows_kernel = false;
+        }
+        const bool certain = !(recording && launch.may_be_empty());
+        at_place(steps_[i].name, [&] {
+          launch.enqueue(stream, follows_kernel && certain && launch.may_start_early());
+        });
+        if (recording) kernel.node = last_node(stream, resident_.driver_version);
+        follows_kernel = certain;
       }
-      const bool certain = !(recording && launch.may_be_empty());
-      at_place(steps_[i].name, [&] {
-        launch.enqueue(stream, follows_kernel && certain && launch.may_start_early());
-      });
-      if (recording) kernels_[i]->node = last_node(stream, resident_.driver_version);
-      follows_kernel = certain;
     }
     if (fetched > awaited) fetcher_->await(fetched, stream);
   }
 
   void repeat_step(size_t step, int times, CUstream stream) {
     for (int i = 0; i < times; ++i) {
-      if (kernels_[step]) {
-        KernelStep& launch = kernels_[step]->launch;
-        launch.enqueue(stream, i > 0 && launch.may_start_early());
+      if (!kernels_[step].empty()) {
+        for (Kernel& kernel : kernels_[step]) {
+          if (!kernel.launch.empty())
+            kernel.launch.enqueue(stream, i > 0 && kernel.launch.may_start_early());
+        }
       } else if (customs_.contains(step)) {
         customs_.at(step).run(*frame_, resident_.weights.get(), stream);
       } else {
@@ -290,8 +303,9 @@ class GpuExecutor final : public Executor {
   const std::vector<Step>& steps_;
   // It keeps in order with the null stream, where a simple caller's own work is.
   Owned<CUstream> stream_ = make_stream(CU_STREAM_DEFAULT);
-  std::vector<std::optional<Kernel>> kernels_;  // by step; a fetch has none
-  std::map<size_t, CustomStep> customs_;        // by step
+  Faults faults_;
+  std::vector<std::vector<Kernel>> kernels_;  // by step; a fetch has none
+  std::map<size_t, CustomStep> customs_;      // by step
   std::optional<Fetcher> fetcher_;
   std::optional<Recording> graph_;
 

@@ -42,10 +42,11 @@ void put(std::byte* to, T value) {
 
 }  // namespace
 
-KernelStep::KernelStep(const Resident& resident, const Step& step)
+KernelStep::KernelStep(const Resident& resident, const Step& step, const CudaCall& call, int* fault)
     : resident_(resident),
       step_(step),
-      call_(std::get<CudaCall>(step.call)),
+      call_(call),
+      fault_(fault),
       depends_on_shapes_(!is_constant(step, call_)),
       may_be_empty_(writes_nothing(step, call_, [](const Dim& d) { return d.lowest() <= 0; })),
       // The driver reads the struct with the padding that its alignment adds.
@@ -71,6 +72,7 @@ void KernelStep::fill(const CudaCall::Field& field, const RunFrame& frame, std::
     case Kind::kInt32: return put(to, static_cast<int32_t>(field.value.at(frame.symbols)));
     case Kind::kInt64: return put(to, field.value.at(frame.symbols));
     case Kind::kPointer: return put(to, resident_.address(step_.views[field.index], frame));
+    case Kind::kFault: return put(to, fault_);
     case Kind::kTensorMap: {
       const TensorMapRecipe& map = call_.maps[field.index];
       std::byte* view = resident_.address(step_.views[map.view], frame);

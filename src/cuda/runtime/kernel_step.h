@@ -1,4 +1,4 @@
-// A kernel step with its grid and arguments worked out for one frame.
+// One of a step's launches, with its grid and arguments worked out for one frame.
 #pragma once
 
 #include <array>
@@ -11,7 +11,8 @@ namespace tare::cuda {
 // Nothing here allocates once it is made.
 class KernelStep {
  public:
-  KernelStep(const Resident& resident, const Step& step);
+  // `fault` is where a Kind::kFault argument points.
+  KernelStep(const Resident& resident, const Step& step, const CudaCall& call, int* fault);
 
   bool depends_on_shapes() const { return depends_on_shapes_; }
   bool depends_on_ports() const { return depends_on_ports_; }
@@ -32,6 +33,7 @@ class KernelStep {
   const Resident& resident_;
   const Step& step_;
   const CudaCall& call_;
+  int* fault_;
   bool depends_on_shapes_ = false;
   bool depends_on_ports_ = false;
   bool may_be_empty_ = false;

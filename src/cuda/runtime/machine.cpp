@@ -19,8 +19,11 @@ bool runs_on(const Gpu& built, const Gpu& here) {
 int most_shared_bytes(const Program& program, int code = -1) {
   int most = 0;
   for (const Step& step : program.steps) {
-    const auto* call = std::get_if<CudaCall>(&step.call);
-    if (call && (code < 0 || call->code == code)) most = std::max(most, call->shared_bytes);
+    const auto* calls = std::get_if<CudaCalls>(&step.call);
+    if (calls == nullptr) continue;
+    for (const CudaCall& call : *calls) {
+      if (code < 0 || call.code == code) most = std::max(most, call.shared_bytes);
+    }
   }
   return most;
 }

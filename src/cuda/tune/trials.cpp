@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/failure.h"
 #include "base/units.h"
+#include "cuda/ops/families.h"
 #include "engine/executor.h"
 #include "plan/lower/plan.h"
 
@@ -61,6 +63,29 @@ void fill_with_noise(Executor& executor, std::byte* memory, int64_t bytes) {
 
 }  // namespace
 
+std::vector<Trial> compile_trials(std::span<const Candidate> candidates, const Gpu& gpu,
+                                  Compiler& compiler) {
+  std::vector<Trial> trials;
+  std::vector<std::string> sources;
+  for (const auto& [problem, offer] : candidates) {
+    trials.push_back({problem, &offer->tactic});
+    for (Kernel& kernel : offer->kernels(*problem)) {
+      kernel.call.starts_early = starts_early(gpu);
+      sources.push_back(std::move(kernel.source));
+      trials.back().calls.push_back(std::move(kernel.call));
+    }
+  }
+  std::vector<Compiler::Output> outputs = compiler.compile(sources);
+  auto output = outputs.begin();
+  for (Trial& trial : trials) {
+    for (; trial.code.size() < trial.calls.size(); ++output) {
+      trial.code.push_back(std::move(output->code));
+      if (trial.rejected.empty()) trial.rejected = output->rejected;
+    }
+  }
+  return trials;
+}
+
 void add_step(const Trial& trial, Program& program) {
   const Problem& problem = *trial.problem;
   const Tactic& tactic = *trial.tactic;
@@ -74,10 +99,12 @@ void add_step(const Trial& trial, Program& program) {
                              : layouter.strided(problem.view(view), view >= problem.output_view()));
   }
   if (step.has_scratch) step.views.push_back(layouter.flat(tactic.scratch_bytes, true));
-  CudaCall call = trial.call;
-  call.code = static_cast<int>(program.code.size());
-  step.call = std::move(call);
-  program.code.push_back(trial.code);
+  CudaCalls calls = trial.calls;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i].code = static_cast<int>(program.code.size());
+    program.code.push_back(trial.code[i]);
+  }
+  step.call = std::move(calls);
   program.steps.push_back(std::move(step));
 }
 
@@ -97,7 +124,10 @@ std::vector<double> run_trials(std::span<const Trial> trials, const Program& mod
   executor->prepare(frame);
   fill_with_noise(*executor, arena.get(), engine.program.arena_bytes);
   std::vector<float> milliseconds(trials.size());
-  executor->profile(milliseconds);
+  // Noise makes indices that are out of range. The times have been taken when that fails the run.
+  const Status run = guarded([&] { executor->profile(milliseconds); });
+  if (!run && run.error().code != ErrorCode::kInvalidArgument)
+    fail(run.error().code, "{}", run.error().message);
 
   std::vector<double> seconds;
   seconds.reserve(trials.size());

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cuda/compile/compiler.h"
 #include "cuda/ops/family.h"
 
 namespace tare::cuda {
@@ -11,9 +12,18 @@ namespace tare::cuda {
 struct Trial {
   const Problem* problem;
   const Tactic* tactic;
-  CudaCall call;
-  Code code;
+  CudaCalls calls = {};
+  std::vector<Code> code = {};  // for each call
+  std::string rejected = {};    // why it cannot run
 };
+
+// One for each offer of a problem. All are compiled together, on every core.
+struct Candidate {
+  const Problem* problem;
+  const Offer* offer;
+};
+std::vector<Trial> compile_trials(std::span<const Candidate> candidates, const Gpu& gpu,
+                                  Compiler& compiler);
 
 // Appends the trial's step, with each of its views at the usual shapes in a buffer of its own. The
 // buffers of different steps overlap.

@@ -96,29 +96,21 @@ void Tuner::leave_untuned(size_t problems, std::string_view reason) {
 }
 
 void Tuner::run(std::span<const Task> tasks, const Program& program, Compiler& compiler) {
-  std::vector<std::string> sources;
-  std::vector<CudaCall> calls;
+  std::vector<Candidate> all;
   for (const Task& task : tasks) {
-    for (const Offer& offer : task.offers) {
-      Kernel kernel = offer.kernel(*task.problem);
-      kernel.call.starts_early = starts_early(target_.gpu);
-      sources.push_back(std::move(kernel.source));
-      calls.push_back(std::move(kernel.call));
-    }
+    for (const Offer& offer : task.offers) all.push_back({task.problem, &offer});
   }
-  std::vector<Compiler::Output> outputs = compiler.compile(sources);
+  std::vector<Trial> compiled = compile_trials(all, target_.gpu, compiler);
 
-  size_t next = 0;
   for (const Task& task : tasks) {
     std::vector<Trial> trials;
-    for (const Offer& offer : task.offers) {
-      Compiler::Output& output = outputs[next];
-      if (output.rejected.empty()) {
-        trials.push_back({task.problem, &offer.tactic, calls[next], std::move(output.code)});
+    for (Trial& trial : compiled) {
+      if (trial.problem != task.problem) continue;
+      if (trial.rejected.empty()) {
+        trials.push_back(std::move(trial));
       } else {
-        timings_.add(*task.name, offer.tactic.name, {.rejected = output.rejected});
+        timings_.add(*task.name, trial.tactic->name, {.rejected = trial.rejected});
       }
-      ++next;
     }
     if (trials.empty()) continue;
     const std::vector<double> seconds =
