@@ -9,7 +9,7 @@ namespace tare::cuda {
 namespace {
 
 constexpr int kQueries = 4;  // of a warp
-constexpr int kThreads = 128;
+constexpr int kAttentionThreads = 128;
 
 Dim warps_of(const Shape& y) { return y[0] * y[1] * ceil_div(y[2], kQueries); }
 
@@ -28,9 +28,9 @@ Kernel attention_kernel(const Problem& problem) {
   source.tensor("v", 2);
   source.tensor("mask", masked ? 3 : 0);
   source.epilogue();
-  return source.finish({.grid = {ceil_div(warps_of(y), kThreads / kWarpThreads),
+  return source.finish({.grid = {ceil_div(warps_of(y), kAttentionThreads / kWarpThreads),
                                  ceil_div(y[3], columns * kWarpThreads), 1},
-                        .threads = kThreads});
+                        .threads = kAttentionThreads});
 }
 
 }  // namespace

@@ -128,7 +128,7 @@ bool is_plausible(const Tiling& tiling, const Product& product, const Operands& 
 }
 
 // Fitted by `python -m bench.fit`, to 690 times of 114 layers on an H100.
-constexpr Rate kRates[] = {
+constexpr Rate kMmaRates[] = {
     {"launch, ns", Lane::kSerial, 1},
     {"first wave", Lane::kSerial, 13.6},
     {"fills the multiprocessor", Lane::kSerial, 123},
@@ -174,7 +174,7 @@ Cost cost_of(const Problem& problem, const Product& product, const Operands& ope
                      static_cast<double>(2 * t.rows + operands.b_bytes * t.columns) / kKiB;
   const double results = t.rows * t.columns / 64.0;
   const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
-  return {kRates,
+  return {kMmaRates,
           {launch_seconds(target) * 1e9,
            slower,
            is_full && starts_early(gpu) ? 1.0 : 0.0,

@@ -15,7 +15,7 @@ constexpr int kThinColumns = 2;  // of a warp
 constexpr int kThinWarps = 4;
 constexpr int kMostThinRows = 8;
 
-struct Tiling {
+struct PlainTiling {
   int rows;
   int columns;
   int own_rows;  // of a thread
@@ -25,7 +25,7 @@ struct Tiling {
   int threads() const { return rows / own_rows * columns / own_columns; }
 };
 
-constexpr Tiling kTilings[] = {
+constexpr PlainTiling kPlainTilings[] = {
     {128, 128, 8, 8, 0.60}, {128, 64, 8, 8, 0.56}, {128, 32, 8, 4, 0.44},
     {64, 64, 8, 4, 0.46},   {128, 16, 4, 4, 0.28}, {32, 32, 4, 4, 0.30},
 };
@@ -50,7 +50,7 @@ bool can_pair_halves(const Problem& problem, const Gpu& gpu) {
          problem.outputs[0].type == DataType::kFloat16;
 }
 
-Kernel tiled_kernel(const Problem& problem, const Tiling& tiling, bool halves) {
+Kernel tiled_kernel(const Problem& problem, const PlainTiling& tiling, bool halves) {
   const Product product = product_of(problem).value();
   const ProductFormat format = format_of(problem, product, 4);
   KernelSource source("product_plain.cu", problem);
@@ -69,7 +69,7 @@ Kernel tiled_kernel(const Problem& problem, const Tiling& tiling, bool halves) {
 }
 
 double tiled_seconds(const Problem& problem, const Product& product, const Target& target,
-                     const Tiling& tiling, int chunk, bool halves) {
+                     const PlainTiling& tiling, int chunk, bool halves) {
   constexpr double kStepSeconds = 0.45e-6;  // a block alone waits for each stage's loads
   const double tiles = product.usual_tiles(tiling.rows, tiling.columns);
   const double steps = std::ceil(product.usual_depth(1) / kTileDepth) + 2;
@@ -89,7 +89,7 @@ void offer_tiled(const Problem& problem, const Product& product, const Target& t
   const std::vector<PackedWeight> weights = packed_weights(problem, product, format);
   for (const bool halves : {false, true}) {
     if (halves && !can_pair_halves(problem, target.gpu)) continue;
-    for (const Tiling& tiling : kTilings) {
+    for (const PlainTiling& tiling : kPlainTilings) {
       if (tiling.columns > 32 && tiling.columns >= 2 * product.columns.at_max()) continue;
       offers.push_back(
           {{.name = fmt::format("plain.{}/{}x{}{}", product.operation, tiling.rows, tiling.columns,

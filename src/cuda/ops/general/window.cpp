@@ -16,13 +16,13 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int64_t kMostSpan = 100;  // inputs behind a thread's tile, whose loads are unrolled
 
-struct Tile {
+struct WindowTile {
   int wide;
   int high;
   int vector;
 };
 
-int64_t span_of(const Axes& axes, const Tile& tile) {
+int64_t span_of(const Axes& axes, const WindowTile& tile) {
   const auto side = [&](Axis a, int outputs) {
     return (outputs - 1) * axes.window[a].stride + axes.window[a].reach();
   };
@@ -46,12 +46,12 @@ PackedWeight taps_first(const ConstantPtr& weights) {
   return {.view = 1, .layout = "taps-first", .bytes = count * element, .write = write};
 }
 
-Dim count_items(const Problem& problem, const Axes& axes, const Tile& tile) {
+Dim count_items(const Problem& problem, const Axes& axes, const WindowTile& tile) {
   const Strided& y = problem.outputs[0];
   return axes.tiles(y, tile.wide, tile.high) * (y.shape[1].constant() / tile.vector);
 }
 
-Kernel make_kernel(const Problem& problem, const Axes& axes, const Tile& tile) {
+Kernel make_kernel(const Problem& problem, const Axes& axes, const WindowTile& tile) {
   const bool weighted = problem.inputs.size() > 1;
   const Dim items = count_items(problem, axes, tile);
   KernelSource source("window.cu", problem);
@@ -74,7 +74,7 @@ Kernel make_kernel(const Problem& problem, const Axes& axes, const Tile& tile) {
   return source.finish({{ceil_div(items, kThreads), 1, 1}, kThreads, 0, 4});
 }
 
-double estimate_seconds(const Problem& problem, const Axes& axes, const Tile& tile,
+double estimate_seconds(const Problem& problem, const Axes& axes, const WindowTile& tile,
                         const Target& target) {
   // A thread's instructions: a load, a test and conversions for each input; then the arithmetic.
   const double inputs = span_of(axes, tile) * axes.window[kD].size;
@@ -111,15 +111,15 @@ void offer_window(const Problem& problem, const Target& target, Offers& offers) 
   const Axes axes = Axes::of(conv != nullptr ? conv->axes : pool->axes);
   const int64_t plane_taps = axes.window[kW].size * axes.window[kH].size;
   const int widest = std::gcd(std::max(run_length(x, 1), 1), static_cast<int>(channels.constant()));
-  for (Tile tile : {Tile{1, 1, 8},
-                    {1, 1, 4},
-                    {2, 1, 8},
-                    {2, 2, 4},
-                    {4, 2, 4},
-                    {7, 1, 4},
-                    {7, 2, 2},
-                    {2, 2, 2},
-                    {1, 1, 1}}) {
+  for (WindowTile tile : {WindowTile{1, 1, 8},
+                          {1, 1, 4},
+                          {2, 1, 8},
+                          {2, 2, 4},
+                          {4, 2, 4},
+                          {7, 1, 4},
+                          {7, 2, 2},
+                          {2, 2, 2},
+                          {1, 1, 1}}) {
     if (tile.vector > widest || (tile.vector == 1 && widest > 1 && plane_taps <= 25)) continue;
     if (span_of(axes, tile) > kMostSpan || (conv != nullptr && plane_taps * tile.vector > 72))
       continue;

@@ -13,8 +13,8 @@
 namespace tare::cuda {
 namespace {
 
-constexpr int64_t kMostPhases = 16;     // each has a tensor map among the kernel's arguments
-constexpr int64_t kMostPatchTaps = 25;  // they are unrolled
+constexpr int64_t kMostWgmmaPhases = 16;  // each has a tensor map among the kernel's arguments
+constexpr int64_t kMostPatchTaps = 25;    // they are unrolled
 
 // Whether TMA can address it.
 bool is_mappable(const ImplicitGemm& gemm, const Strided& tensor) {
@@ -65,7 +65,7 @@ Route route_for(const Problem& problem, const ImplicitGemm& gemm, Gather gather)
                  .staged = movable(y) && gemm.outputs_per_sum() == 1 && gemm.out_channels % 8 == 0};
   if (gemm.phases() > 1) {
     const Grid grid = gemm.grid(y);
-    route.staged &= gemm.phases() <= kMostPhases && gemm.out_channels % 16 == 0;
+    route.staged &= gemm.phases() <= kMostWgmmaPhases && gemm.out_channels % 16 == 0;
     for (const Axis a : {kW, kH, kD}) route.staged &= grid.sizes[a].lowest() >= gemm.cell[a];
   } else if (route.staged) {
     const auto found = std::find_if(problem.operands.begin(), problem.operands.end(),
