@@ -13,7 +13,7 @@ namespace tare::gstreamer {
 namespace {
 
 using Codec = vision::SinkConfig::Codec;
-using SinkKind = vision::SinkConfig::SinkKind;
+using Kind = vision::SinkConfig::Kind;
 using namespace std::chrono_literals;
 
 constexpr int kMostEncoderThreads = 4;
@@ -56,7 +56,7 @@ std::string encoder_for(const vision::SinkConfig& config) {
 
 std::string description_of(const vision::SinkConfig& config) {
   const std::string source = "appsrc name=tare-source format=time ! ";
-  if (config.kind == SinkKind::kDisplay) return source + "videoconvert ! autovideosink sync=false";
+  if (config.kind == Kind::kDisplay) return source + "videoconvert ! autovideosink sync=false";
   const std::filesystem::path folder = std::filesystem::path(config.file).parent_path();
   if (access(config.file.c_str(), W_OK) != 0 && access(folder.c_str(), W_OK) != 0) {
     fail("cannot write {}: {}", config.file, std::strerror(errno));
@@ -109,7 +109,7 @@ VideoSink::VideoSink(const vision::SinkConfig& config)
     : config_(config),
       pipeline_(description_of(config), nullptr),
       source_(pipeline_.element("tare-source")) {
-  if (config.kind != SinkKind::kFile) return;
+  if (config.kind != Kind::kFile) return;
   g_object_set(pipeline_.element("tare-sink"), "location", config.file.c_str(), nullptr);
   if (config.codec == Codec::kMpeg4) carry_times_around(pipeline_.element("tare-mpeg4"));
 }
@@ -118,7 +118,7 @@ VideoSink::VideoSink(const vision::SinkConfig& config)
 // MiB and 54. A window's share is a guess.
 int64_t VideoSink::memory_bytes(int width, int height) const {
   const int64_t pixels = int64_t{width} * height;
-  if (config_.kind == SinkKind::kDisplay) return 32 * kMiB + 16 * pixels;
+  if (config_.kind == Kind::kDisplay) return 32 * kMiB + 16 * pixels;
   return config_.codec == Codec::kH265 ? 16 * kMiB + 56 * pixels : 5 * kMiB + 20 * pixels;
 }
 

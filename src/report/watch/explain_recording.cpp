@@ -10,8 +10,8 @@
 namespace tare::report {
 namespace {
 
-using RecordedCensus = Recording::RecordedCensus;
-using RecordedJump = Recording::RecordedJump;
+using Census = Recording::Census;
+using Jump = Recording::Jump;
 
 constexpr size_t kScreenRows = 10;
 
@@ -36,7 +36,7 @@ std::string loaded_text(const std::vector<Holder>& libraries) {
          (told < libraries.size() ? fmt::format(" and {} more", libraries.size() - told) : "");
 }
 
-std::string cause_of(const RecordedJump& jump) {
+std::string cause_of(const Jump& jump) {
   std::vector<std::string> parts;
   for (const auto& [holder, bytes] : jump.changes) {
     if (parts.size() == 3) break;
@@ -45,10 +45,9 @@ std::string cause_of(const RecordedJump& jump) {
   return join({join(parts), loaded_text(jump.loaded)}, "\n");
 }
 
-std::vector<std::pair<Holder, RecordedCensus::Entry>> largest_holders(
-    const RecordedCensus& census) {
-  std::vector<std::pair<Holder, RecordedCensus::Entry>> holders(census.holders.begin(),
-                                                                census.holders.end());
+std::vector<std::pair<Holder, Census::Entry>> largest_holders(const Census& census) {
+  std::vector<std::pair<Holder, Census::Entry>> holders(census.holders.begin(),
+                                                        census.holders.end());
   std::erase_if(holders, [](const auto& holder) { return holder.second.resident == 0; });
   std::stable_sort(holders.begin(), holders.end(),
                    [](const auto& a, const auto& b) { return a.second.once > b.second.once; });
@@ -64,15 +63,14 @@ Chapter over_time(const Recording& recording) {
     timeline.series[0].bytes.push_back(sample.host);
     if (has_device) timeline.series[1].bytes.push_back(sample.device);
   }
-  for (const RecordedJump& jump : recording.jumps)
-    timeline.marks.push_back({jump.to.time, cause_of(jump)});
+  for (const Jump& jump : recording.jumps) timeline.marks.push_back({jump.to.time, cause_of(jump)});
   return {.title = "Memory over time",
           .text = "A dot marks each jump.",
           .chart = timeline_chart(timeline),
           .shown = Shown::kOnPage};
 }
 
-Chapter jump_table(std::vector<RecordedJump> jumps, size_t most, bool has_device, Shown shown) {
+Chapter jump_table(std::vector<Jump> jumps, size_t most, bool has_device, Shown shown) {
   Chapter chapter{
       .title = "Jumps",
       .table = {.columns = {"From", "To", "Host", "Device", "What changed on the host"}},
@@ -80,13 +78,13 @@ Chapter jump_table(std::vector<RecordedJump> jumps, size_t most, bool has_device
   if (jumps.size() > most) {
     chapter.title = fmt::format("The {} largest of {} jumps", most, jumps.size());
     std::sort(jumps.begin(), jumps.end(),
-              [](const RecordedJump& a, const RecordedJump& b) { return a.size() > b.size(); });
+              [](const Jump& a, const Jump& b) { return a.size() > b.size(); });
     jumps.resize(most);
     std::sort(jumps.begin(), jumps.end(),
-              [](const RecordedJump& a, const RecordedJump& b) { return a.to.time < b.to.time; });
+              [](const Jump& a, const Jump& b) { return a.to.time < b.to.time; });
   }
   const auto moment = [](double time) { return Cell(fmt::format("{:.2f} s", time), time); };
-  for (const RecordedJump& jump : jumps) {
+  for (const Jump& jump : jumps) {
     auto& row = chapter.table.rows.emplace_back();
     row = {moment(jump.from.time), moment(jump.to.time),
            change_cell(jump.to.host - jump.from.host)};
@@ -97,7 +95,7 @@ Chapter jump_table(std::vector<RecordedJump> jumps, size_t most, bool has_device
   return chapter;
 }
 
-Chapter holder_table(const RecordedCensus& census) {
+Chapter holder_table(const Census& census) {
   Chapter chapter{.title = fmt::format("Who held the host's {} at {:.2f} s",
                                        size_text(census.at.host), census.at.time),
                   .table = {.columns = {"Resident", "Proportional", "Kind", "Holder"},
@@ -120,7 +118,7 @@ Chapter holder_table(const RecordedCensus& census) {
   return chapter;
 }
 
-Chapter process_table(const RecordedCensus& census) {
+Chapter process_table(const Census& census) {
   Table table{
       .columns = {"Resident", "Proportional", "PID", "Name"}, .screen_rows = kScreenRows, .bar = 1};
   for (const auto& [pid, process] : census.processes) {
@@ -134,7 +132,7 @@ Chapter process_table(const RecordedCensus& census) {
           .table = table};
 }
 
-Json jump_json(const RecordedJump& jump) {
+Json jump_json(const Jump& jump) {
   Json::Array changes;
   for (const auto& [holder, bytes] : jump.changes) {
     changes.emplace_back(
@@ -175,7 +173,7 @@ Json host_json(const Recording& recording) {
 
 Json data_of(const Recording& recording, std::optional<int> status) {
   Json::Array jumps;
-  for (const RecordedJump& jump : recording.jumps) jumps.push_back(jump_json(jump));
+  for (const Jump& jump : recording.jumps) jumps.push_back(jump_json(jump));
   Json::Array samples;
   for (const auto& [time, host, device] : recording.samples) {
     samples.emplace_back(Json::Object{{"ms", time * 1e3}, {"host", host}, {"device", device}});
@@ -199,7 +197,7 @@ Report explain_recording(const std::string& title, const Recording& recording,
                 .figures = {{"Host peak", size_text(recording.host_peak)}},
                 .chapters = {over_time(recording)},
                 .data = data_of(recording, status)};
-  const RecordedCensus& census = recording.fullest;
+  const Census& census = recording.fullest;
   auto& chapters = report.chapters;
   if (recording.device_peak)
     report.figures.push_back({"Device peak", size_text(*recording.device_peak)});

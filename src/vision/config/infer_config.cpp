@@ -7,7 +7,7 @@
 namespace tare::vision {
 namespace {
 
-using KeyKind = InferConfig::KeyKind;
+using Kind = InferConfig::Kind;
 
 constexpr int kMaxClasses = 1 << 20;
 
@@ -126,11 +126,11 @@ void read_subjects(Group& group, InferConfig& config) {
                                     {});
 }
 
-KeyKind read_kind(Group& group, InferConfig& config) {
+Kind read_kind(Group& group, InferConfig& config) {
   constexpr int kInstances = 3;
   constexpr int kOther = 100;
   const int type = group.integer("network-type", group.flag("is-classifier") ? 1 : 0);
-  if (type < kInstances) return static_cast<KeyKind>(type);
+  if (type < kInstances) return static_cast<Kind>(type);
   if (type == kInstances) {
     config.refusal = fmt::format(
         "{}: instance segmentation is not built in. For the raw outputs, set network-type=100 and "
@@ -139,7 +139,7 @@ KeyKind read_kind(Group& group, InferConfig& config) {
   } else if (type != kOther) {
     group.refuse("network-type", "{} is none of 0, 1, 2 and 100", type);
   }
-  return KeyKind::kOther;
+  return Kind::kOther;
 }
 
 void read_decoding(Group& group, InferConfig& config) {

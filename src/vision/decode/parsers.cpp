@@ -12,16 +12,16 @@
 namespace tare::vision {
 namespace {
 
-using ParserKind = InferConfig::ParserKind;
+using Kind = InferConfig::Kind;
 
 bool is_built_in(const InferConfig& config) {
   const std::string& name = config.parser;
-  if (config.kind == ParserKind::kDetector) {
+  if (config.kind == Kind::kDetector) {
     return name.empty() || name == "NvDsInferParseCustomResnet" || is_yolo_parser(name);
   }
   // The spelling is NVIDIA's.
   return name.empty() ||
-         (config.kind == ParserKind::kClassifier && name == "NvDsInferClassiferParseCustomSoftmax");
+         (config.kind == Kind::kClassifier && name == "NvDsInferClassiferParseCustomSoftmax");
 }
 
 // The prefix of its symbol keeps a library that was written for DeepStream from being called.
@@ -110,7 +110,7 @@ BoxParser detectnet_parser(Outputs shapes) {
 
 void check_parser(const InferConfig& config) {
   if (is_built_in(config)) return;
-  if (config.kind == ParserKind::kSegmenter) {
+  if (config.kind == Kind::kSegmenter) {
     fail(ErrorCode::kUnsupported,
          "the parser '{}' is not built in. Scores and class indices are decoded without one, so "
          "remove parse-segmentation-func-name, or take the raw outputs with network-type=100 and "
