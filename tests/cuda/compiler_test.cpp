@@ -41,7 +41,7 @@ std::string source_of(const char* name, const Target& target) {
   const auto is_faster = [](const cuda::Offer& a, const cuda::Offer& b) {
     return a.tactic.seconds < b.tactic.seconds;
   };
-  return std::min_element(offers.begin(), offers.end(), is_faster)->kernel(problem).source;
+  return std::min_element(offers.begin(), offers.end(), is_faster)->kernels(problem)[0].source;
 }
 
 class Generation : public testing::TestWithParam<int> {};
