@@ -2,13 +2,14 @@
 
     python -m bench speed --tune times.json
     cmake --build --preset release --target cost_terms
-    python -m bench.fit times.json wgmma
+    python -m bench.fit times.json wgmma --write src/cuda/ops/gemm/wgmma/wgmma_cost.cpp
 
-Prints the rates to put in the family's source, and how well they choose.
+Prints the rates and how well they choose. --write puts them in the source that counts the terms.
 """
 
 import argparse
 import json
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from bench.process import ROOT
 
 Floats = NDArray[np.float64]
-LANES = ["kSerial", "kMultiply", "kLoad", "kLatency", "kStore", "kMemory"]
+LANES = 6  # as cost.h has them; the first overlaps nothing
 # A choice depends only on how a layer's tactics compare, so an error that they all share counts
 # for this fraction.
 SHARED_ERROR = 0.4
@@ -37,7 +38,7 @@ class Samples:
     layers: NDArray[np.int64]  # the number of each row's layer
 
     def estimate(self, rates: Floats) -> Floats:
-        lanes = (self.terms * rates) @ np.eye(len(LANES))[self.lanes]
+        lanes = (self.terms * rates) @ np.eye(LANES)[self.lanes]
         return np.asarray(lanes[:, 0] + np.linalg.norm(lanes[:, 1:], self.norm, axis=1))
 
     def best_of_layer(self, values: Floats) -> Floats:
@@ -51,13 +52,14 @@ def read_samples(program: Path, cache: Path, family: str) -> Samples:
     rows = [row for row in map(json.loads, output.splitlines()) if row["tactic"].startswith(family)]
     if not rows:
         raise SystemExit(f"{cache} has no times of a fitted family called {family}")
-    names, lanes, rates, _ = zip(*rows[0]["terms"], strict=True)
+    known = {name: term for row in rows for name, term in row["terms"].items()}
+    counts = [[row["terms"].get(name, {}).get("count", 0) for name in known] for row in rows]
     return Samples(
-        list(names),
-        np.array(lanes),
-        np.array(rates, dtype=float),
+        list(known),
+        np.array([term["lane"] for term in known.values()]),
+        np.array([term["rate"] for term in known.values()], dtype=float),
         rows[0]["norm"],
-        np.array([[term[3] for term in row["terms"]] for row in rows], dtype=float),
+        np.array(counts, dtype=float),
         np.array([row["us"] * 1000 for row in rows]),
         np.unique([row["problem"] for row in rows], return_inverse=True)[1],
     )
@@ -97,6 +99,16 @@ def summary(samples: Samples, rates: Floats) -> str:
     return f"median error {error:.1%}; choices lose {loss.mean():.1%}, at worst {loss.max():.0%}"
 
 
+def write_rates(source: Path, rates: dict[str, float]) -> None:
+    text = source.read_text()
+    for name, rate in rates.items():
+        term = rf'(\{{"{re.escape(name)}",\s+Lane::\w+,\s+)[^,]+'
+        text, found = re.subn(term, rf"\g<1>{float(f'{rate:.3g}'):g}", text)
+        if found != 1:
+            raise SystemExit(f"{source} counts '{name}' {found} times, not once")
+    source.write_text(text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m bench.fit", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -104,11 +116,14 @@ def main() -> None:
     parser.add_argument("cache", type=Path)
     parser.add_argument("family", help="the start of its tactics' names")
     parser.add_argument("--terms", type=Path, default=ROOT / "build/release/bin/cost_terms")
+    parser.add_argument("--write", type=Path, metavar="SOURCE")
     arguments = parser.parse_args()
     samples = read_samples(arguments.terms, arguments.cache, arguments.family)
     rates = fit(samples)
-    for name, lane, rate in zip(samples.names, samples.lanes, rates, strict=True):
-        print(f'    {{"{name}", Lane::{LANES[lane]}, {rate:.3g}}},')
+    for name, old, rate in zip(samples.names, samples.rates, rates, strict=True):
+        print(f"{name:32} {old:8.3g} -> {rate:.3g}")
+    if arguments.write:
+        write_rates(arguments.write, dict(zip(samples.names, rates, strict=True)))
     print(f"{len(samples.layers)} times of {samples.layers.max() + 1} layers")
     print(f"now:    {summary(samples, samples.rates)}\nfitted: {summary(samples, rates)}")
 

@@ -75,6 +75,9 @@ Problem read_problem(std::string_view text) {
     (i <= 2 ? problem.inputs : problem.operands).push_back(read_tensor(read[i]));
   }
   problem.outputs = {read_tensor(sides.at(1))};
+  const DataType a = text.ends_with(" in tf32") ? DataType::kTf32 : problem.inputs.at(0).type;
+  problem.arithmetic = Arithmetic::of(a);
+  if (!is_float(a)) problem.arithmetic.b = problem.inputs.at(1).type;
   for (int i = 0; i < kFnCount; ++i) {
     const auto fn = static_cast<Fn>(i);
     if (sides[1].find(fmt::format("{}(", name_of(fn))) != std::string_view::npos) {
@@ -89,12 +92,12 @@ void print_terms(const std::string& description, const Json& times, const Target
   if (!problem) return;
   for (const Offer& offer : all_offers(*problem, target)) {
     const std::optional<double> microseconds = times[offer.tactic.name]["us"].number();
-    if (!microseconds || offer.cost.rates.empty()) continue;
-    Json::Array terms;
-    for (size_t i = 0; i < offer.cost.rates.size(); ++i) {
-      const Rate& rate = offer.cost.rates[i];
-      terms.emplace_back(Json::Array{rate.term, static_cast<int>(rate.lane), rate.nanoseconds,
-                                     offer.cost.terms[i]});
+    if (!microseconds || offer.cost.terms.empty()) continue;
+    Json::Object terms;
+    for (const Cost::Term& term : offer.cost.terms) {
+      terms.emplace_back(term.name, Json::Object{{"lane", static_cast<int>(term.lane)},
+                                                 {"rate", term.nanoseconds},
+                                                 {"count", term.count}});
     }
     const Json line = Json::Object{{"problem", description},
                                    {"tactic", offer.tactic.name},

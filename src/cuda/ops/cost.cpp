@@ -3,15 +3,12 @@
 #include <array>
 #include <cmath>
 
-#include "base/failure.h"
-
 namespace tare::cuda {
 
 double Cost::seconds() const {
-  ensure(terms.size() == rates.size(), "every term of a cost has a rate");
   std::array<double, static_cast<size_t>(Lane::kMemory) + 1> lanes = {};
-  for (size_t i = 0; i < terms.size(); ++i) {
-    lanes.at(static_cast<size_t>(rates[i].lane)) += terms[i] * rates[i].nanoseconds;
+  for (const Term& term : terms) {
+    lanes.at(static_cast<size_t>(term.lane)) += term.count * term.nanoseconds;
   }
   double powers = 0;
   for (size_t lane = 1; lane < lanes.size(); ++lane) powers += std::pow(lanes[lane], kNorm);

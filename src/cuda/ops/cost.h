@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -21,19 +20,23 @@ enum class Lane : uint8_t {
   kMemory,
 };
 
-struct Rate {
-  std::string_view term;
-  Lane lane;
-  double nanoseconds;  // for one unit of the term, on an H100
-};
-
 struct Cost {
   static constexpr double kNorm = 3;
 
-  std::span<const Rate> rates;
-  std::vector<double> terms;  // in the order of the rates
+  // Written as {"name", Lane::kLoad, rate, count}, in which form bench.fit finds and rewrites the
+  // rate. A name that ends in ", ns" counts a time, and its rate is not fitted.
+  struct Term {
+    std::string_view name;
+    Lane lane;
+    double nanoseconds;  // for one unit, on an H100
+    double count;
+  };
+  std::vector<Term> terms;
 
   double seconds() const;
 };
+
+// The count of a term that applies only sometimes.
+constexpr double when(bool condition, double count = 1) { return condition ? count : 0; }
 
 }  // namespace tare::cuda

@@ -127,30 +127,6 @@ bool is_plausible(const Tiling& tiling, const Product& product, const Operands& 
   return tiling.sums() < 64 || 4 * tiles >= gpu.multiprocessors;
 }
 
-// Fitted by `python -m bench.fit`, to 690 times of 114 layers on an H100.
-constexpr Rate kMmaRates[] = {
-    {"launch, ns", Lane::kSerial, 1},
-    {"first wave", Lane::kSerial, 13.6},
-    {"fills the multiprocessor", Lane::kSerial, 123},
-    {"exposed waves", Lane::kSerial, 706},
-    {"exposed results", Lane::kSerial, 0.563},
-    {"slices", Lane::kSerial, 15.2},
-    {"partial sums, KiB", Lane::kSerial, 13.9},
-    {"multiplies", Lane::kMultiply, 0.934},
-    {"copies issued", Lane::kMultiply, 0.618},
-    {"rows set up", Lane::kMultiply, 0.352},
-    {"results", Lane::kMultiply, 5.37},
-    {"loads, KiB", Lane::kLoad, 2.75},
-    {"loads, all chip, KiB", Lane::kLoad, 7.61},
-    {"loads of half lines, KiB", Lane::kLoad, 5.97},
-    {"waves", Lane::kLatency, 936},
-    {"laps of the ring", Lane::kLatency, 452},
-    {"steps", Lane::kLatency, 23},
-    {"fragments", Lane::kStore, 1.99},
-    {"staged, KiB", Lane::kStore, 1.95},
-    {"memory, ns", Lane::kMemory, 1},
-};
-
 // Counted on the busiest multiprocessor, with results in sixty-fours. Another GPU's counts are
 // scaled by how much slower it is than an H100.
 Cost cost_of(const Problem& problem, const Product& product, const Operands& operands,
@@ -174,27 +150,32 @@ Cost cost_of(const Problem& problem, const Product& product, const Operands& ope
                      static_cast<double>(2 * t.rows + operands.b_bytes * t.columns) / kKiB;
   const double results = t.rows * t.columns / 64.0;
   const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
-  return {kMmaRates,
-          {launch_seconds(target) * 1e9,
-           slower,
-           is_full && starts_early(gpu) ? 1.0 : 0.0,
-           residents == 1 ? waves - slower : 0,
-           residents == 1 ? blocks * results : slower * results,
-           t.slices > 1 ? waves : 0,
-           blocks * (t.slices - 1) * results / 4,
-           multiplies * slower_tensor,
-           2 * kib,
-           product.axes.empty() ? 0 : blocks * t.rows * t.depth / 256,
-           blocks * results,
-           kib,
-           kib * busy,
-           t.depth < 64 ? kib : 0,
-           waves - slower,
-           t.fits_ring ? 0 : waves * steps / (t.stages - 1),
-           waves * steps,
-           multiplies * slower * (8.0 / t.warp_columns + 8.0 / t.warp_rows),
-           kib,
-           memory_seconds(target, problem.bytes()) * 1e9}};
+  // Fitted by `python -m bench.fit`, to 690 times of 114 layers on an H100.
+  return {{
+      {"launch, ns", Lane::kSerial, 1, launch_seconds(target) * 1e9},
+      {"first wave", Lane::kSerial, 13.6, slower},
+      {"fills the multiprocessor", Lane::kSerial, 123, is_full && starts_early(gpu) ? 1.0 : 0.0},
+      {"exposed waves", Lane::kSerial, 706, residents == 1 ? waves - slower : 0},
+      {"exposed results", Lane::kSerial, 0.563,
+       residents == 1 ? blocks * results : slower * results},
+      {"slices", Lane::kSerial, 15.2, t.slices > 1 ? waves : 0},
+      {"partial sums, KiB", Lane::kSerial, 13.9, blocks * (t.slices - 1) * results / 4},
+      {"multiplies", Lane::kMultiply, 0.934, multiplies * slower_tensor},
+      {"copies issued", Lane::kMultiply, 0.618, 2 * kib},
+      {"rows set up", Lane::kMultiply, 0.352,
+       product.axes.empty() ? 0 : blocks * t.rows * t.depth / 256},
+      {"results", Lane::kMultiply, 5.37, blocks * results},
+      {"loads, KiB", Lane::kLoad, 2.75, kib},
+      {"loads, all chip, KiB", Lane::kLoad, 7.61, kib * busy},
+      {"loads of half lines, KiB", Lane::kLoad, 5.97, t.depth < 64 ? kib : 0},
+      {"waves", Lane::kLatency, 936, waves - slower},
+      {"laps of the ring", Lane::kLatency, 452, t.fits_ring ? 0 : waves * steps / (t.stages - 1)},
+      {"steps", Lane::kLatency, 23, waves * steps},
+      {"fragments", Lane::kStore, 1.99,
+       multiplies * slower * (8.0 / t.warp_columns + 8.0 / t.warp_rows)},
+      {"staged, KiB", Lane::kStore, 1.95, kib},
+      {"memory, ns", Lane::kMemory, 1, memory_seconds(target, problem.bytes()) * 1e9},
+  }};
 }
 
 Kernel make_kernel(const Problem& problem, const Fitted& tiling) {
