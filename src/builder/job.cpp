@@ -59,6 +59,13 @@ std::unique_ptr<Backend> open_backend(const Program& header, const BuildOptions&
         "a CPU computes in fp32, so this engine has neither fp16's savings nor its overflows; a "
         "GPU target has both");
   }
+  if (options.precision == DataType::kBfloat16 && options.on_warning) {
+    if (header.target.device == Device::kCpu) {
+      options.on_warning("a CPU computes in fp32, so this engine does not use bf16");
+    } else if (header.target.gpu.sm < 80) {
+      options.on_warning("this GPU's tensor cores, if it has any, lack bf16; --fp16 is faster");
+    }
+  }
   const Tuning tuning{options.tune,    options.tune_seconds, options.device,
                       options.tactics, options.on_tuning,    options.on_warning};
   const BackendOptions wanted{header.target, header.threads, options.nvrtc, options.kernel_cache,

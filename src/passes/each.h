@@ -44,5 +44,7 @@ bool keeps_fp32(const Node& node, const PassOptions& options);
 void set_precision(Graph& graph, const PassOptions& options);
 // Sets the arithmetic of the products that have none of their own yet.
 void set_arithmetic(Graph& graph);
+// After that: float32 products, but for those that are kept, may round their operands to TF32.
+void allow_tf32(Graph& graph, const PassOptions& options);
 
 }  // namespace tare::passes

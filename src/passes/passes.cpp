@@ -6,6 +6,12 @@ namespace tare {
 
 void run_passes(Graph& graph, const PassOptions& options) {
   using namespace passes;
+  if (options.precision == DataType::kTf32) {  // which says nothing of how tensors are stored
+    PassOptions as_stored = options;
+    as_stored.precision.reset();
+    run_passes(graph, as_stored);
+    return allow_tf32(graph, options);
+  }
   check_options(graph, options);
   resolve_counts(graph);
   cast_ports(graph, options);

@@ -53,10 +53,14 @@ std::pair<std::string, ShapeRange> parse_shape(const std::string& text) {
   return {name, *range};
 }
 
-DataType parse_either(const std::string& text, DataType one, DataType other) {
+DataType parse_among(const std::string& text, std::initializer_list<DataType> types) {
   const Result<DataType> type = guarded([&] { return parse_data_type(text); });
-  if (type && (*type == one || *type == other)) return *type;
-  fail("'{}' is neither {} nor {}", text, name_of(one), name_of(other));
+  std::string names;
+  for (const DataType one : types) {
+    if (type && *type == one) return one;
+    names += fmt::format("{}{}", names.empty() ? "" : " nor ", name_of(one));
+  }
+  fail("'{}' is neither {}", text, names);
 }
 
 // A bar that is drawn over itself on a terminal; in a log, a line for each step.
@@ -114,21 +118,22 @@ void BuildFlags::declare_memory(Options& options) {
 
 void BuildFlags::declare_precision(Options& options) {
   const auto set_precision = [this](const std::string& text) {
-    const DataType type = parse_either(text, DataType::kFloat32, DataType::kFloat16);
+    const DataType type = parse_among(
+        text, {DataType::kFloat32, DataType::kTf32, DataType::kFloat16, DataType::kBfloat16});
     if (build_options.precision.value_or(type) != type) fail("it contradicts --precision");
     build_options.precision = type;
   };
-  options.option("--precision", "fp32|fp16", "Of weights and activations (default: the model's)",
-                 set_precision);
+  options.option("--precision", "fp32|tf32|fp16|bf16",
+                 "Of weights and activations (default: the model's)", set_precision);
   options.option("--fp16", "", "The same as --precision fp16",
                  [set_precision](const std::string&) { set_precision("fp16"); });
   options.option("--keep-fp32", "PATTERN", "Layers that stay in fp32, as in '*softmax*'",
                  build_options.keep_fp32);
-  options.option("--weight-type", "fp16|int8", "Store weights smaller than the arithmetic",
-                 [this](const std::string& text) {
-                   build_options.weight_type =
-                       parse_either(text, DataType::kFloat16, DataType::kInt8);
-                 });
+  options.option(
+      "--weight-type", "fp16|int8", "Store weights smaller than the arithmetic",
+      [this](const std::string& text) {
+        build_options.weight_type = parse_among(text, {DataType::kFloat16, DataType::kInt8});
+      });
   const auto add_io_type = [this](const std::string& text) {
     const auto [name, type] = named(text, text.rfind('='));
     build_options.io_types[name] = parse_data_type(type);

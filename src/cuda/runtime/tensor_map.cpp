@@ -27,6 +27,8 @@ CUtensorMapDataType element_type(DataType type) {
   switch (type) {
     case DataType::kFloat32: return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
     case DataType::kFloat16: return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case DataType::kBfloat16: return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case DataType::kTf32: return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;  // float32, rounded as it loads
     case DataType::kInt64: return CU_TENSOR_MAP_DATA_TYPE_INT64;
     case DataType::kInt32: return CU_TENSOR_MAP_DATA_TYPE_INT32;
     default: return CU_TENSOR_MAP_DATA_TYPE_UINT8;

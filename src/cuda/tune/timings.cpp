@@ -70,7 +70,9 @@ std::string describe(const Problem& problem) {
     line += view == problem.output_view() ? " -> " : "; ";
     line += describe(problem.view(view));
   }
-  return problem.epilogue.empty() ? line : line + " = " + problem.epilogue.text();
+  if (!problem.epilogue.empty()) line += " = " + problem.epilogue.text();
+  // Any other arithmetic shows in the tensors' types.
+  return problem.arithmetic.a == DataType::kTf32 ? line + " in tf32" : line;
 }
 
 Timings::Timings(std::string path, const Target& target)

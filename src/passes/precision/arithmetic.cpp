@@ -32,4 +32,13 @@ void set_arithmetic(Graph& graph) {
   }
 }
 
+void allow_tf32(Graph& graph, const PassOptions& options) {
+  for (Node& node : graph.nodes) {
+    if (multiplies(*node.op) && is_float(graph[node.inputs[0]].type) &&
+        node.arithmetic == Arithmetic{} && !keeps_fp32(node, options)) {
+      node.arithmetic = Arithmetic::of(DataType::kTf32);
+    }
+  }
+}
+
 }  // namespace tare::passes
