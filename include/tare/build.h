@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tare/calibration.h"
 #include "tare/ledger.h"
 #include "tare/network.h"
 
@@ -22,10 +23,14 @@ struct BuildOptions {
   int threads = 0;  // of a CPU engine; 0: the target's cores
 
   // How activations and weights are stored: kFloat32 or kFloat16. Unset: as the model has them.
+  // kInt8 or kFloat8: convolutions and matrix products compute in that, with the scales of a model
+  // that is quantised already, or else those that `calibration` gives.
   std::optional<DataType> precision = {};
-  std::vector<std::string> keep_fp32 = {};        // shell patterns over layer names
+  Calibration calibration = {};
+  DataType unquantised = DataType::kFloat16;  // the precision of the other layers then, on a GPU
+  std::vector<std::string> keep_fp32 = {};    // shell patterns over layer names
   std::map<std::string, DataType> io_types = {};  // inputs and outputs that change type
-  std::optional<DataType> weight_type = {};       // kFloat16 or kInt8, expanded inside kernels
+  std::optional<DataType> weight_type = {};       // kFloat16, kInt8 or kInt4; kernels expand them
 
   // Bytes for the whole process, in the memory where the engine runs. See Ledger::peak().
   std::optional<int64_t> budget = {};

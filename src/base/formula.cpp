@@ -12,14 +12,15 @@ namespace {
 
 // In Fn's order.
 constexpr std::array<std::string_view, kFnCount> kNames = {
-    "result",  "operand",  "constant", "dim",        "index",       "cast",  "neg",   "abs",
-    "sign",    "floor",    "ceil",     "round",      "sqrt",        "exp",   "log",   "erf",
-    "sigmoid", "softplus", "gelu",     "sin",        "cos",         "tan",   "asin",  "acos",
-    "atan",    "sinh",     "cosh",     "tanh",       "asinh",       "acosh", "atanh", "is_nan",
-    "is_inf",  "not",      "bit_not",  "add",        "sub",         "mul",   "div",   "mod",
-    "fmod",    "pow",      "min",      "max",        "leaky",       "equal", "less",  "less_equal",
-    "and",     "or",       "xor",      "shift_left", "shift_right", "select"};
-static_assert(kNames.back() == "select");
+    "result", "operand", "constant",   "dim",         "index",  "cast",       "neg",
+    "abs",    "sign",    "floor",      "ceil",        "round",  "sqrt",       "exp",
+    "log",    "erf",     "sigmoid",    "softplus",    "gelu",   "sin",        "cos",
+    "tan",    "asin",    "acos",       "atan",        "sinh",   "cosh",       "tanh",
+    "asinh",  "acosh",   "atanh",      "is_nan",      "is_inf", "not",        "bit_not",
+    "add",    "sub",     "mul",        "div",         "mod",    "fmod",       "pow",
+    "min",    "max",     "leaky",      "equal",       "less",   "less_equal", "and",
+    "or",     "xor",     "shift_left", "shift_right", "select", "quantise"};
+static_assert(kNames.back() == "quantise");
 
 bool is_test(Fn fn) {
   return fn == Fn::kIsNan || fn == Fn::kIsInf || fn == Fn::kNot || fn == Fn::kEqual ||
@@ -38,6 +39,10 @@ int append(Formula& formula, Term term) {
 bool well_typed(const Formula& formula, const Term& term) {
   const auto real = [&](int argument) { return is_float(formula.terms[argument].type); };
   if (term.fn == Fn::kCast) return true;
+  if (term.fn == Fn::kQuantise) {
+    return real(term.a) && !is_float(term.type) && term.type != DataType::kBool &&
+           size_of(term.type) <= 2;
+  }
   if (term.fn == Fn::kSelect) {
     return real(term.b) == real(term.c) && real(term.b) == is_float(term.type);
   }
@@ -59,7 +64,7 @@ int64_t power(int64_t base, int64_t exponent) {
 
 int arity(Fn fn) {
   if (fn < Fn::kCast) return 0;
-  if (fn < Fn::kAdd) return 1;
+  if (fn < Fn::kAdd || fn == Fn::kQuantise) return 1;
   return fn < Fn::kSelect ? 2 : 3;
 }
 
@@ -80,6 +85,9 @@ int Formula::position(int axis, const Dim& offset) {
 }
 int Formula::cast(int a, DataType type) {
   return append(*this, {.fn = Fn::kCast, .type = type, .a = a});
+}
+int Formula::quantise(int a, DataType type) {
+  return append(*this, {.fn = is_float(type) ? Fn::kCast : Fn::kQuantise, .type = type, .a = a});
 }
 int Formula::apply(Fn fn, int a, int b, int c) {
   const DataType type = is_test(fn) ? DataType::kBool : terms.at(fn == Fn::kSelect ? b : a).type;
@@ -239,6 +247,13 @@ int64_t cast_to_integer(float value, DataType type) {
   if (std::isnan(value)) return 0;
   if (std::abs(value) >= 0x1p63F) return cast_to_integer(value > 0 ? INT64_MAX : INT64_MIN, type);
   return cast_to_integer(static_cast<int64_t>(value), type);
+}
+
+int64_t quantised_to(DataType type, float value) {
+  if (std::isnan(value)) return 0;
+  const TypeTraits& traits = traits_of(type);
+  return static_cast<int64_t>(
+      std::clamp<double>(std::nearbyint(value), traits.lowest, traits.highest));
 }
 
 int64_t cast_to_integer(int64_t value, DataType type) {

@@ -72,8 +72,10 @@ enum class Fn : uint8_t {
   kShiftRight,
   // Three.
   kSelect,  // a ? b : c
+  // One.
+  kQuantise,  // a float to the nearest of the term's integer type: halves go to even, and NaN to 0
 };
-constexpr int kFnCount = static_cast<int>(Fn::kSelect) + 1;
+constexpr int kFnCount = static_cast<int>(Fn::kQuantise) + 1;
 
 int arity(Fn fn);
 std::string_view name_of(Fn fn);
@@ -111,6 +113,7 @@ struct Formula {
   int integer(const Dim& value);
   int position(int axis, const Dim& offset = 0);
   int cast(int a, DataType type);
+  int quantise(int a, DataType type);               // to a float type, a cast
   int apply(Fn fn, int a, int b = -1, int c = -1);  // the type follows from the arguments
 
   // Fails unless every term is well formed for this many operands and axes.
@@ -120,11 +123,13 @@ struct Formula {
   friend bool operator==(const Formula&, const Formula&) = default;
 };
 
-// The meaning of every function with arguments but kCast and kSelect. Tests give 0 or 1.
+// The meaning of every function with arguments but kCast, kSelect and kQuantise. Tests give 0 or 1.
 float compute(Fn fn, float a, float b);
 int64_t compute(Fn fn, int64_t a, int64_t b);
 // The meaning of kCast. NaN becomes 0, and floats beyond int64 saturate before they wrap.
 int64_t cast_to_integer(float value, DataType type);
 int64_t cast_to_integer(int64_t value, DataType type);
+// The meaning of kQuantise, for types of up to 16 bits.
+int64_t quantised_to(DataType type, float value);
 
 }  // namespace tare

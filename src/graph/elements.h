@@ -48,6 +48,13 @@ void with_wide_type(const Array& array, Body body) {
   is_float(array.type()) ? body(float{}) : body(int64_t{});
 }
 
+// Puts a product's sums at `first` of an array of either wide type.
+inline void store_sums(std::span<const double> sums, const Array& to, int64_t first) {
+  with_wide_type(to, [&]<class T>(T) {
+    for (const double sum : sums) to.as<T>()[first++] = static_cast<T>(sum);
+  });
+}
+
 // What references add and multiply a wide type in. Integers wrap.
 template <class T>
 using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;

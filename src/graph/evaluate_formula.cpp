@@ -150,6 +150,11 @@ class Evaluator {
           for (T& value : run) value = static_cast<T>(std::exchange(position, position + step));
         });
       case Fn::kSelect: return select(term, to);
+      case Fn::kQuantise:
+        for (size_t i = 0; i < to.size(); ++i) {
+          to[i] = static_cast<T>(quantised_to(term.type, blocks_[term.a].reals[i]));
+        }
+        return;
       default:
         return with_type(terms_[term.a].type, [&]<class A>(A) {
           term.fn == Fn::kCast ? cast(blocks_[term.a].as<A>(), term.type, to) : apply<A>(term, to);

@@ -58,7 +58,10 @@ void check_epilogue(const Graph& graph, const Node& node, const TensorType& resu
     ensure(!elementwise || term.fn != Fn::kResult, "an Elementwise has no result of its own");
     const DataType type =
         term.fn == Fn::kResult ? result.type : graph[node.operands[term.index]].type;
-    if (wide(type) != wide(term.type)) {
+    // The sums of an integer product may be read as floats.
+    const bool converts = term.fn == Fn::kResult && type == DataType::kInt32 &&
+                          size_of(graph[node.inputs[0]].type) == 1;
+    if (wide(type) != wide(term.type) && !converts) {
       fail("{} is used as {}; cast it first", name_of(type), name_of(term.type));
     }
   }

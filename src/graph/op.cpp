@@ -40,8 +40,13 @@ void expect_integer(const TensorType& input, std::string_view what) {
   if (is_float(input.type)) fail("{} must be integers, not {}", what, name_of(input.type));
 }
 
-void expect_weights(const TensorType& input, std::string_view what) {
-  if (input.type != DataType::kInt8) expect_float(input, what);
+DataType sum_type(std::span<const TensorType> inputs, std::string_view x, std::string_view w) {
+  const DataType type = inputs[0].type;
+  const bool has_bytes = inputs[1].type == DataType::kInt8;
+  if (has_bytes && (type == DataType::kInt8 || type == DataType::kUint8)) return DataType::kInt32;
+  expect_float(inputs[0], x);
+  if (!has_bytes) expect_float(inputs[1], w);
+  return type == DataType::kFloat8 ? DataType::kFloat32 : type;
 }
 
 void expect_rank(const TensorType& input, int rank, std::string_view what) {

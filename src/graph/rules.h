@@ -12,12 +12,15 @@ namespace tare {
 void expect_inputs(std::span<const TensorType> inputs, int least, int most);
 void expect_float(const TensorType& input, std::string_view what);
 void expect_integer(const TensorType& input, std::string_view what);
-void expect_weights(const TensorType& input, std::string_view what);  // float or int8
 void expect_rank(const TensorType& input, int rank, std::string_view what);
 void expect_axis(int axis, int rank);
 void expect_axes(std::span<const int> axes, int rank);  // ascending
 // Indices of single elements stay within the data on every axis but theirs.
 void expect_within(const Shape& indices, const Shape& data, int axis, Requirements& require);
+
+// The type of the sums of a product, whose inputs are floats and floats or int8, or else int8 or
+// uint8 and int8. Fails on any others.
+DataType sum_type(std::span<const TensorType> inputs, std::string_view x, std::string_view w);
 
 // The extent that two give when either may be 1.
 Dim broadcast(const Dim& a, const Dim& b, Requirements& require, std::string_view what);

@@ -123,7 +123,8 @@ TEST_F(Compiling, NoFunctionOfAFormulaNeedsAStack) {
     Problem problem = {make_op<ops::Elementwise>({{64}}), {}, {}, {tensor}, {tensor}};
     Formula& all = problem.epilogue;
     const int x = all.operand(0, type);
-    for (int number = static_cast<int>(Fn::kNeg); number < kFnCount - 1; ++number) {
+    for (int number = static_cast<int>(Fn::kNeg); number < static_cast<int>(Fn::kSelect);
+         ++number) {
       const auto fn = static_cast<Fn>(number);
       Formula longer = all;
       const int value = longer.apply(fn, all.last(), arity(fn) > 1 ? x : -1);

@@ -170,6 +170,11 @@ class Epilogue::Interpreter {
       case Fn::kIndex: return take_position(i, term);
       case Fn::kConstant:
       case Fn::kDim: return;
+      case Fn::kQuantise:
+        for (int64_t k = 0; k < count_; ++k) {
+          place<int64_t>(i)[k] = quantised_to(term.type, value<float>(term.a)[k]);
+        }
+        return;
       default: break;
     }
     with_wide_type(terms_[term.a].type, [&]<class From>(From) {

@@ -217,6 +217,9 @@ void KernelSource::epilogue(const Formula& formula) {
     } else if (arity(term.fn) == 0) {
       right = (term.integer.is_constant() ? "" : "p.") + value(term.integer);
       if (term.fn == Fn::kIndex) right += fmt::format(" + i64{{at[{}]}}", term.index);
+    } else if (term.fn == Fn::kQuantise) {
+      const TypeTraits& traits = traits_of(term.type);
+      right = fmt::format("fn_quantise<{}, {}>(t{})", traits.lowest, traits.highest, term.a);
     } else if (term.fn == Fn::kCast) {
       right = fmt::format("fn_cast<{}>(t{})", cuda_type(term.type), term.a);
     } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/elements.h"
 #include "graph/rules.h"
 
 namespace tare::ops {
@@ -63,15 +64,19 @@ bool cut_channels(ConvAttributes& conv, const Dim& channels, const Range& window
 
 }  // namespace
 
-Shape Conv::signature() const { return joined({groups, transposed}, signature_of(axes)); }
+Shape Conv::signature() const {
+  Shape numbers = joined({groups, transposed}, signature_of(axes));
+  if (fill != 0) numbers.emplace_back(fill);
+  return numbers;
+}
 
 std::vector<TensorType> Conv::infer(std::span<const TensorType> inputs,
                                     Requirements& require) const {
   expect_inputs(inputs, 2, 2);
   const Shape& x = inputs[0].shape;
   const Shape& w = inputs[1].shape;
-  expect_float(inputs[0], "a convolution's input");
-  expect_weights(inputs[1], "a convolution's weights");
+  const DataType type = sum_type(inputs, "a convolution's input", "a convolution's weights");
+  ensure(fill == 0 || (type == DataType::kInt32 && !transposed), "only integers have a fill");
   check_sliding(axes, x);
   expect_rank(inputs[1], inputs[0].rank(), "the weights");
   if (groups < 1 || w[0].at_max() % groups != 0) {
@@ -86,12 +91,16 @@ std::vector<TensorType> Conv::infer(std::span<const TensorType> inputs,
                                      axis.pad_end
                                : checked_positions(axis, x[2 + i], require));
   }
-  return {{inputs[0].type, shape}};
+  return {{type, shape}};
 }
 
 void Conv::reference(std::span<const Array> inputs, std::span<const Array> outputs,
                      SymbolValues symbols) const {
-  const Array& x = inputs[0];
+  // Less the fill, the input is padded with zeros. Doubles hold sums of bytes exactly.
+  const Array x = inputs[0].converted(DataType::kFloat32);
+  if (fill != 0) {
+    for (float& value : x.as<float>()) value -= static_cast<float>(fill);
+  }
   const Array w = inputs[1].converted(DataType::kFloat32);
   const Array& y = outputs[0];
   const auto space = transposed ? slides(axes, y.dims(), x.dims(), symbols)
@@ -102,7 +111,11 @@ void Conv::reference(std::span<const Array> inputs, std::span<const Array> outpu
   double* sums = plane.data();
   for (int64_t image = 0; image < y.dims()[0]; ++image) {
     for (int64_t k = 0; k < y.dims()[1]; ++k) {
-      std::fill(plane.begin(), plane.end(), 0);
+      double filled = 0;
+      for (int64_t i = 0, count = group_inputs * plane_size(w); fill != 0 && i < count; ++i) {
+        filled += static_cast<double>(fill) * w.as<float>()[k * count + i];
+      }
+      std::fill(plane.begin(), plane.end(), filled);
       for (int64_t c = 0; c < group_inputs; ++c) {
         const int64_t channel = k / group_outputs * group_inputs + c;
         const int64_t filter =
@@ -119,8 +132,7 @@ void Conv::reference(std::span<const Array> inputs, std::span<const Array> outpu
           });
         }
       }
-      std::copy(plane.begin(), plane.end(),
-                y.as<float>().begin() + (image * y.dims()[1] + k) * plane_size(y));
+      store_sums(plane, y, (image * y.dims()[1] + k) * plane_size(y));
     }
   }
 }

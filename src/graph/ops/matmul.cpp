@@ -23,8 +23,8 @@ Shape MatMul::signature() const { return {}; }
 std::vector<TensorType> MatMul::infer(std::span<const TensorType> inputs,
                                       Requirements& require) const {
   expect_inputs(inputs, 2, 2);
-  expect_float(inputs[0], "the left side of a matrix product");
-  expect_weights(inputs[1], "the right side of a matrix product");
+  const DataType type =
+      sum_type(inputs, "the left side of a matrix product", "the right side of a matrix product");
   const Shape& a = inputs[0].shape;
   const Shape& b = inputs[1].shape;
   const size_t rank = a.size();
@@ -36,11 +36,12 @@ std::vector<TensorType> MatMul::infer(std::span<const TensorType> inputs,
   Shape shape = a;
   shape.back() = b.back();
   for (size_t i = 0; i + 2 < rank; ++i) shape[i] = broadcast(a[i], b[i], require, "batch extents");
-  return {{inputs[0].type, shape}};
+  return {{type, shape}};
 }
 
 void MatMul::reference(std::span<const Array> inputs, std::span<const Array> outputs,
                        SymbolValues /*symbols*/) const {
+  const Array left = inputs[0].converted(DataType::kFloat32);
   const Array right = inputs[1].converted(DataType::kFloat32);
   const Dims& dims = outputs[0].dims();
   const int64_t rows = dims[dims.size() - 2];
@@ -48,7 +49,7 @@ void MatMul::reference(std::span<const Array> inputs, std::span<const Array> out
   const int64_t depth = inputs[0].dims().back();
   std::vector<double> sums(columns);
   for_each_index(Dims(dims.begin(), dims.end() - 2), [&](const Dims& batch, int64_t flat) {
-    const float* a = matrix(inputs[0], batch);
+    const float* a = matrix(left, batch);
     const float* b = matrix(right, batch);
     for (int64_t m = 0; m < rows; ++m) {
       std::fill(sums.begin(), sums.end(), 0);
@@ -56,8 +57,7 @@ void MatMul::reference(std::span<const Array> inputs, std::span<const Array> out
         const double factor = a[m * depth + k];
         for (int64_t n = 0; n < columns; ++n) sums[n] += factor * b[k * columns + n];
       }
-      std::copy(sums.begin(), sums.end(),
-                outputs[0].as<float>().begin() + (flat * rows + m) * columns);
+      store_sums(sums, outputs[0], (flat * rows + m) * columns);
     }
   });
 }

@@ -1,6 +1,6 @@
 // Matrix product: a [batch..., M, K] times b [batch..., K, N] gives [batch..., M, N].
 // Both have the same rank, at least 2, and batch axes of extent 1 broadcast.
-// a is a float. b is a float, or an int8 constant whose scale is an operand of the epilogue.
+// Their types, and that of the sums, are as for a convolution.
 #pragma once
 
 #include "graph/op.h"

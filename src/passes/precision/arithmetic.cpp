@@ -1,5 +1,6 @@
 // Gives each product the arithmetic that its tensors' types ask for.
 #include "graph/ops/attention.h"
+#include "graph/ops/block_matmul.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
 #include "passes/each.h"
@@ -9,7 +10,7 @@ namespace {
 
 bool multiplies(const Op& op) {
   return op.as<ops::Conv>() != nullptr || op.as<ops::MatMul>() != nullptr ||
-         op.as<ops::Attention>() != nullptr;
+         op.as<ops::BlockMatMul>() != nullptr || op.as<ops::Attention>() != nullptr;
 }
 
 // The weights' type says which precision a layer was asked to have. Quantised weights leave that to
@@ -26,9 +27,10 @@ DataType operand_type(const Graph& graph, const Node& node) {
 
 void set_arithmetic(Graph& graph) {
   for (Node& node : graph.nodes) {
-    if (!multiplies(*node.op) || !is_float(graph[node.inputs[0]].type)) continue;
-    if (node.arithmetic == Arithmetic{})
-      node.arithmetic = Arithmetic::of(operand_type(graph, node));
+    if (!multiplies(*node.op) || node.arithmetic != Arithmetic{}) continue;
+    const DataType x = graph[node.inputs[0]].type;
+    node.arithmetic = is_float(x) ? Arithmetic::of(operand_type(graph, node))
+                                  : Arithmetic{x, DataType::kInt8, DataType::kInt32};
   }
 }
 
