@@ -44,6 +44,8 @@ struct ImportOptions {
   // open. No answer is as if it had not been asked.
   std::function<std::optional<ShapeRange>(const std::string& name, const Dims& declared)>
       choose_shape = {};
+  // A Darknet .cfg with no weights beside it gets arbitrary ones: for its memory and speed only.
+  bool stand_in_weights = false;
 };
 
 class Tensor;

@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
 #include "passes/each.h"
+#include "passes/moments.h"
 
 namespace tare {
 
@@ -27,6 +28,11 @@ void run_passes(Graph& graph, const PassOptions& options) {
   keep_quantised(graph);
   fuse_elementwise(graph);
   simplify_views(graph);
+  if (unmerge_norms(graph)) {
+    simplify_views(graph);
+    fuse_elementwise(graph);
+    simplify_views(graph);
+  }
   share_results(graph);
   fold_padding(graph);
   fold_scales(graph);

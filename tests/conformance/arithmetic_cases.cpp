@@ -1,6 +1,7 @@
 #include "conformance/cases.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/moments.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reduce.h"
@@ -204,6 +205,32 @@ std::vector<Case> reductions() {
   };
 }
 
+std::vector<Case> moments() {
+  const auto of = [](std::string name, const Shape& x, const std::vector<int>& axes) {
+    return Case{std::move(name), [=](Net& n) { return n.op<ops::Moments>({axes}, {n.input(x)}); }};
+  };
+  const auto grouped = [](std::string name, int64_t groups, bool centred) {
+    return Case{std::move(name), [=](Net& n) {
+                  const Shape image = {n.symbol(1, 2), 12, n.symbol(2, 7), 5};
+                  const ValueId x = n.conv(n.input(image), 12);
+                  const ValueId rest = n.reshape(x, {image[0], groups, image[2] * (60 / groups)});
+                  const ValueId y = n.scale(n.op<ops::Normalize>({{2}, 1e-5F, centred}, {rest}));
+                  return n.apply(Fn::kAdd, {n.relu(n.bias(n.reshape(y, image))), x});
+                }};
+  };
+  return {of("of planes", {2, 3, 9, 7}, {2, 3}),
+          of("of axes apart", {5, 3, 4}, {0, 2}),
+          of("of long rows", {3, 9000}, {1}),
+          {"of channels that lie side by side, far from zero",
+           [](Net& n) {
+             const ValueId x = n.conv(n.input({1, 4, n.symbol(1, 50), 30}), 20);
+             return n.op<ops::Moments>({{2, 3}}, {n.scalar(Fn::kAdd, x, 5)});
+           }},
+          grouped("group norm as exported", 3, true),
+          grouped("one group, not centred", 1, false),
+          grouped("a group for each channel", 12, true)};
+}
+
 std::vector<Case> norms() {
   const auto norm = [](std::string name, const Shape& x, const ops::NormalizeAttributes& how,
                        int axis) {
@@ -299,7 +326,8 @@ std::vector<Table> arithmetic_tables() {
   return {{"Conv", convolutions()}, {"TransposedConv", transposed_convolutions()},
           {"MatMul", products()},   {"Attention", attentions()},
           {"Pool", pools()},        {"Reduce", reductions()},
-          {"Normalize", norms()},   {"Elementwise", formulas()}};
+          {"Normalize", norms()},   {"Elementwise", formulas()},
+          {"Moments", moments()}};
 }
 
 }  // namespace tare::test

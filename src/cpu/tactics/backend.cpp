@@ -5,6 +5,7 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
+#include "passes/moments.h"
 #include "plan/lower/custom.h"
 
 namespace tare::cpu {
@@ -22,6 +23,9 @@ Needs window_needs(const Value& x) {
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const BackendOptions& options) : target_(options.target), cpu_(options) {}
+
+  // A group's few channels make short rows. The moments of each channel, and a formula, do not.
+  void rewrite(Graph& graph) const override { passes::split_norms(graph, passes::is_group_norm); }
 
   Needs needs(const Graph& graph, const Node& node) const override {
     const Op& op = *node.op;

@@ -5,6 +5,7 @@
 #include "cpu/tactics/products.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/moments.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
@@ -75,6 +76,11 @@ Attributes attributes_of(const ops::Gather& op) {
 }
 Plain plain(const ops::Gather& op, const Problem& problem) {
   return {"gather", generated_cycles(problem, 100, op.elements ? 6 : 0.5)};
+}
+
+Attributes attributes_of(const ops::Moments& op) { return {axes_attribute(op.axes)}; }
+Plain plain(const ops::Moments& op, const Problem& problem) {
+  return {"moments", line_cycles(problem, op.axes, 0.5)};
 }
 
 Attributes attributes_of(const ops::Normalize& op) {
@@ -205,9 +211,10 @@ void add_for(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
 
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   for (const auto add :
-       {add_for<ops::Elementwise>, add_for<ops::Gather>, add_for<ops::Normalize>, add_for<ops::Pad>,
-        add_for<ops::Pool>, add_for<ops::Reduce>, add_for<ops::Resize>, add_for<ops::Softmax>,
-        add_for<ops::Scan>, add_for<ops::Scatter>, add_for<ops::Suppress>, add_for<ops::TopK>}) {
+       {add_for<ops::Elementwise>, add_for<ops::Gather>, add_for<ops::Moments>,
+        add_for<ops::Normalize>, add_for<ops::Pad>, add_for<ops::Pool>, add_for<ops::Reduce>,
+        add_for<ops::Resize>, add_for<ops::Softmax>, add_for<ops::Scan>, add_for<ops::Scatter>,
+        add_for<ops::Suppress>, add_for<ops::TopK>}) {
     add(cpu, problem, tactics);
   }
 }

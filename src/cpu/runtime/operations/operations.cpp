@@ -15,6 +15,7 @@ Operation find_operation(std::string_view name) {
       {"gather", gather},
       {"matmul", matmul},
       {"matmul.k16", matmul_k16},
+      {"moments", moments},
       {"normalize", normalize},
       {"pad", pad},
       {"pool", pool},

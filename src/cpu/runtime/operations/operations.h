@@ -21,6 +21,7 @@ void elementwise(const Invocation& call);
 void gather(const Invocation& call);
 void matmul(const Invocation& call);
 void matmul_k16(const Invocation& call);
+void moments(const Invocation& call);
 void normalize(const Invocation& call);
 void pad(const Invocation& call);
 void pool(const Invocation& call);
