@@ -1,8 +1,10 @@
 """Measures tare on networks that it generates, and prints each figure beside its target.
 
 Suites:
-  speed       latency beside the peers': twelve cases on a GPU, six on a CPU
-  carry-over  four torchvision networks beside PyTorch with cuDNN (GPU only)
+  today       fourteen cases of today's networks beside PyTorch and Inductor (GPU only)
+  held-out    ten more, to which nothing is fitted (GPU only)
+  cliffs      over forty architectures: the steps that lose most time to their roofline
+  speed       six classic networks beside the peers: twelve cases on a GPU, six on a CPU
   accuracy    error against PyTorch, in each precision
   memory      the ledger beside the operating system's and the driver's figures
   build       a build's time and memory, and the engine's size and repeatability
@@ -26,18 +28,21 @@ from pathlib import Path
 from bench import chart
 from bench.harness import Harness, Settings
 from bench.process import CORES, ROOT, run
-from bench.suites import accuracy, budget, build, memory, speed
+from bench.suites import accuracy, budget, build, deployed, memory, speed
 from bench.tables import Table
 
 SUITES: dict[str, Callable[[Harness], Iterator[Table]]] = {
+    "today": deployed.today,
+    "held-out": deployed.held_out,
+    "cliffs": deployed.cliffs,
     "speed": speed.speed,
-    "carry-over": speed.carry_over,
     "accuracy": accuracy.accuracy,
     "memory": memory.memory,
     "build": build.building,
     "budget": budget.budget,
     "frontier": budget.frontier,
 }
+GPU_ONLY = {"today", "held-out"}
 
 
 def absolute(text: str) -> Path:
@@ -67,9 +72,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.tare} is missing: run `make`, or name it with --tare")
     on_cpu = arguments.target == "cpu"
     if "all" in arguments.suites:
-        arguments.suites = [name for name in SUITES if not (on_cpu and name == "carry-over")]
-    if on_cpu and "carry-over" in arguments.suites:
-        parser.error("carry-over needs a GPU")
+        arguments.suites = [name for name in SUITES if not (on_cpu and name in GPU_ONLY)]
+    if on_cpu and (needy := GPU_ONLY.intersection(arguments.suites)):
+        parser.error(f"{min(needy)} needs a GPU")
     if shutil.which(arguments.time):
         arguments.time = str(Path(shutil.which(arguments.time) or "").absolute())
     return arguments

@@ -11,10 +11,6 @@ ITEM_SHAPES = {
     "yolov3": (3, 416, 416),
     "c3d": (3, 16, 112, 112),
     "bert": (128, 768),
-    "resnet18": (3, 224, 224),
-    "densenet121": (3, 224, 224),
-    "efficientnet_b0": (3, 224, 224),
-    "vit_b_16": (3, 224, 224),
 }
 
 
@@ -89,5 +85,3 @@ RECORDED = {
 }
 
 SINGLE_ITEMS = [Case(network) for network in SIZES]
-# No step of these is in the cost model's fit.
-CARRY_OVER = [Case(name, batch) for name in ITEM_SHAPES if name not in SIZES for batch in (1, 16)]

@@ -58,9 +58,9 @@ def fuse(net: nn.Module) -> nn.Module:
     return fuse_relus(folded)
 
 
-def device_ms(work: Callable[[], object]) -> float:
+def device_ms(work: Callable[[], object], calls: int = 20, rounds: int = 30) -> float:
     """The median over rounds of back-to-back calls, by the GPU's own clock."""
-    calls, rounds, warm_up = 20, 30, 5
+    warm_up = rounds // 6
     start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
     times: list[float] = []
     for _ in range(warm_up + rounds):
@@ -73,16 +73,22 @@ def device_ms(work: Callable[[], object]) -> float:
     return statistics.median(times[warm_up:])
 
 
-@torch.no_grad()
-def graph_replay_ms(net: nn.Module, x: Tensor) -> float:
-    """In fp16 and channels last, with the algorithms that cuDNN's own search picks."""
+def half_channels_last(net: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Converts the network in place, and lets cuDNN's own search pick its algorithms."""
     torch.backends.cudnn.benchmark = True
-    net, x = net.half().cuda(), x.half().cuda()
+    net.half().cuda()
+    x, *rest = (t.cuda().half() if t.is_floating_point() else t.cuda() for t in inputs)
     if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.dim()):
         x = x.contiguous(memory_format=layout)
         for weight in net.parameters():
             if weight.dim() == x.dim():
                 weight.data = weight.data.to(memory_format=layout)
+    return (x, *rest)
+
+
+@torch.no_grad()
+def graph_replay_ms(net: nn.Module, x: Tensor) -> float:
+    (x,) = half_channels_last(net, (x,))
     for _ in range(3):
         net(x)
     graph = torch.cuda.CUDAGraph()

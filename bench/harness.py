@@ -83,8 +83,8 @@ class Harness:
         # Both folders are named after what made their files, so that none is ever stale.
         generators = [ROOT / "bench" / name for name in ("networks.py", "pytorch.py")]
         programs = [settings.tare, *sorted(settings.tare.parent.parent.glob("lib/libtare*.so"))]
-        self._models = self._folder("models", generators)
-        self._engines = self._folder("engines", programs)
+        self._models = self.folder("models", generators)
+        self._engines = self.folder("engines", programs)
         self._jobs = ThreadPoolExecutor(2 * len(CORES))  # about half wait for another
         self._exports: dict[str, Future[Path]] = {}
         self._expectations: dict[Case, Future[None]] = {}
@@ -185,7 +185,7 @@ class Harness:
             launch(self.settings.time, "--format=%M", f"--output={report.name}", *command)
             return int(report.read()) * 1024
 
-    def _folder(self, kind: str, makers: list[Path]) -> Path:
+    def folder(self, kind: str, makers: list[Path]) -> Path:
         folder = self.settings.work / f"{kind}-{digest(path.read_bytes() for path in makers)}"
         folder.mkdir(parents=True, exist_ok=True)
         for stale in set(self.settings.work.glob(f"{kind}-{'[0-9a-f]' * 10}")) - {folder}:

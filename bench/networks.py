@@ -221,18 +221,6 @@ def bert() -> nn.Module:
     return net
 
 
-def from_torchvision(name: str) -> nn.Module:
-    import torchvision  # slow to import, and seldom wanted
-
-    net: nn.Module = torchvision.models.get_model(name)
-    for layer in net.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            nn.init.constant_(layer.bias, SHIFT)
-        elif isinstance(layer, nn.Linear) and not layer.weight.any():
-            layer.reset_parameters()  # a head of zeros would hide every error before it
-    return net
-
-
 OWN: dict[str, Callable[[], nn.Module]] = {
     "resnet50": resnet50,
     "mobilenetv2": mobilenetv2,
@@ -251,7 +239,7 @@ def batch_norms(net: nn.Module) -> list[nn.BatchNorm2d]:
 def make_network(name: str) -> nn.Module:
     """The same network at every call, with batch norms that keep activations near unit size."""
     torch.manual_seed(0)
-    net = (OWN[name]() if name in OWN else from_torchvision(name)).eval()
+    net = OWN[name]().eval()
     if norms := batch_norms(net):
         for norm in norms:
             norm.train().momentum = 1.0

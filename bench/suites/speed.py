@@ -5,7 +5,7 @@ import importlib.util
 import json
 from collections.abc import Callable, Iterator
 
-from bench.cases import CARRY_OVER, RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
+from bench.cases import RECORDED, RECORDED_ON, SINGLE_ITEMS, SIZES, Case
 from bench.harness import CPU_ROUNDS, CPU_THREADS, Build, Harness
 from bench.process import Failure, run_module
 from bench.tables import Figure, Row, Table, mib, ms
@@ -104,22 +104,3 @@ def cpu_speed(harness: Harness) -> Table:
 
 def speed(harness: Harness) -> Iterator[Table]:
     yield gpu_speed(harness) if harness.on_gpu else cpu_speed(harness)
-
-
-def carry_over(harness: Harness) -> Iterator[Table]:
-    builds = harness.builds(CARRY_OVER)
-    harness.prepare(builds)
-    cudnn = cudnn_timer(builds)
-
-    def measure(build: Build) -> Row:
-        time, peer = harness.latency(build), cudnn(build.case)
-        harness.save_profile(build)
-        return {
-            "tare, ms": ms(time),
-            "cuDNN, ms": ms(peer),
-            SPEED_UP: Figure(peer / time, at_least=1.0),
-            "error": harness.outcome(build).error,
-        }
-
-    caption = f"Networks from torchvision, beside PyTorch with cuDNN in this run. {GPU_METHOD}"
-    yield Table("carry-over", caption, charted=(SPEED_UP,)).fill(builds, measure)
