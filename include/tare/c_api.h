@@ -30,7 +30,16 @@ typedef enum tare_type {
   TARE_INT32 = 3,
   TARE_INT8 = 4,
   TARE_UINT8 = 5,
-  TARE_BOOL = 6
+  TARE_BOOL = 6,
+  TARE_BFLOAT16 = 7,
+  TARE_INT16 = 8,
+  TARE_FLOAT8 = 9, /* E4M3 */
+  TARE_INT4 = 10,  /* an input or output holds each in a byte, as for the next */
+  TARE_UINT4 = 11,
+  TARE_FLOAT64 = 13,
+  TARE_UINT16 = 14,
+  TARE_UINT32 = 15,
+  TARE_UINT64 = 16
 } tare_type;
 
 typedef enum tare_device { TARE_CPU = 0, TARE_CUDA = 1 } tare_device;

@@ -24,6 +24,10 @@ enum class DataType : uint8_t {
   kInt4,
   kUint4,
   kTf32,  // what tensor cores round a float32 operand to; no tensor is stored as this
+  kFloat64,
+  kUint16,
+  kUint32,
+  kUint64,
 };
 
 struct TypeTraits {
@@ -50,6 +54,10 @@ inline constexpr TypeTraits kTypeTraits[] = {
     {"int4", 4, 3, false, -8, 7},
     {"uint4", 4, 4, false, 0, 15},
     {"tf32", 32, 11, true, -0x1.FFCp127, 0x1.FFCp127},
+    {"float64", 64, 53, true, -0x1.FFFFFFFFFFFFFp1023, 0x1.FFFFFFFFFFFFFp1023},
+    {"uint16", 16, 16, false, 0, UINT16_MAX},
+    {"uint32", 32, 32, false, 0, UINT32_MAX},
+    {"uint64", 64, 64, false, 0, 0x1p64},
 };
 
 constexpr const TypeTraits& traits_of(DataType type) { return kTypeTraits[static_cast<int>(type)]; }

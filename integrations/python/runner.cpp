@@ -16,8 +16,10 @@ constexpr uintptr_t kAlignment = 16;  // that Context::bind() asks for
 nb::dlpack::dtype dlpack_type(DataType type) {
   using Code = nb::dlpack::dtype_code;
   Code code = Code::Int;
-  if (type == DataType::kFloat32 || type == DataType::kFloat16) code = Code::Float;
-  if (type == DataType::kUint8) code = Code::UInt;
+  if (traits_of(type).is_float) code = Code::Float;
+  // NumPy's DLPack has neither of the last two, so they come as their bits.
+  if (traits_of(type).lowest == 0 || type == DataType::kBfloat16 || type == DataType::kFloat8)
+    code = Code::UInt;
   if (type == DataType::kBool) code = Code::Bool;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
 }

@@ -18,10 +18,14 @@ decltype(auto) with_element_type(DataType type, Body&& body) {
   switch (type) {
     case DataType::kFloat32:
     case DataType::kTf32: return body(float());
+    case DataType::kFloat64: return body(double());
+    case DataType::kUint16: return body(uint16_t());
+    case DataType::kUint32: return body(uint32_t());
+    case DataType::kUint64:
+    case DataType::kInt64: return body(int64_t());
     case DataType::kFloat16: return body(Half());
     case DataType::kBfloat16: return body(Bfloat16());
     case DataType::kFloat8: return body(Float8());
-    case DataType::kInt64: return body(int64_t());
     case DataType::kInt32: return body(int32_t());
     case DataType::kInt16: return body(int16_t());
     case DataType::kInt8:
@@ -32,7 +36,7 @@ decltype(auto) with_element_type(DataType type, Body&& body) {
   }
 }
 
-// An element as a float or an int64_t.
+// An element as a float, a double or an int64_t.
 template <class To, class From>
 To widened(From value) {
   if constexpr (std::is_same_v<From, Half>) {
@@ -43,14 +47,14 @@ To widened(From value) {
     return widened<To>(from_float8(static_cast<uint8_t>(value)));
   } else if constexpr (std::is_same_v<From, Truth>) {
     return static_cast<To>(value != Truth());
-  } else if constexpr (std::is_same_v<From, float> && !std::is_same_v<To, float>) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     return cast_to_integer(value, DataType::kInt64);
   } else {
     return static_cast<To>(value);
   }
 }
 
-// A float or an int64_t as an element, as Fn::kCast has it.
+// One of those as an element, as Fn::kCast has it.
 template <class To, class From>
 To narrowed(From value) {
   if constexpr (std::is_same_v<To, Truth>) {
@@ -61,8 +65,8 @@ To narrowed(From value) {
     return static_cast<Bfloat16>(to_bfloat16(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, Float8>) {
     return static_cast<Float8>(to_float8(static_cast<float>(value)));
-  } else if constexpr (std::is_same_v<To, float>) {
-    return static_cast<float>(value);
+  } else if constexpr (std::is_floating_point_v<To>) {
+    return static_cast<To>(value);
   } else {
     return static_cast<To>(widened<int64_t>(value));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -37,18 +38,17 @@ int append(Formula& formula, Term term) {
 
 // Whether the types of a term with arguments fit theirs.
 bool well_typed(const Formula& formula, const Term& term) {
-  const auto real = [&](int argument) { return is_float(formula.terms[argument].type); };
+  const auto kind = [&](int argument) { return wide(formula.terms[argument].type); };
   if (term.fn == Fn::kCast) return true;
   if (term.fn == Fn::kQuantise) {
-    return real(term.a) && !is_float(term.type) && term.type != DataType::kBool &&
-           size_of(term.type) <= 2;
+    return kind(term.a) == DataType::kFloat32 && !is_float(term.type) &&
+           term.type != DataType::kBool && size_of(term.type) <= 2;
   }
-  if (term.fn == Fn::kSelect) {
-    return real(term.b) == real(term.c) && real(term.b) == is_float(term.type);
-  }
-  if (arity(term.fn) == 2 && real(term.a) != real(term.b)) return false;
-  if (real(term.a) ? integers_only(term.fn) : floats_only(term.fn)) return false;
-  return is_float(term.type) == (real(term.a) && !is_test(term.fn));
+  if (term.fn == Fn::kSelect)
+    return kind(term.b) == kind(term.c) && kind(term.b) == wide(term.type);
+  if (arity(term.fn) == 2 && kind(term.a) != kind(term.b)) return false;
+  if (is_float(kind(term.a)) ? integers_only(term.fn) : floats_only(term.fn)) return false;
+  return wide(term.type) == (is_test(term.fn) ? DataType::kInt64 : kind(term.a));
 }
 
 int64_t power(int64_t base, int64_t exponent) {
@@ -60,7 +60,63 @@ int64_t power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+template <class T>
+T compute_real(Fn fn, T a, T b) {
+  switch (fn) {
+    case Fn::kNeg: return -a;
+    case Fn::kAbs: return std::abs(a);
+    case Fn::kSign: return a > 0 ? 1 : (a < 0 ? -1 : a);
+    case Fn::kFloor: return std::floor(a);
+    case Fn::kCeil: return std::ceil(a);
+    case Fn::kRound: return std::nearbyint(a);
+    case Fn::kSqrt: return std::sqrt(a);
+    case Fn::kExp: return std::exp(a);
+    case Fn::kLog: return std::log(a);
+    case Fn::kErf: return std::erf(a);
+    case Fn::kSigmoid: return 1 / (1 + std::exp(-a));
+    case Fn::kSoftplus: return std::max(a, T{0}) + std::log1p(std::exp(-std::abs(a)));
+    case Fn::kGelu: return a * std::erfc(-a / std::numbers::sqrt2_v<T>) / 2;
+    case Fn::kSin: return std::sin(a);
+    case Fn::kCos: return std::cos(a);
+    case Fn::kTan: return std::tan(a);
+    case Fn::kAsin: return std::asin(a);
+    case Fn::kAcos: return std::acos(a);
+    case Fn::kAtan: return std::atan(a);
+    case Fn::kSinh: return std::sinh(a);
+    case Fn::kCosh: return std::cosh(a);
+    case Fn::kTanh: return std::tanh(a);
+    case Fn::kAsinh: return std::asinh(a);
+    case Fn::kAcosh: return std::acosh(a);
+    case Fn::kAtanh: return std::atanh(a);
+    case Fn::kIsNan: return std::isnan(a) ? 1 : 0;
+    case Fn::kIsInf: return std::isinf(a) ? 1 : 0;
+    case Fn::kNot: return a == 0 ? 1 : 0;
+    case Fn::kAdd: return a + b;
+    case Fn::kSub: return a - b;
+    case Fn::kMul: return a * b;
+    case Fn::kDiv: return a / b;
+    case Fn::kMod: {
+      const T rest = std::fmod(a, b);
+      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    }
+    case Fn::kFmod: return std::fmod(a, b);
+    case Fn::kPow: return std::pow(a, b);
+    // A NaN is passed on, so that an activation cannot hide an overflow.
+    case Fn::kMin: return a < b || std::isnan(a) ? a : b;
+    case Fn::kMax: return a > b || std::isnan(a) ? a : b;
+    case Fn::kLeaky: return a < 0 ? a * b : a;
+    case Fn::kEqual: return a == b ? 1 : 0;
+    case Fn::kLess: return a < b ? 1 : 0;
+    case Fn::kLessEqual: return a <= b ? 1 : 0;
+    default: return a;
+  }
+}
+
 }  // namespace
+
+double Term::number() const {
+  return type == DataType::kFloat64 ? std::bit_cast<double>(integer.at_max()) : real;
+}
 
 int arity(Fn fn) {
   if (fn < Fn::kCast) return 0;
@@ -75,6 +131,11 @@ int Formula::operand(int index, DataType type) {
   return append(*this, {.fn = Fn::kOperand, .type = type, .index = index});
 }
 int Formula::real(float value) { return append(*this, {.fn = Fn::kConstant, .real = value}); }
+int Formula::real64(double value) {
+  return append(
+      *this,
+      {.fn = Fn::kConstant, .type = DataType::kFloat64, .integer = std::bit_cast<int64_t>(value)});
+}
 int Formula::integer(const Dim& value) {
   const Fn fn = value.is_constant() ? Fn::kConstant : Fn::kDim;
   return append(*this, {.fn = fn, .type = DataType::kInt64, .integer = value});
@@ -139,6 +200,7 @@ std::string Formula::text() const {
       one = fmt::format("i{}{}", term.index, term.integer == 0 ? "" : "+" + term.integer.text());
     } else if (arity(term.fn) == 0) {
       one = is_float(term.type) ? fmt::format("{}", term.real) : term.integer.text();
+      if (term.type == DataType::kFloat64) one = fmt::format("{}", term.number());
     } else if (term.fn >= Fn::kAdd && term.fn <= Fn::kDiv) {
       const char sign = "+-*/"[static_cast<int>(term.fn) - static_cast<int>(Fn::kAdd)];
       one = fmt::format("({} {} {})", texts[term.a], sign, texts[term.b]);
@@ -154,56 +216,8 @@ std::string Formula::text() const {
   return empty() ? "y" : texts.back();
 }
 
-float compute(Fn fn, float a, float b) {
-  switch (fn) {
-    case Fn::kNeg: return -a;
-    case Fn::kAbs: return std::abs(a);
-    case Fn::kSign: return a > 0 ? 1 : (a < 0 ? -1 : a);
-    case Fn::kFloor: return std::floor(a);
-    case Fn::kCeil: return std::ceil(a);
-    case Fn::kRound: return std::nearbyint(a);
-    case Fn::kSqrt: return std::sqrt(a);
-    case Fn::kExp: return std::exp(a);
-    case Fn::kLog: return std::log(a);
-    case Fn::kErf: return std::erf(a);
-    case Fn::kSigmoid: return 1 / (1 + std::exp(-a));
-    case Fn::kSoftplus: return std::max(a, 0.0F) + std::log1p(std::exp(-std::abs(a)));
-    case Fn::kGelu: return a * std::erfc(-a / std::numbers::sqrt2_v<float>) / 2;
-    case Fn::kSin: return std::sin(a);
-    case Fn::kCos: return std::cos(a);
-    case Fn::kTan: return std::tan(a);
-    case Fn::kAsin: return std::asin(a);
-    case Fn::kAcos: return std::acos(a);
-    case Fn::kAtan: return std::atan(a);
-    case Fn::kSinh: return std::sinh(a);
-    case Fn::kCosh: return std::cosh(a);
-    case Fn::kTanh: return std::tanh(a);
-    case Fn::kAsinh: return std::asinh(a);
-    case Fn::kAcosh: return std::acosh(a);
-    case Fn::kAtanh: return std::atanh(a);
-    case Fn::kIsNan: return std::isnan(a) ? 1 : 0;
-    case Fn::kIsInf: return std::isinf(a) ? 1 : 0;
-    case Fn::kNot: return a == 0 ? 1 : 0;
-    case Fn::kAdd: return a + b;
-    case Fn::kSub: return a - b;
-    case Fn::kMul: return a * b;
-    case Fn::kDiv: return a / b;
-    case Fn::kMod: {
-      const float rest = std::fmod(a, b);
-      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-    }
-    case Fn::kFmod: return std::fmod(a, b);
-    case Fn::kPow: return std::pow(a, b);
-    // A NaN is passed on, so that an activation cannot hide an overflow.
-    case Fn::kMin: return a < b || std::isnan(a) ? a : b;
-    case Fn::kMax: return a > b || std::isnan(a) ? a : b;
-    case Fn::kLeaky: return a < 0 ? a * b : a;
-    case Fn::kEqual: return a == b ? 1 : 0;
-    case Fn::kLess: return a < b ? 1 : 0;
-    case Fn::kLessEqual: return a <= b ? 1 : 0;
-    default: return a;
-  }
-}
+float compute(Fn fn, float a, float b) { return compute_real(fn, a, b); }
+double compute(Fn fn, double a, double b) { return compute_real(fn, a, b); }
 
 int64_t compute(Fn fn, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);  // unsigned arithmetic wraps
@@ -242,10 +256,10 @@ int64_t compute(Fn fn, int64_t a, int64_t b) {
   }
 }
 
-int64_t cast_to_integer(float value, DataType type) {
+int64_t cast_to_integer(double value, DataType type) {
   if (type == DataType::kBool) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return 0;
-  if (std::abs(value) >= 0x1p63F) return cast_to_integer(value > 0 ? INT64_MAX : INT64_MIN, type);
+  if (std::abs(value) >= 0x1p63) return cast_to_integer(value > 0 ? INT64_MAX : INT64_MIN, type);
   return cast_to_integer(static_cast<int64_t>(value), type);
 }
 

@@ -17,7 +17,7 @@ enum class Fn : uint8_t {
   // No arguments.
   kResult,    // the layer's own result for this element
   kOperand,   // operand number `index`, broadcast to the output's shape
-  kConstant,  // `real` or `integer`, by the term's type
+  kConstant,  // `real` or `integer`, by the term's type; `integer` holds the bits of a float64
   kDim,       // `integer`, which may depend on the shapes
   kIndex,     // this element's position along axis `index`, plus `integer`
   // One argument.
@@ -80,9 +80,9 @@ constexpr int kFnCount = static_cast<int>(Fn::kQuantise) + 1;
 int arity(Fn fn);
 std::string_view name_of(Fn fn);
 
-// One operation. It is computed in wide(type): float32 or int64. Only kCast rounds or wraps to the
-// narrow type; storing the last term into a tensor is such a cast. Arguments are earlier terms of
-// one wide type, but for kSelect's condition.
+// One operation. It is computed in wide(type). Only kCast rounds or wraps to the narrow type;
+// storing the last term into a tensor is such a cast. Arguments are earlier terms of one wide type,
+// but for kSelect's condition.
 struct Term {
   Fn fn = Fn::kResult;
   DataType type = DataType::kFloat32;
@@ -92,6 +92,8 @@ struct Term {
   int index = 0;
   float real = 0;
   Dim integer = {};
+
+  double number() const;  // of a kConstant of a float type
 
   friend bool operator==(const Term&, const Term&) = default;
 };
@@ -110,6 +112,7 @@ struct Formula {
   int result(DataType type = DataType::kFloat32);
   int operand(int index, DataType type = DataType::kFloat32);
   int real(float value);
+  int real64(double value);
   int integer(const Dim& value);
   int position(int axis, const Dim& offset = 0);
   int cast(int a, DataType type);
@@ -125,9 +128,10 @@ struct Formula {
 
 // The meaning of every function with arguments but kCast, kSelect and kQuantise. Tests give 0 or 1.
 float compute(Fn fn, float a, float b);
+double compute(Fn fn, double a, double b);
 int64_t compute(Fn fn, int64_t a, int64_t b);
 // The meaning of kCast. NaN becomes 0, and floats beyond int64 saturate before they wrap.
-int64_t cast_to_integer(float value, DataType type);
+int64_t cast_to_integer(double value, DataType type);
 int64_t cast_to_integer(int64_t value, DataType type);
 // The meaning of kQuantise, for types of up to 16 bits.
 int64_t quantised_to(DataType type, float value);

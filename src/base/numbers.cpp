@@ -19,7 +19,8 @@ constexpr std::pair<std::string_view, DataType> kAliases[] = {
     {"i32", DataType::kInt32},    {"int", DataType::kInt32},     {"i8", DataType::kInt8},
     {"s8", DataType::kInt8},      {"u8", DataType::kUint8},      {"byte", DataType::kUint8},
     {"boolean", DataType::kBool}, {"b8", DataType::kBool},       {"bf16", DataType::kBfloat16},
-    {"i16", DataType::kInt16},    {"fp8", DataType::kFloat8},
+    {"i16", DataType::kInt16},    {"fp8", DataType::kFloat8},    {"double", DataType::kFloat64},
+    {"fp64", DataType::kFloat64},
 };
 
 // Rounds the `dropped` lowest bits of a float32 away, to nearest even.

@@ -15,9 +15,23 @@ constexpr int64_t kMaxElements = int64_t{1} << 36;  // of one tensor
 constexpr int kTypeCount = std::size(kTypeTraits);
 constexpr bool is_float(DataType type) { return traits_of(type).is_float; }
 
-// What arithmetic on a type is done in: float32, or int64 for integers and bool.
+// What arithmetic on a type is done in: float32, float64 for itself, or int64 for integers and
+// bool. An int64 holds the bits of a uint64, so importers spell out what depends on the sign.
 constexpr DataType wide(DataType type) {
+  if (type == DataType::kFloat64) return type;
   return is_float(type) ? DataType::kFloat32 : DataType::kInt64;
+}
+
+// Calls body(T()) with the C++ type of wide(type).
+template <class Body>
+void with_wide_type(DataType type, Body&& body) {
+  if (type == DataType::kFloat64) {
+    body(double());
+  } else if (is_float(type)) {
+    body(float());
+  } else {
+    body(int64_t());
+  }
 }
 
 // Takes name_of()'s names and the short ones ("fp16", "half"), in any case.

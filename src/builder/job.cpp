@@ -130,6 +130,7 @@ void Job::stream_from_file() {
 plan::Plan Job::finish(const std::function<plan::Candidate(plan::Planner&)>& choose) {
   while (true) {
     plan::Plan plan = planner().realise(choose(planner()));
+    plan.program.kept = graph_.kept;
     check_size(plan.program);
     plan::check_program(plan.program);
     if (backend_->finish(plan.program)) return plan;

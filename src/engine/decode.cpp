@@ -60,7 +60,8 @@ class Decoder {
             .arena_bytes = in.arena_bytes(),
             .arena_lower_bound = in.arena_lower_bound(),
             .streams_from_host = in.streams_from_host(),
-            .alternatives = list<Program::Alternative>(for_reports_ ? in.alternatives() : nullptr)};
+            .alternatives = list<Program::Alternative>(for_reports_ ? in.alternatives() : nullptr),
+            .kept = list<KeptLayer>(for_reports_ ? in.kept() : nullptr)};
   }
 
  private:
@@ -263,6 +264,8 @@ class Decoder {
             .memory_bandwidth = in.memory_bandwidth(),
             .fetch_bandwidth = in.fetch_bandwidth()};
   }
+
+  KeptLayer read(const stored::KeptLayer& in) { return {text(in.layer()), text(in.reason())}; }
 
   Program::Alternative read(const stored::Alternative& in) {
     return {text(in.flags()), text(in.description()), in.peak(), in.seconds()};

@@ -195,6 +195,11 @@ class Encoder {
                                 target.fetch_bandwidth);
   }
 
+  Offset<stored::KeptLayer> write(const KeptLayer& kept) {
+    const auto layer = write(kept.layer);
+    return stored::CreateKeptLayer(out_, layer, write(kept.reason));
+  }
+
   Offset<stored::Alternative> write(const Program::Alternative& other) {
     const auto flags = write(other.flags);
     const auto description = write(other.description);
@@ -213,11 +218,13 @@ class Encoder {
     const auto buffers = list<stored::Buffer>(program.buffers);
     const auto steps = list<stored::Step>(program.steps);
     const auto alternatives = list<stored::Alternative>(program.alternatives);
+    const auto kept = program.kept.empty() ? 0 : list<stored::KeptLayer>(program.kept);
     const auto expressions = out_.CreateVectorOfStructs(expressions_);
-    return stored::CreateProgram(
-        out_, name, builder, target, program.threads, program.budget.value_or(-1), program.reserve,
-        symbols, expressions, requirements, inputs, outputs, buffers, steps, code,
-        program.arena_bytes, program.arena_lower_bound, program.streams_from_host, alternatives);
+    return stored::CreateProgram(out_, name, builder, target, program.threads,
+                                 program.budget.value_or(-1), program.reserve, symbols, expressions,
+                                 requirements, inputs, outputs, buffers, steps, code,
+                                 program.arena_bytes, program.arena_lower_bound,
+                                 program.streams_from_host, alternatives, kept);
   }
 
   flatbuffers::FlatBufferBuilder out_;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/kept_layer.h"
 #include "engine/call.h"
 #include "engine/target.h"
 
@@ -110,6 +111,7 @@ struct Program {
   bool streams_from_host = false;
 
   std::vector<Alternative> alternatives;
+  std::vector<KeptLayer> kept = {};  // for reports
 };
 
 }  // namespace tare

@@ -27,7 +27,7 @@ Difference difference_of(std::span<const T> actual, std::span<const T> expected)
     const auto a = static_cast<double>(actual[i]);
     const auto e = static_cast<double>(expected[i]);
     if (actual[i] == expected[i] || (std::isnan(a) && std::isnan(e))) continue;
-    const bool measurable = std::is_same_v<T, float> && std::isfinite(a) && std::isfinite(e);
+    const bool measurable = std::is_floating_point_v<T> && std::isfinite(a) && std::isfinite(e);
     const double error = measurable ? std::abs(a - e) / (std::abs(e) + typical)
                                     : std::numeric_limits<double>::infinity();
     if (error > result.worst) result = {result.relative_l2, error, static_cast<int64_t>(i), a, e};

@@ -86,6 +86,7 @@ void load(const Array& from, int64_t first, int64_t step, std::span<T> to) {
   });
 }
 template void load(const Array&, int64_t, int64_t, std::span<float>);
+template void load(const Array&, int64_t, int64_t, std::span<double>);
 template void load(const Array&, int64_t, int64_t, std::span<int64_t>);
 
 template <class T>
@@ -100,6 +101,7 @@ void store(std::span<const T> from, const Array& to, int64_t first) {
   });
 }
 template void store(std::span<const float>, const Array&, int64_t);
+template void store(std::span<const double>, const Array&, int64_t);
 template void store(std::span<const int64_t>, const Array&, int64_t);
 
 Dims strides_of(const Dims& dims) {

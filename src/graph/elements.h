@@ -5,7 +5,7 @@
 
 namespace tare {
 
-// Elements first, first + step, ... of `from`, as T: float or int64_t, whichever is its wide type.
+// Elements first, first + step, ... of `from`, as the C++ type of its wide type.
 template <class T>
 void load(const Array& from, int64_t first, int64_t step, std::span<T> to);
 // Casts `from` to the type of `to`, and puts it at `first`.
@@ -45,7 +45,7 @@ inline int64_t dot(const Dims& index, const Dims& strides) {
 // Calls body(T{}) with the C++ type of an array of a wide type.
 template <class Body>
 void with_wide_type(const Array& array, Body body) {
-  is_float(array.type()) ? body(float{}) : body(int64_t{});
+  with_wide_type(array.type(), body);
 }
 
 // Puts a product's sums at `first` of an array of either wide type.
@@ -57,7 +57,7 @@ inline void store_sums(std::span<const double> sums, const Array& to, int64_t fi
 
 // What references add and multiply a wide type in. Integers wrap.
 template <class T>
-using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 // A tensor as the groups of elements that differ only on some axes. Element i of group g is at
 // starts[g] + members[i], and both are in row-major order.

@@ -16,22 +16,22 @@ constexpr int kBlock = 512;
 // A term's values; it uses the array of its wide type.
 struct Block {
   std::array<float, kBlock> reals = {};
-  std::array<int64_t, kBlock> integers = {};
+  union {
+    std::array<int64_t, kBlock> integers = {};
+    std::array<double, kBlock> doubles;
+  };
 
   template <class T>
   T* as() {
     if constexpr (std::is_same_v<T, float>) {
       return reals.data();
+    } else if constexpr (std::is_same_v<T, double>) {
+      return doubles.data();
     } else {
       return integers.data();
     }
   }
 };
-
-template <class Body>
-void with_type(DataType type, Body body) {
-  is_float(type) ? body(float{}) : body(int64_t{});
-}
 
 // A tensor broadcast to the output's extents, seen as runs with a constant step.
 class Runs {
@@ -111,6 +111,8 @@ class Evaluator {
         Dims line(dims.size(), 1);
         line[term.index] = dims[term.index];
         runs_[i] = Runs(line, dims);
+      } else if (term.fn == Fn::kConstant && term.type == DataType::kFloat64) {
+        blocks_[i].doubles.fill(term.number());
       } else if (term.fn == Fn::kConstant || term.fn == Fn::kDim) {
         const int64_t integer = term.integer.at(symbols);
         blocks_[i].integers.fill(integer);
@@ -123,7 +125,7 @@ class Evaluator {
     for (int64_t first = 0; first < output.count(); first += kBlock) {
       const size_t count = std::min<int64_t>(kBlock, output.count() - first);
       for (size_t i = 0; i < terms_.size(); ++i) {
-        with_type(terms_[i].type, [&]<class T>(T) {
+        with_wide_type(terms_[i].type, [&]<class T>(T) {
           const std::span<T> to(blocks_[i].as<T>(), count);
           term(i, first, to);
           if (i + 1 == terms_.size()) store<T>(to, output, first);
@@ -156,7 +158,7 @@ class Evaluator {
         }
         return;
       default:
-        return with_type(terms_[term.a].type, [&]<class A>(A) {
+        return with_wide_type(terms_[term.a].type, [&]<class A>(A) {
           term.fn == Fn::kCast ? cast(blocks_[term.a].as<A>(), term.type, to) : apply<A>(term, to);
         });
     }
@@ -164,7 +166,7 @@ class Evaluator {
 
   template <class T>
   void select(const Term& term, std::span<T> to) {
-    with_type(terms_[term.a].type, [&]<class A>(A) {
+    with_wide_type(terms_[term.a].type, [&]<class A>(A) {
       const A* condition = blocks_[term.a].as<A>();
       const T* b = blocks_[term.b].as<T>();
       const T* c = blocks_[term.c].as<T>();
@@ -177,6 +179,8 @@ class Evaluator {
     for (size_t i = 0; i < to.size(); ++i) {
       if constexpr (std::is_same_v<T, float>) {
         to[i] = rounded_to(type, static_cast<float>(from[i]));
+      } else if constexpr (std::is_same_v<T, double>) {
+        to[i] = static_cast<double>(from[i]);
       } else {
         to[i] = cast_to_integer(from[i], type);
       }

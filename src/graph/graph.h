@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/formula.h"
+#include "base/kept_layer.h"
 #include "graph/arithmetic.h"
 #include "graph/constant.h"
 #include "graph/op.h"
@@ -61,6 +62,7 @@ struct Graph {
     Dim extent;  // as add_trim() gave it to its result
   };
   std::vector<Count> counts;
+  std::vector<KeptLayer> kept;  // by the precision pass, for reports
 
   // Adding a value invalidates these references.
   const Value& operator[](ValueId id) const { return values[id]; }

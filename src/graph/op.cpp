@@ -1,5 +1,7 @@
 #include "graph/op.h"
 
+#include <cctype>
+
 #include "graph/rules.h"
 
 namespace tare {
@@ -14,6 +16,12 @@ Shape shape_of(const Box& box) {
   Shape shape;
   for (const Range& range : box) shape.push_back(range.size());
   return shape;
+}
+
+std::string general_name(const Op& op) {
+  std::string name(op.name());
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return name;
 }
 
 void Requirements::equal(const Dim& a, const Dim& b, std::string_view what) {
@@ -31,7 +39,7 @@ void expect_inputs(std::span<const TensorType> inputs, int least, int most) {
 }
 
 void expect_float(const TensorType& input, std::string_view what) {
-  if (is_float(input.type)) return;
+  if (wide(input.type) == DataType::kFloat32) return;
   fail(ErrorCode::kUnsupported, "{} must be float32 or float16, not {}; cast it first", what,
        name_of(input.type));
 }
@@ -72,6 +80,11 @@ void expect_within(const Shape& indices, const Shape& data, int axis, Requiremen
     }
     require.equal(min(indices[i], data[i]), indices[i], "indices must stay within the data");
   }
+}
+
+void check_index(int64_t index, int64_t extent) {
+  if (index >= -extent && index < extent) return;
+  fail(ErrorCode::kInvalidArgument, "an index is out of range: {} on an axis of {}", index, extent);
 }
 
 Dim broadcast(const Dim& a, const Dim& b, Requirements& require, std::string_view what) {

@@ -104,6 +104,9 @@ class Op : public std::enable_shared_from_this<Op> {
   }
 };
 
+// Its name in lower case, which its general operation on the CPU and its general kernel go by.
+std::string general_name(const Op& op);
+
 // Makes an operator of a struct of attributes, so that they can be set by name:
 //   make_op<ops::Softmax>({.axis = 1})
 template <class T>

@@ -22,6 +22,9 @@ void expect_within(const Shape& indices, const Shape& data, int axis, Requiremen
 // uint8 and int8. Fails on any others.
 DataType sum_type(std::span<const TensorType> inputs, std::string_view x, std::string_view w);
 
+// For references: fails unless the index, which may count from the end, is on an axis this long.
+void check_index(int64_t index, int64_t extent);
+
 // The extent that two give when either may be 1.
 Dim broadcast(const Dim& a, const Dim& b, Requirements& require, std::string_view what);
 

@@ -113,7 +113,10 @@ Expr Composer::known(DataType type, const Dims& dims, std::vector<Ratio> element
   }
   const Array array(wide(type), dims);
   for (size_t i = 0; i < elements.size(); ++i) {
-    if (is_float(type)) {
+    if (type == DataType::kFloat64) {
+      array.as<double>()[i] = static_cast<double>(elements[i].over.constant()) /
+                              static_cast<double>(elements[i].under.constant());
+    } else if (is_float(type)) {
       array.as<float>()[i] = elements[i].real();
     } else {
       array.as<int64_t>()[i] = elements[i].over.constant();

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "import/composer.h"
 #include "import/expr_state.h"
+#include "import/unsigned.h"
 #include "import/views.h"
 
 namespace tare::lower {
@@ -24,15 +26,17 @@ bool needs_float(Fn fn) { return fn >= Fn::kSqrt && fn <= Fn::kAtanh; }
 DataType common_type(const Expr& a, const Expr& b) {
   if (is_number(a) && !is_number(b)) return common_type(b, a);
   if (is_number(b) && !is_number(a)) {
-    const float real = b.state().term.real;
+    const double real = b.state().number;
     const bool fits = is_float(a.type()) || real == std::trunc(real);
     return fits ? a.type() : DataType::kFloat32;
   }
   if (is_float(a.type()) != is_float(b.type())) return is_float(a.type()) ? a.type() : b.type();
+  if (is_float(a.type()) && a.type() != b.type() && size_of(a.type()) == size_of(b.type()))
+    return DataType::kFloat32;
   return size_of(a.type()) >= size_of(b.type()) ? a.type() : b.type();
 }
 
-// Within a formula only the kind of a type matters: float or integer.
+// Within a formula only the wide type matters.
 Expr promoted(const Expr& x, DataType type) {
   return wide(x.type()) == wide(type) ? x : cast(x, wide(type));
 }
@@ -107,6 +111,13 @@ Expr combine(Fn fn, DataType type, Exprs arguments) {
   return result;
 }
 
+// Whether a fraction that was found in float32 stands for this float64.
+bool states(const Ratio& ratio, double value) {
+  return ratio.real() == value ||
+         static_cast<double>(ratio.over.constant()) / static_cast<double>(ratio.under.constant()) ==
+             value;
+}
+
 // A symbolic tensor, computed at run time from the shapes.
 Expr spelled_out(const Expr& x) {
   Composer& composer = x.composer();
@@ -133,6 +144,7 @@ Expr::Expr(State state) : state_(std::make_shared<State>(std::move(state))) {}
 
 Expr::Expr(double number) : Expr(State{{DataType::kFloat32, {}}, nullptr, -1, true}) {
   state_->term = {.fn = Fn::kConstant, .real = static_cast<float>(number)};
+  state_->number = number;
 }
 
 Expr::Expr(const Dim& number) : Expr(State{{DataType::kInt64, {}}}) {
@@ -185,28 +197,47 @@ std::optional<std::vector<Ratio>> Expr::known() const {
   if (is_symbolic()) return state_->elements;
   if (!is_constant() || count().constant() > kMaxKnownElements) return std::nullopt;
   const Term& term = state_->term;
-  const Array array = !is_number(*this)  ? array_in(*this).converted(wide(type()))
-                      : is_float(type()) ? Array::of({}, std::array{term.real})
-                                         : Array::of({}, std::array{term.integer.constant()});
+  const Array array = !is_number(*this) ? array_in(*this).converted(wide(type()))
+                      : is_float(type())
+                          ? Array::of({}, std::array{static_cast<float>(term.number())})
+                          : Array::of({}, std::array{term.integer.constant()});
+  const Array reals = array.converted(DataType::kFloat32);
   std::vector<Ratio> elements;
   for (int64_t i = 0; i < array.count(); ++i) {
     const auto element =
-        is_float(type()) ? Ratio::near(array.as<float>()[i]) : Ratio{array.as<int64_t>()[i]};
+        is_float(type()) ? Ratio::near(reals.as<float>()[i]) : Ratio{array.as<int64_t>()[i]};
+    if (element && array.type() == DataType::kFloat64 && !states(*element, array.as<double>()[i]))
+      return std::nullopt;
     if (!element) return std::nullopt;
     elements.push_back(*element);
   }
   return elements;
 }
 
+DataType real_type_for(DataType type) {
+  return traits_of(type).precision > traits_of(DataType::kFloat32).precision ? DataType::kFloat64
+                                                                             : DataType::kFloat32;
+}
+
+Expr widened(const Expr& x) { return cast(x, real_type_for(x.type())); }
+
 Expr apply(Fn fn, const Expr& a) {
   if (needs_float(fn) && !is_float(a.type())) {
-    return cast(apply(fn, cast(a, DataType::kFloat32)), a.type());
+    return cast(apply(fn, widened(a)), a.type());
   }
+  if (a.type() == DataType::kUint64 && fn == Fn::kAbs) return a;
+  if (a.type() == DataType::kUint64 && fn == Fn::kSign)
+    return cast(cast(a, DataType::kBool), a.type());
   return combine(fn, is_test(fn) ? DataType::kBool : a.type(), {a});
 }
 
 Expr apply(Fn fn, const Expr& a, const Expr& b) {
   const DataType type = common_type(a, b);
+  if (type == DataType::kUint64) {
+    if (Expr result = apply_unsigned(fn, cast(a, DataType::kInt64), cast(b, DataType::kInt64))) {
+      return is_test(fn) ? result : cast(result, type);
+    }
+  }
   return combine(fn, is_test(fn) ? DataType::kBool : type, {promoted(a, type), promoted(b, type)});
 }
 
@@ -218,15 +249,24 @@ Expr select(const Expr& condition, const Expr& a, const Expr& b) {
 
 Expr cast(const Expr& x, DataType type) {
   if (x.type() == type) return x;
+  if (!is_number(x) && x.type() == DataType::kUint64 && is_float(type))
+    return cast(real_of_unsigned(cast(x, DataType::kInt64)), type);
+  if (!is_number(x) && is_float(x.type()) && type == DataType::kUint64)
+    return cast(unsigned_of_real(x), type);
   if (!is_number(x)) return combine(Fn::kCast, type, {x});
 
   Expr::State state = x.state();
   Term& term = state.term;
   state.type = type;
-  if (!x.is_symbolic() && is_float(type) && !is_float(x.type())) {
-    term = {.fn = Fn::kConstant, .real = static_cast<float>(term.integer.constant())};
+  if (!x.is_symbolic() && !is_float(x.type()))
+    state.number = static_cast<double>(term.integer.constant());
+  if (!x.is_symbolic() && type == DataType::kFloat64) {
+    term = {.fn = Fn::kConstant, .type = type, .integer = std::bit_cast<int64_t>(state.number)};
+  } else if (!x.is_symbolic() && is_float(type)) {
+    term = {.fn = Fn::kConstant, .real = static_cast<float>(state.number)};
   } else if (!x.is_symbolic() && !is_float(type) && is_float(x.type())) {
-    term = {.fn = Fn::kConstant, .type = wide(type), .integer = cast_to_integer(term.real, type)};
+    term = {
+        .fn = Fn::kConstant, .type = wide(type), .integer = cast_to_integer(state.number, type)};
   }
   return Expr(std::move(state));
 }

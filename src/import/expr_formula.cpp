@@ -36,6 +36,7 @@ class Writer {
     }
     if (x.is_constant() && x.count() == 1) {
       const Array array = array_in(x).converted(wide(x.type()));
+      if (x.type() == DataType::kFloat64) return formula.real64(array.as<double>()[0]);
       return is_float(x.type()) ? formula.real(array.as<float>()[0])
                                 : formula.integer(array.as<int64_t>()[0]);
     }
@@ -48,6 +49,7 @@ class Writer {
     const Term& term = state.term;
     if (term.fn == Fn::kIndex) return formula.position(rank_ - x.rank());
     if (state.arguments.empty()) {
+      if (term.type == DataType::kFloat64) return formula.real64(term.number());
       if (is_float(term.type)) return formula.real(term.real);
       return promoted(formula.integer(term.integer), x.type());
     }

@@ -16,6 +16,7 @@ struct Expr::State : TensorType {
   // Until then it is this term over these arguments,
   Term term = {};
   Exprs arguments = {};
+  double number = 0;  // a bare one, before it is rounded to a type
   // or it is symbolic, and these are its elements.
   std::vector<Ratio> elements = {};
 

@@ -73,7 +73,8 @@ std::optional<Ratio> fold_aligned(Fn fn, const Dim& a, const Dim& b, const Dim& 
 std::optional<Ratio> fold_cast(DataType type, const Ratio& a) {
   if (is_float(type)) return a;
   if (type == DataType::kBool) return Ratio{is_nonzero(a.over)};
-  if (size_of(type) == 1) return std::nullopt;  // it may wrap
+  if (size_of(type) <= 2 || (traits_of(type).lowest == 0 && a.over.lowest() < 0))
+    return std::nullopt;  // it may wrap
   return Ratio{a.truncated()};
 }
 

@@ -10,6 +10,7 @@
 #include "graph/ops/reshape.h"
 #include "graph/ops/softmax.h"
 #include "graph/ops/transpose.h"
+#include "import/unsigned.h"
 
 namespace tare::lower {
 namespace {
@@ -190,7 +191,7 @@ Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double va
   return emit<ops::Pad>(attributes, {x});
 }
 
-Expr gather(const Expr& data, const Expr& indices, int axis) {
+Expr gather(const Expr& data, const Expr& indices, int axis, Indices kind) {
   // One known position is a view.
   if (indices.count() == 1 && (indices.is_constant() || indices.is_symbolic())) {
     const Dim index = dim_in(indices);
@@ -198,18 +199,21 @@ Expr gather(const Expr& data, const Expr& indices, int axis) {
     if (position.at_max() < 0 || position.at_max() >= data[axis].at_max()) {
       fail("index {} is outside axis {} of {}", index, axis, text(data.shape()));
     }
+    data.composer().require_equal(is_less(position, data[axis]) - is_less(position, 0), 1,
+                                  "an index and its axis");
     return split_axis(slice(data, axis, position, 1), axis, indices.shape());
   }
-  return emit<ops::Gather>({.axis = axis}, {data, indices});
+  return emit<ops::Gather>({.axis = axis, .checked = kind == Indices::kChecked}, {data, indices});
 }
 
-Expr gather_elements(const Expr& data, const Expr& indices, int axis) {
-  return emit<ops::Gather>({.axis = axis, .elements = true}, {data, indices});
+Expr gather_elements(const Expr& data, const Expr& indices, int axis, Indices kind) {
+  return emit<ops::Gather>({.axis = axis, .elements = true, .checked = kind == Indices::kChecked},
+                           {data, indices});
 }
 
 Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
-             Combining combining) {
-  return emit<ops::Scatter>({axis, combining}, {data, indices, updates});
+             Combining combining, Indices kind) {
+  return emit<ops::Scatter>({axis, combining, kind == Indices::kChecked}, {data, indices, updates});
 }
 
 Expr positions(const Expr& x, int axis) {
@@ -221,10 +225,19 @@ Expr reduce(Reduction kind, const Expr& x, const Axes& axes) {
   if (x.is_symbolic() && x.rank() == 1) {
     if (Expr folded = reduce_symbolic(kind, x)) return folded;
   }
+  if (x.type() == DataType::kUint64 && kind >= Reduction::kMax) {
+    const Expr found = reduce(kind, in_signed_order(x), axes);
+    return kind >= Reduction::kArgMax ? found : from_signed_order(found, x.type());
+  }
   return emit<ops::Reduce>({.kind = kind, .axes = axes}, {x});
 }
 
 Expr softmax(const Expr& x, int axis, bool log) {
+  if (x.type() == DataType::kFloat64) {
+    const Expr below = x - reduce(Reduction::kMax, x, {x.axis(axis)});
+    const Expr total = reduce(Reduction::kSum, exp(below), {x.axis(axis)});
+    return log ? below - apply(Fn::kLog, total) : exp(below) / total;
+  }
   return emit<ops::Softmax>({.axis = x.axis(axis), .log = log}, {x});
 }
 
@@ -238,7 +251,7 @@ Expr matmul(const Expr& a, const Expr& b) {
   const int rank = std::max(a.rank(), b.rank());
   const Expr left = with_rank(a, rank);
   const Expr right = with_rank(b, rank);
-  if (is_float(a.type())) return emit<ops::MatMul>({}, {left, right});
+  if (wide(a.type()) == DataType::kFloat32) return emit<ops::MatMul>({}, {left, right});
   a.composer().require_equal(left[-1], right[-2], "the inner extents");
   const Expr products = unsqueeze(left, rank) * unsqueeze(right, rank - 2);
   return squeeze(reduce(Reduction::kSum, products, {rank - 1}), {rank - 1});

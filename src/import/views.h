@@ -42,12 +42,15 @@ Expr concat(const Exprs& parts, int axis);
 Expr stack(Exprs parts, int axis);  // along a new axis
 Exprs split_into(const Expr& x, int axis, const Shape& sizes);
 Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double value = 0);
-Expr gather(const Expr& data, const Expr& indices, int axis);
-Expr gather_elements(const Expr& data, const Expr& indices, int axis);
+// An index that a model gives is checked, and fails the run if it is out of range. One that a
+// lowering makes itself need not be: it is then clamped, or its update is dropped.
+enum class Indices : uint8_t { kOwn, kChecked };
+Expr gather(const Expr& data, const Expr& indices, int axis, Indices kind = Indices::kOwn);
+Expr gather_elements(const Expr& data, const Expr& indices, int axis, Indices kind = Indices::kOwn);
 
 using Combining = ops::ScatterAttributes::Reduction;
 Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
-             Combining combining = Combining::kNone);
+             Combining combining = Combining::kNone, Indices kind = Indices::kOwn);
 // The positions along one of its axes, to broadcast against `x`.
 Expr positions(const Expr& x, int axis);
 

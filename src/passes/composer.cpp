@@ -26,7 +26,7 @@ int Composer::apply(Fn fn, int a, int b, int c) {
 int Composer::simplified(const Term& term) {
   const auto is = [&](int number, float value) {
     const Term& other = formula_.terms[number];
-    return other.fn == Fn::kConstant && is_float(other.type) && other.real == value;
+    return other.fn == Fn::kConstant && is_float(other.type) && other.number() == value;
   };
   switch (term.fn) {
     case Fn::kCast: {
@@ -42,7 +42,7 @@ int Composer::simplified(const Term& term) {
 }
 
 int Composer::add(Term term) {
-  if (is_float(term.type) && term.fn != Fn::kCast) term.type = DataType::kFloat32;
+  if (is_float(term.type) && term.fn != Fn::kCast) term.type = wide(term.type);
   if (const int simpler = simplified(term); simpler >= 0) return simpler;
   std::vector<Term>& terms = formula_.terms;
   const auto known = std::find_if(terms.begin(), terms.end(), [&](const Term& other) {
@@ -58,7 +58,7 @@ int Composer::stored(int a, DataType type) {
   const bool in_range = term.fn == Fn::kCast || term.fn == Fn::kOperand ||
                         (term.fn >= Fn::kEqual && term.fn <= Fn::kLessEqual);
   if (in_range && term.type == type) return a;
-  return cast(a, is_float(type) ? DataType::kFloat32 : type);
+  return cast(a, is_float(type) && type != DataType::kFloat8 ? wide(type) : type);
 }
 
 int Composer::epilogue_of(const Node& node, const Swap& swap) {
@@ -100,6 +100,9 @@ std::optional<Node> Composer::finish(OpPtr op, std::vector<ValueId> inputs, int 
     term.index = static_cast<int>(node.operands.size()) - 1;
   }
   if (terms.size() > Formula::kMaxTerms || node.operands.size() > Formula::kMaxOperands) return {};
+  // Only the general kernels know float64.
+  const auto is_double = [](const Term& term) { return term.type == DataType::kFloat64; };
+  if (!node.inputs.empty() && std::any_of(terms.begin(), terms.end(), is_double)) return {};
   if (terms.size() == 1 && terms[0].fn == Fn::kResult && is_float(terms[0].type)) terms.clear();
   return node;
 }

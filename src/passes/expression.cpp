@@ -6,6 +6,16 @@
 #include "graph/ops/elementwise.h"
 
 namespace tare::passes {
+namespace {
+
+// Patterns are computed in float32, and pass over casts.
+bool is_plain(const Formula& formula) {
+  return std::none_of(formula.terms.begin(), formula.terms.end(), [](const Term& term) {
+    return term.type == DataType::kFloat64 || term.type == DataType::kFloat8;
+  });
+}
+
+}  // namespace
 
 bool is_near(double a, double b) { return std::abs(a - b) <= 2e-4 * std::abs(b); }
 
@@ -15,7 +25,8 @@ Expression::Expression(const Editor& editor, ValueId owner, int term)
   for (int skipped = 0;; ++skipped) {
     const Node* node = editor.producer(owner_);
     const bool opens = node != nullptr && node->op->as<ops::Elementwise>() != nullptr &&
-                       is_float(editor[owner_].type) && skipped < kMostSkipped;
+                       is_float(editor[owner_].type) && is_plain(node->epilogue) &&
+                       skipped < kMostSkipped;
     term_ = nullptr;
     if (term < 0 && !opens) return;
     const std::vector<Term>& terms = node->epilogue.terms;

@@ -21,7 +21,7 @@ namespace {
 static_assert(TARE_INVALID_ARGUMENT == 1 + static_cast<int>(ErrorCode::kInvalidArgument) &&
               TARE_DOES_NOT_FIT == 1 + static_cast<int>(ErrorCode::kDoesNotFit) &&
               TARE_INTERNAL == 1 + static_cast<int>(ErrorCode::kInternal));
-static_assert(TARE_BOOL == static_cast<int>(DataType::kBool) &&
+static_assert(TARE_UINT64 == static_cast<int>(DataType::kUint64) &&
               TARE_CUDA == static_cast<int>(Device::kCuda));
 
 thread_local std::string last_error;

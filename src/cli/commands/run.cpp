@@ -79,14 +79,13 @@ class Run final : public Command {
 
   void save(const Port& port, const Dims& dims, const std::string& path) {
     NewFile file(path);
-    const std::string header = npy_header(port.type, dims);
+    const std::string header = npy_header(npy_type(port.type), dims);
     file.write(std::as_bytes(std::span(header)));
     const int64_t bytes = element_count(dims) * size_of(port.type);
-    std::vector<std::byte> buffer(std::min(bytes, kPieceBytes));
     for (int64_t done = 0; done < bytes; done += kPieceBytes) {
-      const auto piece = std::span(buffer).first(std::min(kPieceBytes, bytes - done));
-      unwrap(session_.context().read(port.name, piece, done));
-      file.write(piece);
+      const Array piece(port.type, {std::min(kPieceBytes, bytes - done) / size_of(port.type)});
+      unwrap(session_.context().read(port.name, piece.bytes(), done));
+      file.write(piece.converted(npy_type(port.type)).bytes());
     }
     file.commit();
   }

@@ -12,6 +12,7 @@
 #include "cli/common/session.h"
 #include "graph/compare.h"
 #include "graph/evaluate.h"
+#include "graph/ops/concat.h"
 #include "passes/precision/ports.h"
 
 namespace tare::cli {
@@ -78,7 +79,7 @@ class Taps {
 Graph widened(Graph graph) {
   for (const Node& node : graph.nodes) {
     for (const ValueId id : node.outputs) {
-      if (is_float(graph[id].type)) graph[id].type = DataType::kFloat32;
+      if (is_float(graph[id].type)) graph[id].type = wide(graph[id].type);
     }
   }
   return graph;
@@ -159,7 +160,8 @@ Stepwise check_steps(Job job, std::span<const Array> inputs, bool on_device) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     std::vector<Array> outputs =
-        evaluate(unrounded, node, state[node.inputs], state[node.operands], state.symbols());
+        evaluate(node.op->as<ops::Concat>() != nullptr ? graph : unrounded, node,
+                 state[node.inputs], state[node.operands], state.symbols());
     const double largest = largest_in(outputs[0], true);
     for (size_t k = 0; k < outputs.size(); ++k)
       outputs[k] = outputs[k].converted(graph[node.outputs[k]].type);

@@ -1,6 +1,7 @@
 #include "cpu/runtime/epilogue.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/kernels/rows.h"
 
@@ -39,7 +40,7 @@ class Epilogue::Interpreter {
   }
 
   void run(const Block& whole, const std::byte* results, int64_t pitch) {
-    const int64_t size = size_of(epilogue_.float_results_ ? DataType::kFloat32 : DataType::kInt64);
+    const int64_t size = size_of(epilogue_.results_);
     const int64_t most = epilogue_.transposes_ && whole.rows > 1 ? 2 * kPanel : capacity_;
     const int64_t width = std::min(whole.columns, most);
     const int64_t height = std::min(whole.rows, capacity_ / width);
@@ -75,7 +76,9 @@ class Epilogue::Interpreter {
     for (int i = 0; i < terms_.size(); ++i) {
       const Term& term = terms_[i];
       if (term.fn != Fn::kConstant && term.fn != Fn::kDim) continue;
-      if (is_float(term.type)) {
+      if (term.type == DataType::kFloat64) {
+        std::fill_n(place<double>(i), count, term.number());
+      } else if (is_float(term.type)) {
         copy_floats(&term.real, {0, 0}, place<float>(i), {0, 1}, 1, count);
       } else {
         std::fill_n(place<int64_t>(i), count, term.integer.at(epilogue_.symbols_));
@@ -89,10 +92,10 @@ class Epilogue::Interpreter {
   }
 
   void take_result(int i, const std::byte* results, int64_t pitch) {
-    if (!epilogue_.float_results_) {
+    if (epilogue_.results_ != DataType::kFloat32) {
       for (int64_t row = 0; row < block_.rows; ++row) {
-        std::copy_n(reinterpret_cast<const int64_t*>(results) + row * pitch, block_.columns,
-                    place<int64_t>(i) + row * block_.columns);
+        std::memcpy(place<int64_t>(i) + row * block_.columns, results + row * pitch * 8,
+                    block_.columns * 8);
       }
     } else if (is_usable(pitch)) {
       values_[i] = results;
@@ -104,8 +107,8 @@ class Epilogue::Interpreter {
 
   void take_operand(int i, const Term& term) {
     const Matrix& operand = epilogue_.operands_[term.index];
-    if (is_float(term.type) && operand.has_float_rows() && operand.rows().is_even() &&
-        is_usable(operand.rows().stride())) {
+    if (wide(term.type) == DataType::kFloat32 && operand.has_float_rows() &&
+        operand.rows().is_even() && is_usable(operand.rows().stride())) {
       values_[i] = operand.row_start(block_.row) + block_.column;
       return;
     }
@@ -127,6 +130,8 @@ class Epilogue::Interpreter {
       for (int64_t k = 0; k < count_; ++k) {
         place<int64_t>(i)[k] = cast_to_integer(from[k], term.type);
       }
+    } else if (term.type == DataType::kFloat64) {
+      for (int64_t k = 0; k < count_; ++k) place<double>(i)[k] = static_cast<double>(from[k]);
     } else if (term.type != DataType::kFloat32) {
       for (int64_t k = 0; k < count_; ++k) {
         place<float>(i)[k] = rounded_to(term.type, static_cast<float>(from[k]));
@@ -197,7 +202,7 @@ class Epilogue::Interpreter {
 
 Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns, DataType result,
                    const Lattice& lattice)
-    : formula_(call.epilogue()), symbols_(call.symbols()), float_results_(is_float(result)) {
+    : formula_(call.epilogue()), symbols_(call.symbols()), results_(wide(result)) {
   const Tensor& output = call.output();
   formula_.validate(call.operands(), output.rank);
   output_ = on_lattice(output, output, lattice, rows, columns);
@@ -217,7 +222,7 @@ Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns
   call.expect(call.inputs() > 0 || !formula_.empty(), "a formula");
   for (const Term& term : formula_.terms) {
     if (term.fn == Fn::kResult) {
-      call.expect(call.inputs() > 0 && is_float(term.type) == float_results_,
+      call.expect(call.inputs() > 0 && wide(term.type) == results_,
                   "a formula for its own type of result");
     } else if (term.fn == Fn::kIndex) {
       Tensor counter{.rank = output.rank};
@@ -232,7 +237,7 @@ Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns
 
 // Peels the stages of a Finish off the formula, from the last to the first.
 std::optional<Finish> Epilogue::match_finish() {
-  if (!float_results_ || !output_.has_float_rows()) return std::nullopt;
+  if (results_ != DataType::kFloat32 || !output_.has_float_rows()) return std::nullopt;
   Finish finish;
   if (formula_.empty()) return finish;
 
@@ -241,7 +246,7 @@ std::optional<Finish> Epilogue::match_finish() {
   // If the value so far is fn(inner, x) and `accept` takes x, goes on with the inner term.
   const auto peel = [&](Fn fn, const auto& accept) {
     const Term& term = terms[at];
-    if (term.fn != fn || !is_float(term.type)) return false;
+    if (term.fn != fn || wide(term.type) != DataType::kFloat32) return false;
     if (accept(terms[term.b])) {
       at = term.a;
     } else if (fn != Fn::kLeaky && accept(terms[term.a])) {
@@ -314,8 +319,8 @@ bool Epilogue::direct(const Block& block, RowTables& tables, Results& results) c
 void Epilogue::store(const Block& block, const void* results, int64_t pitch) const {
   if (block.rows == 0 || block.columns == 0) return;
   if (formula_.empty()) {
-    if (float_results_) return output_.store(block, static_cast<const float*>(results), pitch);
-    return output_.store(block, static_cast<const int64_t*>(results), pitch);
+    return with_wide_type(
+        results_, [&]<class T>(T) { output_.store(block, static_cast<const T*>(results), pitch); });
   }
   if (!finish_) return Interpreter(*this).run(block, static_cast<const std::byte*>(results), pitch);
 

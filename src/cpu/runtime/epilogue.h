@@ -28,7 +28,7 @@ class Epilogue {
   Epilogue(const Invocation& call, const Axes& rows, const Axes& columns,
            DataType result = DataType::kFloat32, const Lattice& lattice = {});
 
-  // `results` holds float or int64_t, or is null for a formula that has no result. Each element of
+  // `results` holds that wide type, or is null for a formula that has no result. Each element of
   // an operand is read before the same element of the output is written, so the two may be one.
   void store(const Block& block, const void* results, int64_t pitch) const;
 
@@ -47,7 +47,7 @@ class Epilogue {
 
   const Formula& formula_;
   SymbolValues symbols_;
-  bool float_results_;
+  DataType results_;  // a wide type
   Matrix output_;
   std::array<Matrix, Formula::kMaxOperands> operands_;
   std::array<Matrix, kMaxRank> positions_;  // their offsets are the positions along each axis

@@ -64,6 +64,15 @@ void Invocation::refuse(std::string_view what) const {
        call_.operation, what);
 }
 
+void Invocation::fail_on_index() const {
+  fail(ErrorCode::kInvalidArgument, "'{}': an index is out of range", step_.name);
+}
+
+bool Invocation::has(std::string_view name) const {
+  return std::any_of(call_.attributes.begin(), call_.attributes.end(),
+                     [&](const CpuCall::Attribute& attribute) { return attribute.name == name; });
+}
+
 void Invocation::expect_views(int inputs, int outputs) const {
   expect(call_.inputs == inputs && outputs_ == outputs, "another number of inputs or outputs");
 }

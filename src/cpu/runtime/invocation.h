@@ -42,6 +42,7 @@ class Invocation {
   // Element `i` of an attribute, which must be there and within the bounds.
   int64_t integer(std::string_view name, int i, int64_t low, int64_t high) const;
   bool flag(std::string_view name) const { return integer(name, 0, 0, 1) != 0; }
+  bool has(std::string_view name) const;
   template <class Enum>
   Enum choice(std::string_view name, Enum last) const {
     return static_cast<Enum>(integer(name, 0, 0, static_cast<int64_t>(last)));
@@ -49,6 +50,8 @@ class Invocation {
   float real(std::string_view name) const;
   // Ascending axes of the first input.
   Axes axes(std::string_view name) const;
+
+  [[noreturn]] void fail_on_index() const;
 
   int threads() const { return workers_ == nullptr ? 1 : workers_->threads(); }
   float* shared_scratch() const { return scratch_; }

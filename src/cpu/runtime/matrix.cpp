@@ -126,6 +126,9 @@ void Matrix::load_offsets(const Block& block, int64_t* to, int64_t pitch) const 
 
 template void Matrix::load(const Block&, float*, int64_t) const;
 template void Matrix::load(const Block&, int64_t*, int64_t) const;
+template void Matrix::load(const Block&, double*, int64_t) const;
+template void Matrix::store(const Block&, const double*, int64_t) const;
+template void load_block(const std::byte*, DataType, Strides, int64_t, int64_t, double*, int64_t);
 template void Matrix::store(const Block&, const float*, int64_t) const;
 template void Matrix::store(const Block&, const int64_t*, int64_t) const;
 template void load_block(const std::byte*, DataType, Strides, int64_t, int64_t, float*, int64_t);

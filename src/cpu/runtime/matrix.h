@@ -62,7 +62,7 @@ class Matrix {
   }
   void row_starts(int64_t row, int64_t rows, float** starts) const;
 
-  // T is float or int64_t. `pitch` is the distance between the rows of the dense block.
+  // T is float, double or int64_t. `pitch` is the distance between the rows of the dense block.
   template <class T>
   void load(const Block& block, T* to, int64_t pitch) const;
   template <class T>

@@ -60,16 +60,6 @@ struct Tensor {
   void locate(const Axes& axes, int64_t index, PerAxis& position) const;
 };
 
-// Calls body(float()) or body(int64_t()), by what arithmetic on `type` is done in.
-template <class Body>
-void with_wide_type(DataType type, Body&& body) {
-  if (is_float(type)) {
-    body(float());
-  } else {
-    body(int64_t());
-  }
-}
-
 template <class T>
 T read(const Tensor& tensor, int64_t offset) {
   return with_element_type(tensor.type, [&]<class Stored>(Stored) {

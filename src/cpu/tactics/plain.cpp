@@ -72,7 +72,7 @@ Plain plain(const ops::Elementwise& /*op*/, const Problem& problem) {
 }
 
 Attributes attributes_of(const ops::Gather& op) {
-  return {{"axis", {op.axis}}, {"elements", {op.elements}}};
+  return {{"axis", {op.axis}}, {"elements", {op.elements}}, {"checked", {op.checked}}};
 }
 Plain plain(const ops::Gather& op, const Problem& problem) {
   return {"gather", generated_cycles(problem, 100, op.elements ? 6 : 0.5)};
@@ -168,7 +168,9 @@ Plain plain(const ops::Scan& op, const Problem& problem) {
 }
 
 Attributes attributes_of(const ops::Scatter& op) {
-  return {axes_attribute({op.axis}), enum_attribute("reduction", op.reduction)};
+  return {axes_attribute({op.axis}),
+          enum_attribute("reduction", op.reduction),
+          {"checked", {op.checked}}};
 }
 Plain plain(const ops::Scatter& op, const Problem& problem) {
   return {"scatter", 3 * line_cycles(problem, {op.axis}, 0) + 30 * usual_count(problem.inputs[2]),
@@ -207,6 +209,17 @@ void add_for(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   tactics.push_back(std::move(tactic));
 }
 
+// For an operator that has no other: the operation of its name, with its "signature".
+Tactic general_tactic(const Cpu& cpu, const Problem& problem) {
+  const std::string name = general_name(*problem.op);
+  Tactic tactic = make_tactic("simd." + name, name, problem, [op = problem.op] {
+    return Attributes{{"signature", op->signature()}};
+  });
+  const double cycles = problem.flops() + epilogue_cycles(problem, inner_axis(problem.outputs[0]));
+  tactic.seconds = cpu.seconds({.cycles = cycles, .moved_bytes = moved_bytes(problem)});
+  return tactic;
+}
+
 }  // namespace
 
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
@@ -217,6 +230,7 @@ void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics)
         add_for<ops::Suppress>, add_for<ops::TopK>}) {
     add(cpu, problem, tactics);
   }
+  if (tactics.empty()) tactics.push_back(general_tactic(cpu, problem));
 }
 
 }  // namespace tare::cpu

@@ -36,7 +36,7 @@ void add_conv_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_matmul_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_attention_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
-// For the operators whose one tactic only hands their attributes on.
+// For the operators whose one tactic only hands their attributes on. It is asked last.
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 
 // A tactic that calls `operation` with the problem's views and epilogue, and may overwrite the

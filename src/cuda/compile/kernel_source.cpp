@@ -63,6 +63,13 @@ std::string literal(int64_t value) {
   return fmt::format("{}{}", value, std::abs(value) > INT32_MAX ? "LL" : "");
 }
 
+bool has_float64(const Problem& problem) {
+  const auto is_double = [](const auto& typed) { return typed.type == DataType::kFloat64; };
+  const std::vector<Term>& terms = problem.epilogue.terms;
+  return std::any_of(terms.begin(), terms.end(), is_double) || is_double(problem.outputs[0]) ||
+         std::any_of(problem.inputs.begin(), problem.inputs.end(), is_double);
+}
+
 // "i == 0 ? a : i == 1 ? b : c"
 std::string choice(const std::vector<std::string>& values) {
   std::string text;
@@ -75,7 +82,8 @@ std::string choice(const std::vector<std::string>& values) {
 
 std::string_view cuda_type(DataType type) {
   constexpr std::array<std::string_view, kTypeCount> kNames = {
-      "float", "f16", "i64", "int", "i8", "u8", "b8", "bf16", "short", "f8", "i8", "u8", "float"};
+      "float", "f16", "i64", "int",   "i8",     "u8",  "b8",  "bf16", "short",
+      "f8",    "i8",  "u8",  "float", "double", "u16", "u32", "i64"};
   return kNames.at(static_cast<size_t>(type));
 }
 
@@ -161,6 +169,12 @@ void KernelSource::pointer(std::string_view name, int view, std::string_view ele
 
 void KernelSource::fault() { add_field("  int* fault;\n", {.kind = Kind::kFault}, 8); }
 
+void KernelSource::checks_indices(bool checked) {
+  if (checked) fault();
+  declare(fmt::format("#define CHECK_INDEX(p, index, size) {}",
+                      checked ? "if ((index) < -(size) || (index) >= (size)) *(p).fault = 1" : ""));
+}
+
 void KernelSource::tensor(std::string_view name, int view) {
   tensor(name, view, problem_.view(view));
 }
@@ -212,6 +226,8 @@ void KernelSource::epilogue(const Formula& formula) {
       right = "result";
     } else if (term.fn == Fn::kOperand) {
       right = fmt::format("x.operand{}", term.index);
+    } else if (term.fn == Fn::kConstant && term.type == DataType::kFloat64) {
+      right = fmt::format("__longlong_as_double({})", literal(term.integer.constant()));
     } else if (term.fn == Fn::kConstant && is_float(term.type)) {
       right = literal(term.real);
     } else if (arity(term.fn) == 0) {
@@ -255,6 +271,7 @@ Kernel KernelSource::finish(const Launch& launch) {
   std::vector<std::string> seen;
   expand("common.cuh", seen, source);
   expand("functions.cuh", seen, source);
+  if (has_float64(problem_)) expand("float64.cuh", seen, source);
   source += fmt::format(
       "{}struct alignas({}) Params {{\n{}}};\nstatic_assert(sizeof(Params) == {}, \"\");\n{}",
       declarations_, call_.maps.empty() ? 8 : 64, members_, call_.struct_bytes, epilogue_);

@@ -50,6 +50,8 @@ class KernelSource {
   void tensor(std::string_view name, int view, const Strided& as);
   void pointer(std::string_view name, int view, std::string_view element);  // element* p.name
   void fault();  // int* p.fault, for failing the run
+  // CHECK_INDEX(p, index, size), which fails the run if `checked`, and otherwise does nothing.
+  void checks_indices(bool checked);
   void tensor_maps(std::string_view name, std::vector<TensorMapRecipe> recipes);  // p.name[i]
 
   // p.y, the operands, the formula and epilogue.cuh's finish(). With no formula of its own the

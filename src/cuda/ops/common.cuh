@@ -2,7 +2,7 @@
 // C++14, with no headers.
 //
 // A tensor `t` of the generated Params has
-//   t.data, T::Element, T::Wide (float or i64), T::kRank, t.size(axis), t.stride(axis), and
+//   t.data, T::Element, T::Wide (float, double or i64), T::kRank, t.size(axis), t.stride(axis), and
 //   T::run(axis): 0 where it broadcasts, else how many neighbours one aligned access may take.
 // Extents and strides that are constant compile to literals, provided that `axis` is one.
 
@@ -70,6 +70,9 @@ INLINE float widen(f8 value) {
   const f16 shifted = {static_cast<u16>((value.bits & 0x80) << 8 | (value.bits & 0x7F) << 7)};
   return (value.bits & 0x7F) == 0x7F ? __int_as_float(0x7FC00000) : widen(shifted) * 256;
 }
+INLINE double widen(double value) { return value; }
+INLINE i64 widen(u32 value) { return value; }
+INLINE i64 widen(u16 value) { return value; }
 INLINE i64 widen(i64 value) { return value; }
 INLINE i64 widen(int value) { return value; }
 INLINE i64 widen(short value) { return value; }
@@ -81,6 +84,10 @@ INLINE i64 widen(b8 value) { return value.truth != 0; }
 template <class Wide>
 INLINE void narrow(Wide value, float& to) {
   to = static_cast<float>(value);
+}
+template <class Wide>
+INLINE void narrow(Wide value, double& to) {
+  to = static_cast<double>(value);
 }
 template <class Wide>
 INLINE void narrow(Wide value, f16& to) {

@@ -10,6 +10,7 @@ Offers all_offers(const Problem& problem, const Target& target) {
         offer_maps, offer_lines, offer_ordered, offer_suppress}) {
     family(problem, target, offers);
   }
+  if (offers.empty()) offer_general(problem, target, offers);
   return offers;
 }
 

@@ -18,6 +18,8 @@ void offer_maps(const Problem& problem, const Target& target, Offers& offers);
 void offer_lines(const Problem& problem, const Target& target, Offers& offers);
 void offer_ordered(const Problem& problem, const Target& target, Offers& offers);
 void offer_suppress(const Problem& problem, const Target& target, Offers& offers);
+// For an operator that no family knows: the kernel file of its name, a thread for each result.
+void offer_general(const Problem& problem, const Target& target, Offers& offers);
 
 Offers all_offers(const Problem& problem, const Target& target);
 

@@ -7,7 +7,7 @@
 
 namespace tare::ops {
 
-Shape Gather::signature() const { return {axis, elements}; }
+Shape Gather::signature() const { return {axis, elements, checked}; }
 
 std::vector<TensorType> Gather::infer(std::span<const TensorType> inputs,
                                       Requirements& require) const {
@@ -33,6 +33,9 @@ void Gather::reference(std::span<const Array> inputs, std::span<const Array> out
   const Array& data = inputs[0];
   const Dims strides = strides_of(data.dims());
   const int64_t extent = data.dims()[axis];
+  for (const int64_t index : inputs[1].as<int64_t>()) {
+    if (checked && outputs[0].count() > 0) check_index(index, extent);
+  }
   if (extent == 0) return;
   const auto pick = [&](int64_t i) {
     const int64_t index = inputs[1].as<int64_t>()[i];

@@ -59,7 +59,7 @@ void Pad::reference(std::span<const Array> inputs, std::span<const Array> output
   with_wide_type(x, [&]<class T>(T) {
     // 2^63 and beyond have no int64, and saturate.
     const T fill =
-        std::is_same_v<T, float> || std::abs(value) < 0x1p63
+        std::is_floating_point_v<T> || std::abs(value) < 0x1p63
             ? static_cast<T>(value)
             : static_cast<T>(cast_to_integer(static_cast<float>(value), DataType::kInt64));
     for_each_index(outputs[0].dims(), [&](const Dims& at, int64_t flat) {

@@ -65,7 +65,8 @@ Shape Pool::signature() const {
 std::vector<TensorType> Pool::infer(std::span<const TensorType> inputs,
                                     Requirements& require) const {
   expect_inputs(inputs, 1, 1);
-  if (kind != Kind::kMax) expect_float(inputs[0], "the input of an average or a sum");
+  if (kind != Kind::kMax || is_float(inputs[0].type))
+    expect_float(inputs[0], "the input of a pooling");
   Shape shape = inputs[0].shape;
   check_sliding(axes, shape);
   ensure(counted_begin.size() == counted_end.size() &&

@@ -9,7 +9,7 @@
 
 namespace tare::ops {
 
-Shape Scatter::signature() const { return {axis, number_of(reduction)}; }
+Shape Scatter::signature() const { return {axis, number_of(reduction), checked}; }
 
 std::vector<TensorType> Scatter::infer(std::span<const TensorType> inputs,
                                        Requirements& require) const {
@@ -40,6 +40,7 @@ void Scatter::reference(std::span<const Array> inputs, std::span<const Array> ou
     std::copy_n(inputs[0].as<T>().begin(), y.count(), y.as<T>().begin());
     for_each_index(inputs[1].dims(), [&](const Dims& at, int64_t flat) {
       int64_t index = inputs[1].as<int64_t>()[flat];
+      if (checked) check_index(index, extent);
       if (index < 0) index += extent;
       if (index < 0 || index >= extent) return;
       T& target = y.as<T>()[dot(at, strides) + (index - at[axis]) * strides[axis]];

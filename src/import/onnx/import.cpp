@@ -68,12 +68,7 @@ class Importer {
   }
 
  private:
-  static DataType type_of(const Port& port) {
-    if (port.type == kOnnxFloat64) {
-      fail(ErrorCode::kUnsupported, "type float64 is not supported; export it as float32");
-    }
-    return from_onnx_type(port.type);
-  }
+  static DataType type_of(const Port& port) { return from_onnx_type(port.type); }
 
   void add_output(const Port& port, const Expr& value) {
     const std::optional<DataType> type =
@@ -148,7 +143,7 @@ class Importer {
       if (function != model_.functions.end()) return call(function->second, node, name, scope);
       fail(ErrorCode::kUnsupported, "this operator is not supported");
     }
-    lower::Layer layer = {composer_, node.type, scope.opset};
+    lower::Layer layer = {composer_, key_of(node), scope.opset};
     for (const std::string& input : node.inputs) {
       layer.inputs.push_back(scope.is_absent(input) ? Expr() : find(scope, input));
       if (!layer.inputs.back() && !scope.is_absent(input)) return {};

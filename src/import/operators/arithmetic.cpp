@@ -1,4 +1,5 @@
 // Elementwise arithmetic, comparison and logic.
+#include "graph/ops/bit_cast.h"
 #include "import/operators/families.h"
 #include "io/tensors/tensor_proto.h"
 
@@ -32,6 +33,15 @@ Outputs reciprocal(const Layer& layer) { return 1 / layer[0]; }
 Outputs where(const Layer& layer) { return select(layer[0], layer[1], layer[2]); }
 Outputs cast_to(const Layer& layer) { return cast(layer[0], from_onnx_type(layer.integer("to"))); }
 Outputs cast_like(const Layer& layer) { return cast(layer[0], layer[1].type()); }
+
+Outputs bit_cast(const Layer& layer) {
+  const DataType from = layer[0].type();
+  const DataType to = from_onnx_type(layer.integer("to"));
+  if (traits_of(from).bits != traits_of(to).bits)
+    fail("{} and {} differ in size", name_of(from), name_of(to));
+  if (from == to || (!is_float(from) && !is_float(to))) return cast(layer[0], to);
+  return emit<ops::BitCast>({from, to}, {layer[0]});
+}
 
 Outputs power(const Layer& layer) {
   return cast(apply(Fn::kPow, layer[0], layer[1]), layer[0].type());
@@ -67,6 +77,7 @@ Family arithmetic_family() {
               {"Asinh", 1, "", unary<Fn::kAsinh>},
               {"Atan", 1, "", unary<Fn::kAtan>},
               {"Atanh", 1, "", unary<Fn::kAtanh>},
+              {"BitCast", 1, "to", bit_cast, "not between two floats, or to or from float8"},
               {"BitShift", 2, "direction", bit_shift},
               {"BitwiseAnd", 2, "", binary<Fn::kAnd>},
               {"BitwiseNot", 1, "", unary<Fn::kBitNot>},

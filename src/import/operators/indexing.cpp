@@ -5,7 +5,7 @@ namespace tare::lower {
 namespace {
 
 Outputs gather_layer(const Layer& layer) {
-  return gather(layer[0], layer[1], layer[0].axis(layer.integer("axis", 0)));
+  return gather(layer[0], layer[1], layer[0].axis(layer.integer("axis", 0)), Indices::kChecked);
 }
 
 Outputs gather_elements_layer(const Layer& layer) {
@@ -15,21 +15,26 @@ Outputs gather_elements_layer(const Layer& layer) {
   for (int i = 0; i < data.rank(); ++i) {
     if (i != axis) cuts[i].size = layer[1][i];
   }
-  return gather_elements(slice(data, cuts), layer[1], axis);
+  return gather_elements(slice(data, cuts), layer[1], axis, Indices::kChecked);
 }
 
 // The last axis of `indices` holds positions on the data's axes after its `batch` first ones.
-// Gives them as positions on all of those axes taken as one.
+// Gives them as positions on all of those axes taken as one, and out of range if any of them is.
 Expr flat_indices(const Expr& data, const Expr& indices, int batch) {
   const int last = indices.axis(-1);
   const Shape shape = part(indices.shape(), 0, last);
   Expr flat = 0;
+  Expr inside;
   for (int axis = 0; axis < batch + indices[last].constant(); ++axis) {
     const Expr at = axis < batch ? data.composer().iota(shape.at(axis), last - 1 - axis)
-                                 : reshape(slice(indices, last, axis - batch, 1), shape);
+                                 : cast(reshape(slice(indices, last, axis - batch, 1), shape),
+                                        DataType::kInt64);
     flat = select(at < 0, at + data[axis], at) + (axis == 0 ? flat : flat * data[axis]);
+    if (axis < batch) continue;
+    const Expr within = (at >= -data[axis]) & (at < data[axis]);
+    inside = inside ? inside & within : within;
   }
-  return flat;
+  return select(inside, flat, kMaxElements);
 }
 
 int indexed_axes(const Layer& layer, int64_t batch) {
@@ -43,7 +48,8 @@ int indexed_axes(const Layer& layer, int64_t batch) {
 Outputs gather_nd(const Layer& layer) {
   const int64_t batch = layer.integer("batch_dims", 0);
   const Expr rows = merge_axes(layer[0], 0, indexed_axes(layer, batch));
-  return gather(rows, flat_indices(layer[0], layer[1], static_cast<int>(batch)), 0);
+  return gather(rows, flat_indices(layer[0], layer[1], static_cast<int>(batch)), 0,
+                Indices::kChecked);
 }
 
 Combining combining(const Layer& layer) {
@@ -52,7 +58,7 @@ Combining combining(const Layer& layer) {
 
 Outputs scatter_elements(const Layer& layer) {
   return scatter(layer[0], layer[1], layer[2], layer[0].axis(layer.integer("axis", 0)),
-                 combining(layer));
+                 combining(layer), Indices::kChecked);
 }
 
 Outputs scatter_nd(const Layer& layer) {
@@ -61,8 +67,9 @@ Outputs scatter_nd(const Layer& layer) {
   const Expr flat = flat_indices(layer[0], layer[1], 0);
   const Shape shape = {flat.count(), data[1]};
   const Expr indices = expand(reshape(flat, {shape[0], 1}), shape);
-  return reshape(scatter(data, indices, reshape(layer[2], shape), 0, combining(layer)),
-                 layer[0].shape());
+  return reshape(
+      scatter(data, indices, reshape(layer[2], shape), 0, combining(layer), Indices::kChecked),
+      layer[0].shape());
 }
 
 Outputs one_hot(const Layer& layer) {
@@ -81,7 +88,7 @@ Outputs reverse_sequence(const Layer& layer) {
   const Expr lengths = along(layer[1], x.axis(layer.integer("batch_axis", 1)), x.rank());
   const Expr step = positions(x, time);
   return gather_elements(x, expand(select(step < lengths, lengths - 1 - step, step), x.shape()),
-                         time);
+                         time, Indices::kChecked);
 }
 
 }  // namespace

@@ -12,8 +12,6 @@ Expr normalize(const Expr& x, const Axes& axes, float epsilon, bool centred = tr
   return emit<ops::Normalize>({axes, epsilon, centred}, {x});
 }
 
-Expr widened(const Expr& x) { return cast(x, DataType::kFloat32); }
-
 Expr variance(const Expr& x, const Expr& mean, const Axes& axes) {
   return reduce(Reduction::kMean, square(widened(x) - mean), axes);
 }

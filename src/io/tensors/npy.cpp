@@ -15,28 +15,13 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr int64_t kMaxHeaderBytes = 1 << 16;
 
-template <class From, class To>
-void convert(std::span<const std::byte> from, std::byte* to) {
-  for (size_t i = 0; i < from.size() / sizeof(From); ++i) {
-    From value;
-    std::memcpy(&value, &from[i * sizeof(From)], sizeof(From));
-    const auto converted = static_cast<To>(value);
-    if constexpr (std::is_same_v<From, uint64_t>) {
-      if (converted < 0) fail("the value {} does not fit in int64", value);
-    }
-    std::memcpy(to + i * sizeof(To), &converted, sizeof(To));
-  }
-}
-
 struct Encoding {
   std::string_view code;  // a kind and a size in bytes
   DataType type;
-  void (*convert)(std::span<const std::byte> from, std::byte* to) = nullptr;
 
   int64_t size() const { return code[1] - '0'; }
 };
 
-// The first rows are in DataType's order.
 constexpr auto kEncodings = std::to_array<Encoding>({
     {"f4", DataType::kFloat32},
     {"f2", DataType::kFloat16},
@@ -44,12 +29,12 @@ constexpr auto kEncodings = std::to_array<Encoding>({
     {"i4", DataType::kInt32},
     {"i1", DataType::kInt8},
     {"u1", DataType::kUint8},
-    {"b1", DataType::kBool, convert<uint8_t, bool>},
-    {"f8", DataType::kFloat32, convert<double, float>},
-    {"i2", DataType::kInt32, convert<int16_t, int32_t>},
-    {"u2", DataType::kInt32, convert<uint16_t, int32_t>},
-    {"u4", DataType::kInt64, convert<uint32_t, int64_t>},
-    {"u8", DataType::kInt64, convert<uint64_t, int64_t>},
+    {"b1", DataType::kBool},
+    {"f8", DataType::kFloat64},
+    {"i2", DataType::kInt16},
+    {"u2", DataType::kUint16},
+    {"u4", DataType::kUint32},
+    {"u8", DataType::kUint64},
 });
 
 struct Header {
@@ -150,17 +135,15 @@ class NpyElements final : public Constant {
  private:
   Array read_row_major(const Dims& stored, const Box& window) const {
     Array array(type(), dims_at_max(shape_of(window)));
-    const Encoding& encoding = header_.encoding;
-    const int64_t size = encoding.size();
-    std::vector<std::byte> foreign(encoding.convert != nullptr ? array.count() * size : 0);
-    const std::span<std::byte> raw = foreign.empty() ? array.bytes() : foreign;
+    const int64_t size = size_of(type());
+    const std::span<std::byte> raw = array.bytes();
     for_each_run(stored, window, [&](int64_t from, int64_t to, int64_t count) {
       file_->read(header_.end + from * size, raw.subspan(to * size, count * size));
     });
     for (auto at = raw.begin(); header_.big_endian && at != raw.end(); at += size) {
       std::reverse(at, at + size);
     }
-    if (!foreign.empty()) encoding.convert(foreign, array.bytes().data());
+    if (type() == DataType::kBool) return array.converted(DataType::kUint8).converted(type());
     return array;
   }
 
@@ -179,12 +162,20 @@ Npy open_npy(std::shared_ptr<const File> file) {
   return {std::make_shared<NpyElements>(std::move(file), header), header.column_major};
 }
 
+DataType npy_type(DataType type) {
+  if (type == DataType::kInt4) return DataType::kInt8;
+  if (type == DataType::kUint4) return DataType::kUint8;
+  return type == DataType::kBfloat16 || type == DataType::kFloat8 ? DataType::kFloat32 : type;
+}
+
 std::string npy_header(DataType type, std::span<const int64_t> dims) {
+  const auto* encoding = std::find_if(kEncodings.begin(), kEncodings.end(),
+                                      [&](const Encoding& known) { return known.type == type; });
+  if (encoding == kEncodings.end()) fail("a .npy file cannot hold {}", name_of(type));
   std::string shape;
   for (const int64_t extent : dims) shape += fmt::format("{}, ", extent);
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                 size_of(type) == 1 ? '|' : '<',
-                                 kEncodings[static_cast<size_t>(type)].code, shape);
+                                 size_of(type) == 1 ? '|' : '<', encoding->code, shape);
   const int64_t before = std::ssize(kMagic) + 4;
   text.resize(round_up(before + std::ssize(text) + 1, 64) - before - 1, ' ');
   text += '\n';

@@ -21,4 +21,7 @@ Npy open_npy(std::shared_ptr<const File> file);
 // What comes before the row-major elements.
 std::string npy_header(DataType type, std::span<const int64_t> dims);
 
+// The type itself if NumPy has it, and otherwise a wider one that holds all of its values.
+DataType npy_type(DataType type);
+
 }  // namespace tare

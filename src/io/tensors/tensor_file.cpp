@@ -34,7 +34,11 @@ Array converted_exactly(const Array& array, DataType type) {
   if (!is_float(type) && type != array.type()) {
     const Array wide = array.converted(DataType::kInt64);
     for (const int64_t value : wide.as<int64_t>()) {
-      if (cast_to_integer(value, type) == value) continue;
+      if (value < 0 && array.type() == DataType::kUint64) {
+        fail("the value {} does not fit in {}", static_cast<uint64_t>(value), name_of(type));
+      }
+      if (cast_to_integer(value, type) == value && (value >= 0 || type != DataType::kUint64))
+        continue;
       fail("it holds {}, which does not fit in {}", value, name_of(type));
     }
   }

@@ -10,8 +10,7 @@
 
 namespace tare {
 
-// ONNX numbers its element types. float64 is held as float32; other types that tare lacks fail.
-constexpr int64_t kOnnxFloat64 = 11;
+// ONNX numbers its element types. Those that tare lacks fail.
 DataType from_onnx_type(int64_t code);
 int64_t to_onnx_type(DataType type);
 

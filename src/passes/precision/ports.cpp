@@ -12,11 +12,11 @@ DataType port_type(const Graph& graph, const Graph::Port& port, const PassOption
 
 Node cast_node(const Graph& graph, ValueId from, ValueId to, std::vector<std::string> sources) {
   Formula formula;
-  if (is_float(graph[from].type) && is_float(graph[to].type)) {
-    formula.operand(0);
+  if (is_float(graph[from].type) && wide(graph[from].type) == wide(graph[to].type)) {
+    formula.operand(0, wide(graph[from].type));
   } else {
     formula.cast(formula.operand(0, graph[from].type),
-                 is_float(graph[to].type) ? DataType::kFloat32 : graph[to].type);
+                 is_float(graph[to].type) ? wide(graph[to].type) : graph[to].type);
   }
   return {make_op<ops::Elementwise>({graph[from].shape}),
           {},
@@ -36,7 +36,8 @@ void cast_ports(Graph& graph, const PassOptions& options) {
     for (Graph::Port& port : *ports) {
       const ValueId own = port.value;
       const DataType type = port_type(graph, port, options);
-      if (type == graph[own].type || (is_float(type) && is_float(graph[own].type))) continue;
+      if (type == graph[own].type || (is_float(type) && wide(type) == wide(graph[own].type)))
+        continue;
       port.value = add_twin(graph, own, type);
       if (ports == &graph.inputs) {
         graph.nodes.insert(graph.nodes.begin(), cast_node(graph, port.value, own, {port.name}));

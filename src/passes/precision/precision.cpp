@@ -8,16 +8,14 @@
 #include <utility>
 
 #include "base/failure.h"
-#include "graph/ops/attention.h"
+#include "graph/ops/block_matmul.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/custom.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
-#include "graph/ops/reduce.h"
-#include "graph/ops/scan.h"
-#include "graph/ops/suppress.h"
 #include "passes/each.h"
+#include "passes/precision/hazards.h"
 #include "passes/precision/ports.h"
 #include "passes/weights.h"
 
@@ -39,37 +37,11 @@ bool matches(const Node& node, const std::string& pattern) {
   });
 }
 
-// Results that float16 would spoil: sums and squares overflow it, as do the fills of masks, and it
-// counts exactly only to 2048.
-bool gives_wide_range(const Node& node) {
-  using Kind = ops::Reduce::Kind;
-  const auto* reduce = node.op->as<ops::Reduce>();
-  if (reduce != nullptr && (reduce->kind == Kind::kSum || reduce->kind == Kind::kProduct))
-    return true;
-  if (node.op->as<ops::Scan>() != nullptr) return true;
-  const std::vector<Term>& terms = node.epilogue.terms;
-  if (terms.empty()) return false;
-  const Term& last = terms.back();
-  if (last.fn == Fn::kExp || last.fn == Fn::kPow || (last.fn == Fn::kMul && last.a == last.b))
-    return true;
-  const auto is_huge = [&](int i) {
-    return i >= 0 && terms[i].fn == Fn::kConstant && !fits_half(terms[i].real);
-  };
-  return std::any_of(terms.begin(), terms.end(), [&](const Term& term) {
-    if (term.fn == Fn::kCast)
-      return is_float(term.type) && size_of(terms[term.a].type) > 1 &&
-             !is_float(terms[term.a].type);
-    // Clip's unused bound is the largest float.
-    return term.fn != Fn::kMin && term.fn != Fn::kMax &&
-           (is_huge(term.a) || is_huge(term.b) || is_huge(term.c));
-  });
-}
+// Whether a precision decides how it is stored. Quantised values and float64 stay as they are.
+bool follows_precision(DataType type) { return wide(type) == kFull && size_of(type) > 1; }
 
-// Whether the node makes positions of floats, where a rounding error would pick another element.
-bool makes_indices(const Graph& graph, const Node& node) {
-  const DataType type = graph[node.outputs[0]].type;
-  return !is_float(type) && size_of(type) > 1 &&
-         (node.inputs.empty() || node.op->as<ops::Suppress>() != nullptr);
+bool has_weights(const Node& node) {
+  return node.op->as<ops::Conv>() != nullptr || node.op->as<ops::MatMul>() != nullptr;
 }
 
 class Precision {
@@ -91,11 +63,18 @@ class Precision {
       graph_[port.value].type = port_type(graph_, port, options_);
       given_[port.value] = true;
     }
+    if (is_half()) hazards_ = find_hazards(graph_, *options_.precision);
     for (const Node& node : graph_.nodes) join_family(node);
     for (const Node& node : graph_.nodes) ask_for_fp32(node);
-    for (size_t i = 0; i < output_types.size(); ++i)
-      wanted_[root(graph_.outputs[i].value)] = output_types[i];
-    for (Node& node : std::exchange(graph_.nodes, {})) retype(std::move(node));
+    for (size_t i = 0; i < output_types.size(); ++i) {
+      // A narrow output is rounded last of all, if other layers need the value whole.
+      const ValueId family = root(graph_.outputs[i].value);
+      if (output_types[i] == kFull) reasons_.erase(family);
+      if (!reasons_.contains(family)) wanted_[family] = output_types[i];
+    }
+    std::vector<Node> nodes = std::exchange(graph_.nodes, {});
+    for (size_t i = 0; i < nodes.size(); ++i)
+      retype(std::move(nodes[i]), is_half() ? hazards_.products[i] : "");
     for (size_t i = 0; i < output_types.size(); ++i) {
       Graph::Port& port = graph_.outputs[i];
       port.value = as_type(port.value, output_types[i], {port.name});
@@ -109,6 +88,13 @@ class Precision {
   }
 
   bool is_given(ValueId id) const { return given_[id] || graph_[id].constant; }
+  bool is_half() const { return size_of(options_.precision.value_or(kFull)) == 2; }
+  // What a model has in the asked precision itself, it has been found to bear.
+  std::string_view hazard_of(ValueId id) const {
+    const bool narrows =
+        is_half() && follows_precision(graph_[id].type) && graph_[id].type != options_.precision;
+    return narrows ? hazards_.values[id] : "";
+  }
   bool is_kept(const Node& node) const { return keeps_fp32(node, options_); }
 
   // Values that share memory share a type. That of an input or a constant is given.
@@ -126,22 +112,34 @@ class Precision {
   void ask_for_fp32(const Node& node) {
     const auto ask = [&](ValueId id) { wanted_[root(id)] = kFull; };
     if (is_kept(node)) std::for_each(node.outputs.begin(), node.outputs.end(), ask);
-    if (options_.precision != kHalf) return;
-    const auto keep = [&](ValueId id) {
-      if (graph_[id].type == kFull) ask(id);
-    };
-    if (gives_wide_range(node)) keep(node.outputs[0]);
-    if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() == 4) keep(node.inputs[3]);
-    const bool is_custom = node.op->as<ops::Custom>() != nullptr;
-    if (is_custom) std::for_each(node.outputs.begin(), node.outputs.end(), keep);
-    if (!is_custom && !makes_indices(graph_, node)) return;
-    for (const ValueId id : values_read(node)) keep(id);
+    for (const ValueId id : node.outputs) {
+      if (hazard_of(id).empty()) continue;
+      ask(id);
+      reasons_.emplace(root(id), hazard_of(id));
+    }
+    if (node.op->as<ops::Custom>() == nullptr) return;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        if (graph_[id].type == kFull) ask(id);
+      }
+    }
   }
 
-  void retype(Node node) {
+  void report(const Node& node, std::string_view product_hazard) {
+    if (!is_half() || moves_only(node) || node.sources.empty()) return;
+    const ValueId id = node.outputs[0];
+    const auto found = reasons_.find(root(id));
+    std::string_view reason =
+        found != reasons_.end() && graph_[id].type == kFull ? found->second : "";
+    if (!product_hazard.empty() && graph_[node.inputs[1]].type == kFull) reason = product_hazard;
+    if (is_kept(node)) reason = "--keep-fp32 names it";
+    if (!reason.empty()) graph_.kept.push_back({node.sources[0], std::string(reason)});
+  }
+
+  void retype(Node node, std::string_view product_hazard) {
     for (const ValueId id : node.outputs) {
       DataType& type = graph_[id].type;
-      if (!is_float(type)) continue;
+      if (!follows_precision(type)) continue;
       type = node.op->is_view() ? graph_[node.inputs[0]].type
                                 : wanted_[root(id)].value_or(options_.precision.value_or(type));
     }
@@ -150,38 +148,37 @@ class Precision {
       if (moves_only(node)) {
         id = as_type(id, graph_[node.outputs[0]].type, node.sources);
       } else if (graph_[id].constant) {
-        id = as_type(id, type_of_input(node, i), {});
+        id = as_type(id, type_of_input(node, i, !product_hazard.empty()), {});
       }
     }
     for (ValueId& id : node.operands) {
       if (graph_[id].constant) id = as_type(id, type_of_operand(node, id), {});
     }
+    report(node, product_hazard);
     graph_.nodes.push_back(std::move(node));
   }
 
   // Weights are never widened unless their layer is kept in float32.
-  DataType type_of_input(const Node& node, size_t input) {
+  DataType type_of_input(const Node& node, size_t input, bool is_hazard) {
     const ValueId id = node.inputs[input];
     const DataType own = graph_[id].type;
     if (const auto* custom = node.op->as<ops::Custom>()) return custom->input_types[input];
-    if (!is_float(own)) return own;
-    if (is_kept(node)) return kFull;
-    const bool half_weights = options_.weight_type == kHalf;
-    if (node.op->as<ops::Conv>() != nullptr || node.op->as<ops::MatMul>() != nullptr) {
-      return options_.precision == kHalf || (half_weights && input == 1) ? kHalf : own;
-    }
-    if (node.op->as<ops::Gather>() != nullptr && half_weights && is_large(id) && fits(id))
+    if (!follows_precision(own) || (node.op->as<ops::BlockMatMul>() != nullptr && input > 0))
+      return own;
+    if (is_kept(node) || (is_hazard && own != options_.precision)) return kFull;
+    if (has_weights(node) && is_half()) return *options_.precision;
+    const bool is_table =
+        node.op->as<ops::Gather>() != nullptr && is_large(id) && hazard_of(id).empty();
+    if (options_.weight_type == kHalf && (has_weights(node) ? input == 1 : is_table) && fits(id))
       return kHalf;
-    return type_of_operand(node, id);
+    return has_weights(node) ? own : type_of_operand(node, id);
   }
 
   DataType type_of_operand(const Node& node, ValueId id) {
     const DataType own = graph_[id].type;
-    if (!is_float(own)) return own;
+    if (!follows_precision(own)) return own;
     if (!is_large(id) || is_kept(node)) return kFull;
-    return own == kFull && options_.precision == kHalf && !makes_indices(graph_, node) && fits(id)
-               ? kHalf
-               : own;
+    return own == kFull && is_half() && hazard_of(id).empty() ? *options_.precision : own;
   }
 
   bool is_large(ValueId id) const {
@@ -213,6 +210,8 @@ class Precision {
   std::vector<ValueId> family_;  // a forest
   std::vector<bool> given_;
   std::vector<std::optional<DataType>> wanted_;  // by a family's root
+  Hazards hazards_;
+  std::map<ValueId, std::string_view> reasons_;  // by a family's root
   std::map<ValueId, bool> fits_;
   std::map<std::pair<ValueId, DataType>, ValueId> twins_;
 };

@@ -1,4 +1,7 @@
-// "gather": data and indices. Attributes: "axis" and "elements", as in ops::Gather.
+// "gather": data and indices. Attributes: "axis", "elements" and maybe "checked", as in
+// ops::Gather.
+#include <atomic>
+
 #include "cpu/runtime/operations/generate.h"
 #include "cpu/runtime/operations/operations.h"
 
@@ -15,6 +18,8 @@ void gather(const Invocation& call) {
   const int picks = elements ? 1 : indices.rank;  // the output's axes that stand for `axis`
   call.expect(y.rank == data.rank - 1 + picks && (!elements || indices.rank == y.rank),
               "an output of another rank");
+  const bool checked = call.has("checked") && call.flag("checked");
+  if (checked && extent == 0) call.fail_on_index();
   call.expect(extent > 0, "something to pick");
 
   // The two inputs, with strides for the output's axes.
@@ -34,8 +39,10 @@ void gather(const Invocation& call) {
     }
   }
 
+  std::atomic<bool> strayed = false;
   const auto picked = [&](int64_t offset) {
     const auto at = read<int64_t>(indices, offset);
+    if (at < -extent || at >= extent) strayed.store(true, std::memory_order_relaxed);
     return std::clamp<int64_t>(at < 0 ? at + extent : at, 0, extent - 1) * data.strides[axis];
   };
   with_wide_type(data.type, [&]<class T>(T) {
@@ -52,6 +59,7 @@ void gather(const Invocation& call) {
       };
     });
   });
+  if (checked && strayed) call.fail_on_index();
 }
 
 }  // namespace tare::cpu

@@ -27,7 +27,9 @@ void generate(const Invocation& call, double cycles_per_element, const Prepare& 
   const Axes inner = y.rank == 0 ? Axes() : Axes{axis};
   const Axes outer = order.without(inner);
   const Epilogue epilogue(call, outer, inner,
-                          std::is_same_v<T, float> ? DataType::kFloat32 : DataType::kInt64);
+                          std::is_same_v<T, float>    ? DataType::kFloat32
+                          : std::is_same_v<T, double> ? DataType::kFloat64
+                                                      : DataType::kInt64);
 
   const int64_t rows = y.count(outer);
   const int64_t columns = y.count(inner);

@@ -12,7 +12,7 @@ constexpr int64_t kMostLines = 128;  // in one task
 
 // What sums and products are kept in. Integers wrap.
 template <class T>
-using Total = std::conditional_t<std::is_same_v<T, float>, double, uint64_t>;
+using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 template <class T>
 class Lines {

@@ -13,25 +13,32 @@ using Operation = void (*)(const Invocation& call);
 // Null if there is none of that name.
 Operation find_operation(std::string_view name);
 
-void attention(const Invocation& call);
-void conv(const Invocation& call);
-void conv_k16(const Invocation& call);
-void depthwise_k16(const Invocation& call);
-void elementwise(const Invocation& call);
-void gather(const Invocation& call);
-void matmul(const Invocation& call);
-void matmul_k16(const Invocation& call);
-void moments(const Invocation& call);
-void normalize(const Invocation& call);
-void pad(const Invocation& call);
-void pool(const Invocation& call);
-void reduce(const Invocation& call);
-void resize(const Invocation& call);
-void scan(const Invocation& call);
-void scatter(const Invocation& call);
-void softmax(const Invocation& call);
-void suppress(const Invocation& call);
-void top_k(const Invocation& call);
-void winograd_k16(const Invocation& call);
+// Engines store these names: add to them, and never change what one means.
+#define TARE_CPU_OPERATIONS(F)      \
+  F("attention", attention)         \
+  F("bitcast", bitcast)             \
+  F("conv", conv)                   \
+  F("conv.k16", conv_k16)           \
+  F("depthwise.k16", depthwise_k16) \
+  F("elementwise", elementwise)     \
+  F("gather", gather)               \
+  F("matmul", matmul)               \
+  F("matmul.k16", matmul_k16)       \
+  F("moments", moments)             \
+  F("normalize", normalize)         \
+  F("pad", pad)                     \
+  F("pool", pool)                   \
+  F("reduce", reduce)               \
+  F("resize", resize)               \
+  F("scan", scan)                   \
+  F("scatter", scatter)             \
+  F("softmax", softmax)             \
+  F("suppress", suppress)           \
+  F("top_k", top_k)                 \
+  F("winograd.k16", winograd_k16)
+
+#define TARE_DECLARE(name, function) void function(const Invocation& call);
+TARE_CPU_OPERATIONS(TARE_DECLARE)
+#undef TARE_DECLARE
 
 }  // namespace tare::cpu

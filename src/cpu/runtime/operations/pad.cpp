@@ -55,8 +55,11 @@ void pad_as(const Invocation& call, T value) {
 void pad(const Invocation& call) {
   call.expect_views(1);
   call.expect(call.input(0).rank == call.output().rank, "an output of its input's rank");
-  if (is_float(call.input(0).type)) return pad_as(call, call.real("value"));
-  pad_as(call, call.integer("value", 0, INT64_MIN, INT64_MAX));
+  const DataType type = wide(call.input(0).type);
+  if (type == DataType::kFloat32) return pad_as(call, call.real("value"));
+  const int64_t value = call.integer("value", 0, INT64_MIN, INT64_MAX);
+  if (type == DataType::kFloat64) return pad_as(call, double{call.real("value")});
+  pad_as(call, value);
 }
 
 }  // namespace tare::cpu

@@ -1,6 +1,7 @@
-// "scatter": data, indices and updates. Attributes: the one of "axes", and "reduction" as in
-// ops::Scatter. A task holds one line of the data in its scratch.
+// "scatter": data, indices and updates. Attributes: the one of "axes", and "reduction" and maybe
+// "checked" as in ops::Scatter. A task holds one line of the data in its scratch.
 #include <algorithm>
+#include <atomic>
 
 #include "cpu/runtime/operations/lines.h"
 #include "cpu/runtime/operations/operations.h"
@@ -26,6 +27,8 @@ void scatter(const Invocation& call) {
   const Work work{.tasks = data.count(axes.across),
                   .cycles = static_cast<double>(data.count() + 10 * updates.count()),
                   .scratch = extent * kWideScratch};
+  const bool checked = call.has("checked") && call.flag("checked");
+  std::atomic<bool> strayed = false;
   with_wide_type(data.type, [&]<class T>(T) {
     call.run(work, [&](int64_t line, float* scratch) {
       T* values = reinterpret_cast<T*>(scratch);
@@ -37,7 +40,10 @@ void scatter(const Invocation& call) {
       for (; has_updates && at[axis] < updates.shape[axis]; ++at[axis]) {
         auto index = read<int64_t>(indices, indices.offset(at));
         if (index < 0) index += extent;
-        if (index < 0 || index >= extent) continue;
+        if (index < 0 || index >= extent) {
+          strayed.store(true, std::memory_order_relaxed);
+          continue;
+        }
         const T update = read<T>(updates, updates.offset(at));
         values[index] =
             reduction == Fn::kResult ? update : compute(reduction, values[index], update);
@@ -45,6 +51,7 @@ void scatter(const Invocation& call) {
       epilogue.store({line, 1, 0, extent}, values, 0);
     });
   });
+  if (checked && strayed) call.fail_on_index();
 }
 
 }  // namespace tare::cpu

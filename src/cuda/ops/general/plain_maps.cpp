@@ -62,6 +62,7 @@ void declare_gather(const Problem& problem, KernelSource& source) {
   const auto& gather = *problem.op->as<ops::Gather>();
   source.constant("kPickAxis", gather.axis);
   source.flag("kElements", gather.elements);
+  source.checks_indices(gather.checked);
   source.tensor("indices", 1);
 }
 
@@ -113,6 +114,12 @@ void declare_resize(const Problem& problem, KernelSource& source) {
   source.dims("step", each(resize.axes, &ops::Sampling::step));
   source.dims("start", each(resize.axes, &ops::Sampling::start));
   source.dims("unit", each(resize.axes, &ops::Sampling::unit));
+}
+
+// The inputs after x are x1, x2 and so on, and the operator's signature is p.signature(i).
+void declare_general(const Problem& problem, KernelSource& source) {
+  for (int i = 1; i < std::ssize(problem.inputs); ++i) source.tensor(fmt::format("x{}", i), i);
+  source.dims("signature", problem.op->signature());
 }
 
 std::optional<Map> map_of(const Problem& problem) {
@@ -168,6 +175,12 @@ void offer(const Map& map, const Sweep& sweep, const Problem& problem, const Tar
 }
 
 }  // namespace
+
+void offer_general(const Problem& problem, const Target& target, Offers& offers) {
+  const std::string name = general_name(*problem.op);
+  const Map map{name + "/direct", name + ".cu", 1, {}, declare_general};
+  offer(map, sweep_of(problem.outputs[0]), problem, target, offers);
+}
 
 void offer_maps(const Problem& problem, const Target& target, Offers& offers) {
   const std::optional<Map> map = map_of(problem);

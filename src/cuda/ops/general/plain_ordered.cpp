@@ -35,6 +35,7 @@ std::optional<Ordered> ordered_of(const Problem& problem) {
     return Ordered{
         "scatter", scatter->axis, pieces, kWarpThreads, turns, [scatter](KernelSource& source) {
           source.constant("kReduction", static_cast<int>(scatter->reduction));
+          source.checks_indices(scatter->checked);
           source.tensor("indices", 1);
           source.tensor("updates", 2);
         }};
