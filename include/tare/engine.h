@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,11 +26,14 @@ struct Port {
 
 struct LoadOptions {
   int device = 0;  // which GPU
-  // The process is tare's alone: it may trim the GPU's primary context and set the driver's
-  // environment variables, which halves the context. Other CUDA code in the process would suffer.
+  // The process is tare's alone: the budget is checked against all of it, and the GPU's context is
+  // trimmed even if it exists already. A context that tare creates is small without this.
   bool exclusive = false;
   bool check_free_memory = true;  // refuse an engine that needs more than is free
   CustomLayers custom_layers = {};
+  // Hears if the process holds more than the build stated, as when the application has created the
+  // GPU's context. Unset: that goes to standard error if it passes the engine's budget.
+  std::function<void(std::string_view)> on_warning = {};
 };
 
 struct ContextOptions {

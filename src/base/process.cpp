@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -56,16 +57,25 @@ std::optional<FreeMemory> left_in_cgroup(const std::string& folder) {
   const auto number = [&](const char* name) {
     return first_number(read_kernel_file(folder + name));
   };
-  const std::optional<int64_t> limit_v2 = number("memory.max");
-  const std::optional<int64_t> limit = limit_v2 ? limit_v2 : number("memory.limit_in_bytes");
-  if (!limit) return {};
-  const int64_t used = number(limit_v2 ? "memory.current" : "memory.usage_in_bytes").value_or(0);
-  // Cached files count as used, but make way unless somebody has them mapped.
   const std::string stat = read_kernel_file(folder + "memory.stat");
+  const bool is_v2 = !number("memory.limit_in_bytes");
+  // Above memory.high a group crawls. In version 1 only the statistics tell of a limit on a parent
+  // that a container cannot see.
+  std::optional<int64_t> limit;
+  for (const std::optional<int64_t> one :
+       {number("memory.max"), number("memory.high"), number("memory.limit_in_bytes"),
+        number_after(stat, "hierarchical_memory_limit ")}) {
+    if (one && (!limit || one < limit)) limit = one;
+  }
+  if (!limit) return {};
+  const int64_t used = number(is_v2 ? "memory.current" : "memory.usage_in_bytes").value_or(0);
   const auto line = [&](const std::string& name) {
-    return number_after(stat, (limit_v2 ? "" : "total_") + name + " ").value_or(0);
+    return number_after(stat, (is_v2 ? "" : "total_") + name + " ").value_or(0);
   };
-  const int64_t mapped = line(limit_v2 ? "file_mapped" : "mapped_file");
+  // Cached files count as used, but make way unless somebody has them mapped. Shared memory counts
+  // as mapped too, but is not among the files.
+  const int64_t mapped =
+      std::max<int64_t>(line(is_v2 ? "file_mapped" : "mapped_file") - line("shmem"), 0);
   const int64_t spare = std::max<int64_t>(line("active_file") + line("inactive_file") - mapped, 0);
   return FreeMemory{*limit - std::clamp<int64_t>(used - spare, 0, *limit),
                     fmt::format("under the cgroup's limit of {}", size_text(*limit))};
@@ -104,6 +114,12 @@ std::optional<int64_t> number_after(const std::string& text, const std::string& 
 
 int64_t resident_bytes() { return own_status("VmRSS:"); }
 int64_t peak_resident_bytes() { return own_status("VmHWM:"); }
+
+int fork_count() {
+  static int count = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count;
+}
 
 int64_t available_bytes(const std::string& root) {
   const auto kib = number_after(read_kernel_file(root + "/proc/meminfo"), "MemAvailable:");

@@ -15,6 +15,9 @@ std::optional<int64_t> number_after(const std::string& text, const std::string& 
 int64_t resident_bytes();
 int64_t peak_resident_bytes();  // VmHWM, which unlike ru_maxrss starts afresh at exec
 
+// Differs in a forked child from what it gave in the parent. Makes no system call.
+int fork_count();
+
 // Below, `root` comes before every path that is read, so that a test can stage /proc and /sys.
 
 // What the system can give without swapping.

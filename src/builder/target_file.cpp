@@ -46,9 +46,18 @@ void each_field(AnyTarget& target, Visit& visit) {
   if (on_gpu) visit("rates", "fp16_flops", target.fp16_flops, kMinRate, kMaxRate);
   visit("rates", "memory_bandwidth", target.memory_bandwidth, kMinRate, kMaxRate);
   visit("rates", "fetch_bandwidth", target.fetch_bandwidth, kMinRate, kMaxRate);
+  // These may be left out.
+  if (visit.has("rates", "storage_bandwidth", target.storage_bandwidth)) {
+    visit("rates", "storage_bandwidth", target.storage_bandwidth, kMinRate, kMaxRate);
+  }
+  if (visit.has("gpu", "memory_bytes", target.memory_bytes)) {
+    visit("gpu", "memory_bytes", target.memory_bytes, kMiB, kMaxBytes);
+  }
 }
 
 struct FieldWriter {
+  static bool has(const char*, const char*, double field) { return field != 0; }
+
   template <class T>
   void operator()(const char* group, const char* key, T field, double = 0, double = 0) {
     json.set(group, Json(json[group]).set(key, field));
@@ -58,6 +67,8 @@ struct FieldWriter {
 };
 
 struct FieldReader {
+  bool has(const char* group, const char* key, double) const { return !json[group][key].is_null(); }
+
   void operator()(const char* group, const char* key, bool& field) const {
     const std::optional<bool> value = json[group][key].boolean();
     if (!value) fail("{}.{} must be true or false, and is {}", group, key, found(group, key));

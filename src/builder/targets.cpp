@@ -28,34 +28,43 @@ struct Board {
   double fp32_teraflops;
   double fp16_teraflops;
   double memory_gb_per_s;
-  double fetch_gb_per_s;  // over PCIe, or on a Jetson from a cached file
-  int jetson_cores = 0;
+  double fetch_gb_per_s;             // over PCIe, or on a Jetson from a cached file
+  int memory_gib = 0;                // of the largest model
+  int cores = 0;                     // of the processor that shares that memory, if one does
   std::array<int, 2> jetpacks = {};  // the oldest and the newest
+  int storage_mb_per_s = 0;          // of the SD card or eMMC that its developer kit boots from
 };
 
 // For sm_NN, the first of that architecture is taken.
 constexpr auto kBoards = std::to_array<Board>({
-    {"nano", 53, 1, 64, 256, 0.236, 0.472, 25.6, 3, 4, {4, 4}},
-    {"tx2", 62, 2, 64, 512, 0.666, 1.33, 59.7, 3, 6, {4, 4}},
-    {"xavier-nx", 72, 6, 96, 512, 0.845, 6.76, 59.7, 3, 6, {4, 5}},
-    {"orin-nano", 87, 8, 164, 2048, 1.28, 10.2, 68, 3, 6, {5, 6}},
-    {"agx-orin", 87, 16, 164, 4096, 5.32, 42.6, 204.8, 3, 12, {5, 6}},
-    {"t4", 75, 40, 64, 4096, 8.1, 65, 320, 12},
-    {"a100", 80, 108, 164, 40960, 19.5, 312, 1555, 24},
-    {"rtx4090", 89, 128, 100, 73728, 82.6, 165, 1008, 24},
-    {"h100", 90, 132, 228, 51200, 66.9, 989, 3352, 50},
-    {"", 60, 56, 64, 4096, 9.5, 19, 732, 12},                 // P100
-    {"", 61, 28, 96, 2816, 11.3, 11.3, 484, 12},              // GTX 1080 Ti
-    {"", 70, 80, 96, 6144, 15.7, 125, 900, 12},               // V100
-    {"", 86, 82, 100, 6144, 35.6, 71, 936, 24},               // RTX 3090
-    {"", 100, 148, 228, 129024, 74, 2250, 7700, 50},          // B200
-    {"", 110, 20, 228, 32768, 8.1, 258, 273, 3, 14, {7, 7}},  // Thor
-    {"", 120, 170, 100, 98304, 104.8, 209, 1792, 50},         // RTX 5090
+    {"nano", 53, 1, 64, 256, 0.236, 0.472, 25.6, 3, 4, 4, {4, 4}, 90},
+    {"tx2", 62, 2, 64, 512, 0.666, 1.33, 59.7, 3, 8, 6, {4, 4}, 300},
+    {"xavier-nx", 72, 6, 96, 512, 0.845, 6.76, 59.7, 3, 16, 6, {4, 5}, 90},
+    {"agx-xavier", 72, 8, 96, 512, 1.41, 11.3, 136.5, 3, 64, 8, {4, 5}, 300},
+    {"orin-nano", 87, 8, 164, 2048, 1.28, 10.2, 68, 3, 8, 6, {5, 7}, 90},
+    {"orin-nano-4gb", 87, 4, 164, 2048, 0.64, 5.1, 34, 3, 4, 6, {5, 7}, 90},
+    {"orin-nx", 87, 8, 164, 2048, 1.88, 15, 102.4, 3, 16, 8, {5, 7}},
+    {"agx-orin", 87, 16, 164, 4096, 5.32, 42.6, 204.8, 3, 64, 12, {5, 7}, 300},
+    {"thor", 110, 20, 228, 32768, 8.1, 258, 273, 3, 128, 14, {7, 7}},
+    {"dgx-spark", 121, 48, 100, 24576, 31, 100, 273, 3, 128, 20},
+    {"t4", 75, 40, 64, 4096, 8.1, 65, 320, 12, 16},
+    {"a100", 80, 108, 164, 40960, 19.5, 312, 1555, 24, 80},
+    {"rtx4090", 89, 128, 100, 73728, 82.6, 165, 1008, 24, 24},
+    {"h100", 90, 132, 228, 51200, 66.9, 989, 3352, 50, 80},
+    {"", 60, 56, 64, 4096, 9.5, 19, 732, 12},          // P100
+    {"", 61, 28, 96, 2816, 11.3, 11.3, 484, 12},       // GTX 1080 Ti
+    {"", 70, 80, 96, 6144, 15.7, 125, 900, 12},        // V100
+    {"", 86, 82, 100, 6144, 35.6, 71, 936, 24},        // RTX 3090
+    {"", 100, 148, 228, 129024, 74, 2250, 7700, 50},   // B200
+    {"", 103, 148, 228, 129024, 74, 2250, 7700, 50},   // B300
+    {"", 120, 170, 100, 98304, 104.8, 209, 1792, 50},  // RTX 5090
 });
 
 // The oldest CUDA in each JetPack, from 4.4 on: code for it loads on all of that JetPack's
 // releases.
 constexpr int kOldestJetpack = 4;
+// Unless another is named. Its code also loads under later ones.
+constexpr int kUsualJetpack = 6;
 constexpr std::array kJetpackCuda = {10020, 11040, 12020, 13000};
 
 // Measured on an H100 with driver 580. Of its context, 264 MiB is a stack of 1 KiB for every thread
@@ -82,17 +91,17 @@ int64_t shared_per_block(const Board& board) {
   return (board.shared_kib - (board.sm >= 80 ? 1 : 0)) * kKiB;  // the driver keeps 1 KiB
 }
 
-// `jetpack` is "jp6", or empty for the newest.
+// `jetpack` is "jp6", or empty for the usual one.
 Target board_target(const Board& board, const std::string& name, const std::string& jetpack) {
   const auto [oldest, newest] = board.jetpacks;
   const bool is_jetson = newest > 0;
   const bool is_named = jetpack.size() == 3 && jetpack.starts_with("jp");
-  const int release = is_named ? jetpack[2] - '0' : newest;
+  const int release = is_named ? jetpack[2] - '0' : std::clamp(kUsualJetpack, oldest, newest);
   if (!jetpack.empty() && (!is_jetson || !is_named || release < oldest || release > newest)) {
     fail(ErrorCode::kInvalidArgument, "there is no target {}:{}; use {}", name, jetpack,
          !is_jetson         ? name
          : oldest == newest ? fmt::format("{}:jp{}", name, newest)
-                            : fmt::format("{0}:jp{1} or {0}:jp{2}", name, oldest, newest));
+                            : fmt::format("{0}:jp{1} to {0}:jp{2}", name, oldest, newest));
   }
   const Gpu gpu = {.sm = board.sm,
                    .multiprocessors = board.multiprocessors,
@@ -100,17 +109,22 @@ Target board_target(const Board& board, const std::string& name, const std::stri
                    .shared_per_multiprocessor = board.shared_kib * kKiB,
                    .l2_bytes = board.l2_kib * kKiB,
                    .cuda_version = is_jetson ? kJetpackCuda[release - kOldestJetpack] : 0,
-                   .shared_ram = is_jetson};
+                   .shared_ram = board.cores > 0};
   Target target = {.name = is_jetson ? fmt::format("{}:jp{}", name, release) : name,
                    .device = Device::kCuda,
-                   .cores = std::max(board.jetson_cores, 1),
+                   .cores = std::max(board.cores, 1),
                    .gpu = gpu,
                    .platform = platform_of(gpu),
                    .fp32_flops = board.fp32_teraflops * 1e12,
                    .fp16_flops = board.fp16_teraflops * 1e12,
                    .memory_bandwidth = board.memory_gb_per_s * 1e9,
                    .fetch_bandwidth = board.fetch_gb_per_s * 1e9};
-  target.platform.measured &= name == board.name;
+  if (name == board.name) {
+    target.memory_bytes = board.memory_gib * kGiB;
+    target.storage_bandwidth = board.storage_mb_per_s * 1e6;
+  } else {
+    target.platform.measured = false;
+  }
   return target;
 }
 
@@ -124,9 +138,32 @@ Target cpu_target() {
           .fetch_bandwidth = 10e9};
 }
 
+// Of those with this architecture and shared RAM, the smallest that is as large. Null if there is
+// none.
+const Board* board_like(const Target& target) {
+  const Board* found = nullptr;
+  for (const Board& board : kBoards) {
+    if (board.sm != target.gpu.sm || board.cores == 0) continue;
+    const auto is_enough = [&](const Board& one) {
+      return one.multiprocessors >= target.gpu.multiprocessors &&
+             one.memory_gib * kGiB >= target.memory_bytes;
+    };
+    if (found == nullptr || !is_enough(*found) ||
+        (is_enough(board) && board.multiprocessors < found->multiprocessors)) {
+      found = &board;
+    }
+  }
+  return found;
+}
+
 Target own_gpu_target(int device) {
   Target target = cuda::describe_gpu(device);
   target.platform = platform_of(target.gpu);
+  // A Jetson's driver does not give its memory's clock: a Nano's says 12.75 MHz.
+  if (const Board* board = target.gpu.shared_ram ? board_like(target) : nullptr) {
+    target.memory_bandwidth = board->memory_gb_per_s * 1e9;
+    target.storage_bandwidth = board->storage_mb_per_s * 1e6;
+  }
   return target;
 }
 

@@ -43,6 +43,9 @@ struct Target {
   double fp16_flops = 0;
   double memory_bandwidth = 0;  // bytes a second
   double fetch_bandwidth = 0;   // of streamed weights
+  // These two are not stored in an engine, and are 0 where they are not known.
+  int64_t memory_bytes = 0;      // the GPU's, or a Jetson's whole RAM, in the largest model sold
+  double storage_bandwidth = 0;  // of what it boots from
 };
 
 }  // namespace tare

@@ -46,6 +46,12 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   engine->options = options;
   const Program& program = engine->program();
 
+  const auto count_memory = [&] {
+    Platform platform = program.target.platform;
+    if (options.exclusive) refresh_process(platform, baseline, program.reserve);
+    engine->machine->refresh(platform);
+    engine->ledger = make_ledger(program, platform);
+  };
   at_place(engine->path, [&] {
     check_custom_layers(program, options.custom_layers);
     engine->inputs = describe(program, program.inputs);
@@ -53,13 +59,12 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
     engine->machine = program.target.device == Device::kCpu
                           ? cpu::open_machine(engine->file, options)
                           : cuda::open_machine(engine->file, options);
-    Platform platform = program.target.platform;
-    if (options.exclusive) refresh_process(platform, baseline, program.reserve);
-    engine->machine->refresh(platform);
-    engine->ledger = make_ledger(program, platform, options.exclusive);
+    count_memory();
     check_room_for_engine(*engine);
   });
   engine->machine->load();
+  count_memory();  // the driver may have found that a kernel needs a stack
+  warn_of_larger_driver(*engine);
   // An engine that came as bytes is a file in memory, which would be a second copy of the weights.
   if (!runs_read_file(program)) engine->file.file = nullptr;
   return Engine(engine);

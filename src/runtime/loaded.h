@@ -30,6 +30,9 @@ struct Engine::Impl {
 // A program's inputs or its outputs, as the API has them.
 std::vector<Port> describe(const Program& program, const std::vector<Program::Port>& ports);
 
+// See LoadOptions::on_warning.
+void warn_of_larger_driver(const Engine::Impl& engine);
+
 // These fail with the numbers, unless LoadOptions::check_free_memory is off.
 
 // An engine and its first context must fit in the budget, and in what is free.

@@ -2,6 +2,7 @@
 #include "base/failure.h"
 #include "base/process.h"
 #include "base/units.h"
+#include "engine/accounting.h"
 #include "runtime/loaded.h"
 
 namespace tare {
@@ -37,7 +38,7 @@ void check_free(const Engine::Impl& engine, std::string_view what, int64_t host,
       {engine.machine->free_device_bytes(), fmt::format("on GPU {}", engine.options.device)});
 }
 
-// Inside another application the budget covers only what tare adds, which cannot have grown.
+// Inside another application the budget covers only what tare adds.
 void check_budget(const Engine::Impl& engine) {
   const Ledger& ledger = engine.ledger;
   if (!engine.options.exclusive || !ledger.budget || ledger.peak() <= *ledger.budget) return;
@@ -49,6 +50,22 @@ void check_budget(const Engine::Impl& engine) {
 }
 
 }  // namespace
+
+void warn_of_larger_driver(const Engine::Impl& engine) {
+  const Ledger& ledger = engine.ledger;
+  if (engine.options.exclusive || !ledger.bounds_device) return;
+  const int64_t stated = make_ledger(engine.program()).peak();
+  const bool is_over = ledger.budget && ledger.peak() > *ledger.budget;
+  if (!is_over && ledger.peak() <= stated + ledger_margin(stated)) return;
+  const std::string message = fmt::format(
+      "with {} this process holds {}, not the {} that the build stated{}: CUDA was started before "
+      "tare could keep its context small. Load the engine before anything else uses CUDA, or "
+      "allow for the difference with --reserve.",
+      engine.path, size_text(ledger.peak()), size_text(stated),
+      is_over ? fmt::format(" for its budget of {}", size_text(*ledger.budget)) : "");
+  if (engine.options.on_warning) return engine.options.on_warning(message);
+  if (is_over) fmt::print(stderr, "tare: warning: {}\n", message);
+}
 
 void check_room_for_engine(const Engine::Impl& engine) {
   if (!engine.options.check_free_memory) return;

@@ -145,7 +145,7 @@ TEST_F(OnGpu, RunsInsideTheCallersOwnGraph) {
   const Array input = random_inputs(net, Dims{2})[0];
   unwrap(context.set_shape("x0", input.dims()));
 
-  const cuda::Current current(cuda::primary_context(cuda::find_device(0), false));
+  const cuda::Current current(cuda::primary_context(cuda::find_device(0)));
   const auto stream = cuda::make_stream();
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;

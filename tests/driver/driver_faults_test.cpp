@@ -104,6 +104,30 @@ TEST_P(DriverFaults, RunningOutOfMemoryMeansThatItDoesNotFit) {
   }
 }
 
+TEST_P(DriverFaults, AContextThatTareCreatesIsAsSmallAsTheBuildStated) {
+  std::string warning;
+  const LoadOptions options = {.on_warning = [&](std::string_view text) { warning = text; }};
+  const Ledger built = unwrap(read_ledger(path_));
+  const Ledger loaded = unwrap(Engine::load(path_, options)).ledger();
+  EXPECT_EQ(stand_in().stack_bytes, 0);
+  EXPECT_EQ(loaded.peak(), built.peak());
+  EXPECT_EQ(loaded.total(Ledger::Memory::kHost), built.total(Ledger::Memory::kHost));
+  EXPECT_EQ(warning, "");
+  EXPECT_EQ(std::getenv("CUDA_DEVICE_MAX_CONNECTIONS"), nullptr);
+
+  stand_in() = {.has_context = true};
+  EXPECT_EQ(unwrap(Engine::load(path_, options)).ledger().peak(), built.peak() + (264 << 20));
+  EXPECT_EQ(stand_in().stack_bytes, 1024);
+  EXPECT_THAT(warning, HasSubstr("CUDA was started before"));
+}
+
+TEST_P(DriverFaults, TheStackOfAKernelThatTheDriverSpillsIsMadeAndCountedAtLoad) {
+  stand_in().spilt_bytes = 128;
+  EXPECT_EQ(unwrap(Engine::load(path_)).ledger().peak(),
+            unwrap(read_ledger(path_)).peak() + (33 << 20));
+  EXPECT_EQ(stand_in().stack_bytes, 128);
+}
+
 TEST_P(DriverFaults, AFaultThatLastsSaysToRestart) {
   EXPECT_THAT(fail_each_call(CUDA_ERROR_ILLEGAL_ADDRESS, true).back().message,
               HasSubstr("restart"));

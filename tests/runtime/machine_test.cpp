@@ -56,6 +56,31 @@ TEST_F(StagedSystem, AContainerOnVersionOneSeesOnlyTheTopFolder) {
   EXPECT_EQ(usable_cores(root_.path()), 1);
 }
 
+TEST_F(StagedSystem, MappedSharedMemoryDoesNotPinTheCache) {
+  put("proc/self/cgroup", "0::/\n");
+  put("sys/fs/cgroup/memory.max", mib(400));
+  put("sys/fs/cgroup/memory.current", mib(400));
+  put("sys/fs/cgroup/memory.stat",
+      "shmem " + mib(200) + "file_mapped " + mib(210) + "inactive_file " + mib(200));
+  EXPECT_EQ(free_memory(root_.path()).bytes, 190 * kMiB);
+}
+
+TEST_F(StagedSystem, TheLevelAtWhichAGroupIsThrottledIsALimit) {
+  put("proc/self/cgroup", "0::/\n");
+  put("sys/fs/cgroup/memory.max", "max\n");
+  put("sys/fs/cgroup/memory.high", mib(256));
+  put("sys/fs/cgroup/memory.current", mib(6));
+  EXPECT_EQ(free_memory(root_.path()).bytes, 250 * kMiB);
+}
+
+TEST_F(StagedSystem, AParentThatCannotBeSeenStillLimits) {
+  put("proc/self/cgroup", "4:memory:/pod/x\n");
+  put("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  put("sys/fs/cgroup/memory/memory.usage_in_bytes", mib(6));
+  put("sys/fs/cgroup/memory/memory.stat", "hierarchical_memory_limit " + mib(256));
+  EXPECT_EQ(free_memory(root_.path()).bytes, 250 * kMiB);
+}
+
 TEST(Targets, AreFoundHoweverTheyAreSpelt) {
   EXPECT_EQ(find_target("RTX 4090", 0).gpu.sm, 89);
   EXPECT_EQ(find_target("Jetson_Orin_Nano", 0).name, "orin-nano:jp6");
@@ -63,9 +88,12 @@ TEST(Targets, AreFoundHoweverTheyAreSpelt) {
   EXPECT_EQ(find_target("sm_53", 0).gpu.cuda_version, 10020);
   EXPECT_EQ(find_target("sm90a", 0).gpu.shared_per_block, 232448);
   EXPECT_TRUE(find_target("sm_87", 0).gpu.shared_ram);
+  EXPECT_TRUE(find_target("sm_121", 0).gpu.shared_ram);
+  EXPECT_EQ(find_target("thor", 0).name, "thor:jp7");
+  EXPECT_EQ(find_target("Orin NX:jp7", 0).gpu.cuda_version, 13000);
   EXPECT_EQ(test::failure_of([] { find_target("nano:jp6", 0); }),
             "there is no target nano:jp6; use nano:jp4");
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "agx-orin:jp6, t4",
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "dgx-spark, t4",
                       test::failure_of([] { find_target("h1000", 0); }));
 }
 

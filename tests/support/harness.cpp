@@ -20,7 +20,7 @@ void poison(const Engine& engine, void* memory, int64_t bytes) {
   if (bytes == 0) return;
   if (engine.device() == Device::kCpu) return void(std::memset(memory, 0xFF, bytes));
 #if TARE_HAS_CUDA
-  const cuda::Current current(cuda::primary_context(cuda::find_device(0), false));
+  const cuda::Current current(cuda::primary_context(cuda::find_device(0)));
   TARE_CU(cuMemsetD8, cuda::device_address(static_cast<std::byte*>(memory)), 0xFF, bytes);
   TARE_CU(cuStreamSynchronize, nullptr);
 #endif

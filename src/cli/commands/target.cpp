@@ -108,10 +108,18 @@ Target measure(const std::string& name, int device) {
     cpu.memory_bandwidth = measure_bandwidth();
     return cpu;
   }
-  cuda::measure_driver(device, cpu.platform);
-  Target gpu = cuda::describe_gpu(device);
+  Platform measured = cpu.platform;
+  const bool is_whole = cuda::measure_driver(device, measured);
+  Target gpu = find_target("cuda", device);
   gpu.cores = cpu.cores;
-  gpu.platform = cpu.platform;
+  if (is_whole) {
+    gpu.platform = measured;
+  } else {
+    gpu.platform.measured = false;
+    warn(
+        "NVML does not show which of the GPU's memory is this process's, so the platform's figures "
+        "are estimates. Run this outside the container, or in one with --pid=host.");
+  }
   return gpu;
 }
 

@@ -32,7 +32,7 @@ void with_compute(Context& context, [[maybe_unused]] std::optional<int> gpu,
                   const std::function<void(const Compute&)>& body) {
 #if TARE_HAS_CUDA
   if (gpu) {
-    const cuda::Current current(cuda::primary_context(cuda::find_device(*gpu), false));
+    const cuda::Current current(cuda::primary_context(cuda::find_device(*gpu)));
     const cuda::Owned<CUstream> stream = cuda::make_stream();
     cuda::Stopwatch watch(stream.get());
     return body([&](Query& query) {

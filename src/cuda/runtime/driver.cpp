@@ -62,7 +62,10 @@ void check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::kDoesNotFit : ErrorCode::kSystem,
        "the NVIDIA driver failed in {}: {}{}", call, error_text(result),
-       is_lasting(result) ? ". The process cannot use the GPU again until it restarts" : "");
+       is_lasting(result) ? ". The process cannot use the GPU again until it restarts"
+       : result == CUDA_ERROR_NOT_INITIALIZED ? ". A forked process cannot use a GPU that its "
+                                                "parent has used; load the engine after the fork"
+                                              : "");
 }
 
 CUdevice find_device(int ordinal) {
@@ -99,7 +102,15 @@ int attribute(CUdevice device, CUdevice_attribute which) {
   return value;
 }
 
-CUcontext primary_context(CUdevice device, bool exclusive) {
+bool driver_has_started() {
+  int count = 0;
+  return driver() && TARE_CU_STATUS(cuDeviceGetCount, &count) != CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUcontext primary_context(CUdevice device, Trim trim) {
+  unsigned flags = 0;
+  int existed = 0;
+  TARE_CU(cuDevicePrimaryCtxGetState, device, &flags, &existed);
   CUcontext context = nullptr;
   const CUresult result = TARE_CU_STATUS(cuDevicePrimaryCtxRetain, &context, device);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -108,14 +119,15 @@ CUcontext primary_context(CUdevice device, bool exclusive) {
          "device.startup. Stop other programs that use the GPU");
   }
   check(result, "cuDevicePrimaryCtxRetain");
-  if (exclusive) {
-    // Our kernels have no stack, and neither allocate nor print. A driver may refuse a limit; that
-    // costs only memory.
-    const Current current(context);
-    for (const CUlimit limit :
-         {CU_LIMIT_STACK_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE}) {
-      TARE_CU_STATUS(cuCtxSetLimit, limit, 0);
-    }
+  // Our kernels have no stack, and neither allocate nor print. A driver may refuse a limit; that
+  // costs only memory, which the ledger then counts.
+  const Current current(context);
+  if (trim == Trim::kAll || (trim == Trim::kIfNew && existed == 0)) {
+    TARE_CU_STATUS(cuCtxSetLimit, CU_LIMIT_STACK_SIZE, 0);
+  }
+  if (trim == Trim::kAll) {
+    TARE_CU_STATUS(cuCtxSetLimit, CU_LIMIT_MALLOC_HEAP_SIZE, 0);
+    TARE_CU_STATUS(cuCtxSetLimit, CU_LIMIT_PRINTF_FIFO_SIZE, 0);
   }
   return context;
 }

@@ -38,7 +38,15 @@ int attribute(CUdevice device, CUdevice_attribute which);
 
 // A GPU's primary context. It is never released: it is a cost of the process, slow to create, and
 // shared with whatever else in the process uses CUDA.
-CUcontext primary_context(CUdevice device, bool exclusive);
+enum class Trim : uint8_t {
+  kNothing,
+  // If this call creates it, the stack that the driver keeps for every thread is given back. The
+  // driver makes one again for any kernel that needs it, so other CUDA code still runs.
+  kIfNew,
+  kAll,  // the stack in any case, and the heap and the buffer for printing
+};
+CUcontext primary_context(CUdevice device, Trim trim = Trim::kIfNew);
+bool driver_has_started();
 
 // Makes a context current for a scope, and leaves the caller's as it was.
 class Current {

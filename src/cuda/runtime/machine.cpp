@@ -5,6 +5,7 @@
 #include "cuda/runtime/library.h"
 #include "cuda/runtime/probe.h"
 #include "cuda/runtime/resident.h"
+#include "cuda/runtime/startup.h"
 #include "engine/accounting.h"
 
 namespace tare::cuda {
@@ -36,22 +37,25 @@ void check_gpu(const Program& program, int ordinal) {
   }
   fail(ErrorCode::kUnavailable,
        "the engine was built for {} (sm_{}), but GPU {} is {} (sm_{}). Build it again on this "
-       "machine, or with --target sm_{}",
-       built.name, built.gpu.sm, ordinal, here.name, here.gpu.sm, here.gpu.sm);
+       "machine, or elsewhere for the file that `tare target -o FILE` writes here",
+       built.name, built.gpu.sm, ordinal, here.name, here.gpu.sm);
 }
 
 class GpuMachine final : public Machine {
  public:
   GpuMachine(const EngineFile& engine, const LoadOptions& options) : resident_{engine} {
-    if (options.exclusive) claim_process();
+    resident_.context = start_context(options);
     check_gpu(engine.program, options.device);
     resident_.custom_layers = options.custom_layers;
     resident_.driver_version = driver_version();
-    resident_.context = primary_context(find_device(options.device), options.exclusive);
   }
 
-  // The driver tells what it holds only through NVML, which would itself cost 15 MiB.
-  void refresh(Platform& /*platform*/) const override {}
+  // The driver tells what it holds only through NVML, which would itself cost 15 MiB. But it does
+  // tell what has been trimmed.
+  void refresh(Platform& platform) const override {
+    const Current current(resident_.context);
+    count_driver(platform);
+  }
 
   int64_t free_device_bytes() const override {
     const Current current(resident_.context);
@@ -90,6 +94,7 @@ class GpuMachine final : public Machine {
     // Asking for the function also ends the driver's lazy loading of it.
     CUfunction& kernel = resident_.kernels.emplace_back();
     TARE_CU(cuModuleGetFunction, &kernel, module, "kernel");
+    reserve_stack(kernel);
     const int shared_bytes = most_shared_bytes(program(), code);
     if (shared_bytes == 0 || program().target.gpu.sm < 70) return;
     TARE_CU(cuFuncSetAttribute, kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -110,12 +115,11 @@ class GpuMachine final : public Machine {
     const EngineFile& engine = resident_.engine;
     const Owned<CUstream> stream = make_stream();
     resident_.weights = allocate_on_device(engine.weights.bytes);
-    // A copy from pageable memory has read its source when it returns.
     read(engine.weights, [&](int64_t offset, std::span<const std::byte> piece) {
       TARE_CU(cuMemcpyHtoDAsync, device_address(resident_.weights.get() + offset), piece.data(),
               piece.size(), stream.get());
+      TARE_CU(cuStreamSynchronize, stream.get());  // before the next piece takes its place
     });
-    TARE_CU(cuStreamSynchronize, stream.get());
 
     if (program().streams_from_host && engine.streamed.bytes > 0) {
       resident_.streamed = allocate_pinned(engine.streamed.bytes);

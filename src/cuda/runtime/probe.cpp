@@ -1,5 +1,7 @@
 #include "cuda/runtime/probe.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -29,20 +31,31 @@ struct DriverCost {
   int64_t granule = 0;
 };
 
-// Without NVML, all that is in use on the device counts, other processes' memory too.
-int64_t held_on_device(int device) {
-  if (const std::optional<int64_t> bytes = process_device_bytes(device)) return *bytes;
-  size_t total = 0;
-  TARE_CU(cuDeviceTotalMem, &total, find_device(device));
-  return static_cast<int64_t>(total) - free_bytes();
+// In a container NVML gives the host's numbers for processes, so this one is whichever is new.
+// -1 if it cannot be told.
+int64_t held_on_device(const std::vector<DeviceUser>& before) {
+  std::vector<DeviceUser> added = device_users().value_or(std::vector<DeviceUser>());
+  std::erase_if(added, [&](const DeviceUser& user) {
+    return user.bytes == 0 || std::ranges::count(before, user.pid, &DeviceUser::pid) > 0;
+  });
+  const auto own = std::ranges::find(added, getpid(), &DeviceUser::pid);
+  return own != added.end() ? own->bytes : added.size() == 1 ? added[0].bytes : -1;
 }
 
 DriverCost start_driver(int ordinal, bool exclusive) {
+  // Asked in a child, since NVML would load the driver, whose cost is what is being measured.
+  const std::string listed = run_in_child([] {
+    const std::vector<DeviceUser> users = device_users().value_or(std::vector<DeviceUser>());
+    return std::string(reinterpret_cast<const char*>(users.data()), users.size() * sizeof users[0]);
+  });
+  std::vector<DeviceUser> others(listed.size() / sizeof(DeviceUser));
+  listed.copy(reinterpret_cast<char*>(others.data()), listed.size());
+
   const int64_t host_before = resident_bytes();
   const int64_t available_before = available_bytes();
   if (exclusive) claim_process();
   const CUdevice device = find_device(ordinal);
-  const Current current(primary_context(device, exclusive));
+  const Current current(primary_context(device, exclusive ? Trim::kAll : Trim::kNothing));
 
   DriverCost cost;
   {
@@ -57,7 +70,7 @@ DriverCost start_driver(int ordinal, bool exclusive) {
   // Where RAM is shared, the device's part is what the system lost beyond the process's own pages.
   cost.device = attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0
                     ? std::max<int64_t>(available_before - available_bytes() - cost.host, 0)
-                    : held_on_device(ordinal);
+                    : held_on_device(others);
   return cost;
 }
 
@@ -72,12 +85,6 @@ DriverCost start_driver_in_child(int ordinal, bool exclusive) {
 }
 
 }  // namespace
-
-void claim_process() {
-  // Each connection is a queue to the device with megabytes of host memory, and we use one.
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 0);
-  setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1", 0);
-}
 
 bool has_gpu(int device) {
   return static_cast<bool>(guarded([&] { return find_device(device); }));
@@ -101,6 +108,8 @@ Target describe_gpu(int ordinal) {
       .shared_ram = get(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0};
   const double clocks = 1e3 * get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * gpu.multiprocessors;
   const double transfers = 2e3 * get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  size_t memory = 0;
+  (void)guarded([&] { TARE_CU(cuDeviceTotalMem, &memory, device); });  // 0 means not known
   return {.name = name.data(),
           .device = Device::kCuda,
           .gpu = gpu,
@@ -111,18 +120,21 @@ Target describe_gpu(int ordinal) {
           .fetch_bandwidth = gpu.shared_ram ? 3e9
                              : gpu.sm >= 90 ? 50e9
                              : gpu.sm >= 80 ? 24e9
-                                            : 12e9};
+                                            : 12e9,
+          .memory_bytes = static_cast<int64_t>(memory)};
 }
 
-void measure_driver(int device, Platform& platform) {
+bool measure_driver(int device, Platform& platform) {
   const DriverCost usual = start_driver_in_child(device, false);
   const DriverCost trimmed = start_driver_in_child(device, true);
   platform.driver_host = usual.host;
   platform.driver_host_exclusive = trimmed.host;
+  if (usual.device < 0 || trimmed.device < 0) return false;
   platform.driver_device = usual.device;
   platform.driver_device_exclusive = trimmed.device;
   platform.device_startup = usual.device;
   platform.device_granule = usual.granule;
+  return true;
 }
 
 std::optional<int64_t> process_device_bytes(int device) {
@@ -130,14 +142,14 @@ std::optional<int64_t> process_device_bytes(int device) {
   std::array<char, 32> bus_id = {};
   TARE_CU(cuDeviceGetPCIBusId, bus_id.data(), bus_id.size(), find_device(device));
   for (const DeviceUser& user : device_users(bus_id.data()).value_or(std::vector<DeviceUser>())) {
-    if (user.pid == getpid()) return user.bytes;
+    if (user.pid == getpid() && user.bytes > 0) return user.bytes;
   }
   return std::nullopt;
 }
 
 void time_on_device(int device, const std::function<void(Stream)>& enqueue, int runs,
                     std::span<float> milliseconds) {
-  const Current current(primary_context(find_device(device), false));
+  const Current current(primary_context(find_device(device)));
   const Owned<CUstream> stream = make_stream();
   Stopwatch watch(stream.get());
   for (float& mean : milliseconds) {

@@ -11,8 +11,8 @@
 
 namespace tare::cuda {
 
-// Sets the environment variables of LoadOptions::exclusive, unless the user has. The driver reads
-// them once, so a program that asks about the GPU before it loads an engine calls this first.
+// Sets the environment variables that keep the driver small, unless the user has. It reads them
+// once, so a program that asks about the GPU before it loads an engine calls this first.
 void claim_process();
 
 bool has_gpu(int device);
@@ -22,7 +22,8 @@ Target describe_gpu(int device);
 
 // Fills in the driver_* and device_* figures, each way in a child process of its own. A child
 // cannot use a driver that its parent has started, so this comes before every other call here.
-void measure_driver(int device, Platform& platform);
+// False, with the device's figures left as they were, if its share cannot be told from others'.
+bool measure_driver(int device, Platform& platform);
 
 // What NVML says that this process holds on the device. Nothing where NVML is missing or does not
 // list the process, as on a Jetson and in some containers. NVML stays loaded, which costs host

@@ -16,8 +16,7 @@ int64_t address_of(const void* pointer) { return reinterpret_cast<int64_t>(point
 class GpuScaler final : public Scaler {
  public:
   GpuScaler(InputFormat format, const std::string& kernel, int device)
-      : format_(std::move(format)),
-        context_(cuda::primary_context(cuda::find_device(device), false)) {
+      : format_(std::move(format)), context_(cuda::primary_context(cuda::find_device(device))) {
     const cuda::Current current(context_);
     CUmodule module = nullptr;
     TARE_CU(cuModuleLoadData, &module, kernel.c_str());

@@ -65,9 +65,12 @@ CUresult cuGetErrorString(CUresult, const char** text) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuInit(unsigned) { return call(); }
+CUresult cuInit(unsigned) { return give(&state.started, true); }
 CUresult cuDriverGetVersion(int* version) { return give(version, 12020); }
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGetCount(int* count) {
+  return state.started ? give(count, 1) : CUDA_ERROR_NOT_INITIALIZED;
+}
+CUresult cuDeviceTotalMem(size_t*, CUdevice) { return CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int) { return give(device, 0); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   return call([&] { std::strncpy(name, "Stand-in", size); });
@@ -81,6 +84,14 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give(context, &anything); }
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned*, int* active) {
+  return give(active, state.has_context);
+}
+CUresult cuCtxSetLimit(CUlimit limit, size_t bytes) {
+  if (limit == CU_LIMIT_STACK_SIZE) state.stack_bytes = bytes;
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetLimit(size_t* bytes, CUlimit) { return give(bytes, state.stack_bytes); }
 CUresult cuCtxSynchronize() { return call(); }
 // These three touch only the calling thread's state.
 CUresult cuCtxPushCurrent(CUcontext) {
@@ -111,6 +122,9 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
 CUresult cuModuleLoadData(CUmodule* module, const void*) { return make(module); }
 CUresult cuModuleUnload(CUmodule module) { return release(module); }
 CUresult cuModuleGetFunction(CUfunction* to, CUmodule, const char*) { return give(to, &anything); }
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) {
+  return give(value, state.spilt_bytes);
+}
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return call(); }
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, CUstream, void**, void**) {

@@ -17,7 +17,7 @@ namespace {
 void claim_process() {}
 bool has_gpu(int /*device*/) { return false; }
 Target describe_gpu(int /*device*/) { absent(); }
-void measure_driver(int /*device*/, Platform& /*platform*/) { absent(); }
+bool measure_driver(int /*device*/, Platform& /*platform*/) { absent(); }
 std::optional<int64_t> process_device_bytes(int /*device*/) { absent(); }
 void time_on_device(int /*device*/, const std::function<void(Stream)>& /*enqueue*/, int /*runs*/,
                     std::span<float> /*milliseconds*/) {
