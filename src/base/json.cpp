@@ -7,8 +7,7 @@
 
 namespace tare {
 
-// Between values and the library. As the parser's listener, it builds a value in place, so that
-// what came before an error is kept.
+// Between values and the library. As the parser's listener, it builds a value in place.
 struct JsonText {
   Json root;
   std::vector<Json*> open;  // the arrays and objects around the present place
@@ -97,18 +96,12 @@ Json& Json::operator=(const Json&) = default;
 Json& Json::operator=(Json&&) noexcept = default;
 Json::~Json() = default;
 
-Json Json::parse_start(std::string_view text, std::string& problem) {
-  JsonText listener;
-  nlohmann::ordered_json::sax_parse(text.begin(), text.end(), &listener);
-  problem = listener.problem;
-  return std::move(listener.root);
-}
-
 Json Json::parse(std::string_view text) {
-  std::string problem;
-  Json json = parse_start(text, problem);
-  if (!problem.empty()) fail("not valid JSON: {}", problem);
-  return json;
+  JsonText listener;
+  if (!nlohmann::ordered_json::sax_parse(text.begin(), text.end(), &listener)) {
+    fail("not valid JSON: {}", listener.problem);
+  }
+  return std::move(listener.root);
 }
 
 std::string Json::dump(int indent) const {

@@ -44,8 +44,6 @@ class Json {
 
   // Fails with the line and column, or past kMaxDepth.
   static Json parse(std::string_view text);
-  // What a damaged text holds before the damage, which `problem` then describes.
-  static Json parse_start(std::string_view text, std::string& problem);
   // On one line if `indent` is negative. Bytes that are not UTF-8 become U+FFFD.
   std::string dump(int indent = 2) const;
 

@@ -69,7 +69,8 @@ std::unique_ptr<Subject> read_foreign(const std::string& path) {
 }
 
 std::vector<Timing> read_profile(const std::string& path) {
-  std::vector<Timing> profile = parse_profile(read_text(path));
+  const std::string text = read_text(path);
+  std::vector<Timing> profile = at_place(path, [&] { return parse_profile(text); });
   if (profile.empty()) {
     fail(
         "{} holds no times of steps. Make one with `tare bench ENGINE --profile --json` or "

@@ -207,11 +207,11 @@ def test_a_layer_file_of_names_says_how_to_get_more(tare, shared):
     assert "--profilingVerbosity=detailed" in tare("explain", path).stdout
 
 
-def test_a_cut_layer_file_gives_its_whole_layers(explain, shared):
-    text = (shared / "data/trt-json/resnet-a100-fp32.layers.json").read_text()
-    report = explain(text[: text.index("MaxPool_2") + 40])
-    assert [step["name"] for step in report["steps"]] == ["Conv_0 + Relu_1"]
-    assert not report["complete"]
+@pytest.mark.parametrize("kind, cause", [("layers", "at line"), ("profile", "cut short")])
+def test_a_cut_json_file_is_refused(tare, shared, tmp_path, kind, cause):
+    text = (shared / f"data/trt-json/resnet-a100-fp32.{kind}.json").read_text()
+    (tmp_path / "cut.json").write_text(text[: text.index("MaxPool_2") + 40])
+    assert cause in tare("explain", tmp_path / "cut.json", status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["mobilenet-qat", "resnet-a100-fp16", "resnet-a100-fp32"])

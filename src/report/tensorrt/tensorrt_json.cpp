@@ -13,6 +13,7 @@ namespace tare::report {
 namespace {
 
 constexpr int kScreenLayers = 8;
+constexpr std::string_view kProfiledName = R"({ "name" : ")";  // in trtexec's own layout
 
 std::string text_of(const Json& json) { return json.string().value_or(""); }
 
@@ -20,58 +21,44 @@ int64_t bytes_of(double count, const Precision& precision) {
   return std::clamp(count, 0.0, kLargestNumber) * precision.bytes;
 }
 
-// The items of a list, but for the last if the text broke off in it.
-std::span<const Json> whole_items(const Json& list, bool is_cut) {
-  const std::span<const Json> items = list.items();
-  return is_cut && !items.empty() && !items.back().string() ? items.first(items.size() - 1) : items;
-}
-
-std::string damage_note(const std::string& problem) {
-  return fmt::format("The file is cut or damaged, and this is what comes before: {}.", problem);
-}
-
 bool is_reformat(std::string_view name) { return name.starts_with("Reformatting CopyNode"); }
 
 // ---- Profiles
 
-// trtexec does not escape names, so one with a quote or a backslash would end the JSON.
-std::string with_names_escaped(std::string_view text) {
-  constexpr std::string_view kBefore = R"({ "name" : ")";
-  std::string repaired;
-  for (const std::string_view line : split(text, "\n")) {
-    const size_t start = line.find(kBefore);
-    const size_t end = line.rfind(R"(", "timeMs")");
-    if (start == line.npos || end == line.npos || end < start + kBefore.size()) {
-      repaired += line;
-    } else {
-      const size_t name = start + kBefore.size();
-      repaired += line.substr(0, name - 1);
-      repaired += Json(line.substr(name, end - name)).dump();
-      repaired += line.substr(end + 1);
-    }
-    repaired += '\n';
-  }
-  return repaired;
-}
-
 struct Profile {
   std::vector<Timing> timings;
   std::optional<int64_t> runs;
-  std::string problem;
 };
 
-Profile profile_in(std::string_view text) {
+// trtexec prints a layer to a line and does not escape its name, so this need not be JSON.
+Profile trtexec_profile(std::string_view text) {
   Profile profile;
-  Json json = Json::parse_start(text, profile.problem);
-  if (!profile.problem.empty()) json = Json::parse_start(with_names_escaped(text), profile.problem);
+  for (const std::string_view line : split(text, "\n")) {
+    if (const auto runs = scan(line, R"({ "count" : #)")) profile.runs = (*runs)[0];
+    const auto name = after(line, kProfiledName, R"(", "timeMs")");
+    const auto ms = scan(line, R"("averageMs" : #)");
+    if (name && ms) profile.timings.push_back({std::string(*name), (*ms)[0] / 1e3});
+  }
+  return profile;
+}
+
+// What `tare bench` prints, or trtexec's after it has been through a JSON tool.
+Profile profile_in(const Json& json) {
+  Profile profile;
   const bool is_ours = !json["steps"].is_null();
-  for (const Json& item : whole_items(is_ours ? json["steps"] : json, !profile.problem.empty())) {
+  for (const Json& item : (is_ours ? json["steps"] : json).items()) {
     if (const auto runs = item["count"].integer()) profile.runs = runs;
     if (const auto ms = item[is_ours ? "ms" : "averageMs"].number()) {
       profile.timings.push_back({text_of(item["name"]), *ms / 1e3});
     }
   }
   return profile;
+}
+
+Profile profile_in(std::string_view text) {
+  if (!contains(text, kProfiledName)) return profile_in(Json::parse(text));
+  if (!trimmed(text).ends_with(']')) fail("the profile is cut short: it does not end with ]");
+  return trtexec_profile(text);
 }
 
 class ProfileFile final : public Subject {
@@ -95,18 +82,14 @@ class ProfileFile final : public Subject {
                                   name_,
                               "Layers are timed one at a time, so their sum is usually above the "
                               "time of a whole run."}};
-    if (!profile_.problem.empty()) limits.points.push_back(damage_note(profile_.problem));
     Report report{
         .title = name_,
         .subtitle = join({"a profile of " + count_text(steps.size(), "layer"),
                           profile_.runs ? "the mean of " + count_text(*profile_.runs, "run") : ""}),
         .figures = {{"Sum of the layers", time_text(total)}},
         .chapters = {slowest(total, options.steps), limits},
-        .data = Json::Object{{"kind", "profile"},
-                             {"runs", profile_.runs},
-                             {"ms", total * 1e3},
-                             {"complete", profile_.problem.empty()},
-                             {"steps", steps}}};
+        .data = Json::Object{
+            {"kind", "profile"}, {"runs", profile_.runs}, {"ms", total * 1e3}, {"steps", steps}}};
     if (copying > 0) report.figures.push_back({"Changing formats", time_text(copying)});
     return report;
   }
@@ -117,7 +100,6 @@ class ProfileFile final : public Subject {
       inventory.layers.push_back(
           {.name = name, .sources = tensorrt_sources(name), .seconds = seconds});
     }
-    if (!profile_.problem.empty()) inventory.notes = {name_ + ": " + damage_note(profile_.problem)};
     return inventory;
   }
 
@@ -169,8 +151,7 @@ std::vector<std::string> sources_of(const Json& layer, const std::string& name) 
 
 class LayerFile final : public Subject {
  public:
-  LayerFile(std::string name, std::span<const Json> layers, std::string problem)
-      : name_(std::move(name)), problem_(std::move(problem)) {
+  LayerFile(std::string name, std::span<const Json> layers) : name_(std::move(name)) {
     for (const Json& layer : layers) add(layer);
   }
 
@@ -199,7 +180,6 @@ class LayerFile final : public Subject {
     Inventory inventory{.kind = "a TensorRT layer file", .layers = layers_};
     if (is_detailed_) inventory.tallies = {weights_};
     inventory.notes = {"TensorRT's layer files give neither the engine's size nor its memory."};
-    if (!problem_.empty()) inventory.notes.push_back(name_ + ": " + damage_note(problem_));
     return inventory;
   }
 
@@ -286,7 +266,6 @@ class LayerFile final : public Subject {
         "in "
         "the same memory, so their sizes do not add up to it: give `tare explain` the build's "
         "log."};
-    if (!problem_.empty()) points.push_back(damage_note(problem_));
     return points;
   }
 
@@ -302,14 +281,12 @@ class LayerFile final : public Subject {
       if (!times.empty()) steps.back().set("ms", times[i] * 1e3);
     }
     return Json::Object{{"kind", "tensorrt_layers"},
-                        {"complete", problem_.empty()},
                         {"weights", if_detailed(weights_.total())},
                         {"reformats", reformats},
                         {"steps", steps}};
   }
 
   std::string name_;
-  std::string problem_;
   bool is_detailed_ = false;
   std::vector<Inventory::Layer> layers_;
   Inventory::Tally weights_{"weights", "Weights"};
@@ -360,16 +337,19 @@ Precision tensorrt_precision(std::string_view words) {
 std::vector<Timing> parse_profile(std::string_view text) { return profile_in(text).timings; }
 
 std::unique_ptr<Subject> read_tensorrt_json(const std::string& name, std::string_view text) {
-  std::string problem;
-  const Json json = Json::parse_start(text, problem);
-  if (!json["Layers"].is_null()) {
-    const bool is_cut = !problem.empty() && json.members().back().first == "Layers";
-    const std::span<const Json> layers = whole_items(json["Layers"], is_cut);
-    if (layers.empty()) fail("it lists no layers{}{}", problem.empty() ? "" : ": ", problem);
-    return std::make_unique<LayerFile>(name, layers, problem);
-  }
-  if (json["steps"].is_null() && (json.items().empty() || json.items()[0].members().empty()))
+  // A log, and a Darknet model, may start with a bracket too.
+  const std::string_view start = trimmed(text);
+  if (!start.starts_with('{') &&
+      !(start.starts_with('[') && trimmed(start.substr(1)).starts_with('{'))) {
     return nullptr;
+  }
+  if (start.starts_with('{')) {
+    const Json json = Json::parse(text);
+    if (!json["Layers"].is_null()) {
+      if (json["Layers"].items().empty()) fail("it lists no layers");
+      return std::make_unique<LayerFile>(name, json["Layers"].items());
+    }
+  }
   Profile profile = profile_in(text);
   if (profile.timings.empty()) return nullptr;
   return std::make_unique<ProfileFile>(name, std::move(profile));
