@@ -28,7 +28,9 @@ function(tare_library target name)
   endforeach()
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINK_DEPENDS ${exports}
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-  target_link_options(${target} PRIVATE -Wl,--version-script=${exports} -Wl,--as-needed)
+  # It stays loaded, as it may have installed a signal handler.
+  target_link_options(${target} PRIVATE -Wl,--version-script=${exports} -Wl,--as-needed
+                                        -Wl,-z,nodelete)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_compile_features(${target} INTERFACE cxx_std_20)
 endfunction()

@@ -58,7 +58,7 @@ TARE_API Result<Ledger> build(const Network& network, const std::string& path,
 
 // Writes an engine for each network, so that all of them keep to one budget when they are loaded in
 // one process, take turns, and share the largest of their arenas (ContextOptions::arena). Returns
-// the ledger of that process. If the budget cannot be met, nothing is written.
+// the ledger of that process. If it fails, no file is replaced.
 TARE_API Result<Ledger> build_together(std::span<const Network> networks,
                                        std::span<const std::string> paths,
                                        const BuildOptions& options = {});

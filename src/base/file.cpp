@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -12,12 +13,18 @@
 #include <memory>
 
 #include "base/failure.h"
+#include "base/inputs.h"
+#include "base/temporary_path.h"
 #include "base/units.h"
 
 namespace tare {
 namespace {
 
 [[noreturn]] void fail_to_write(const std::string& path) {
+  if (path.starts_with(kOwnDescriptors)) {
+    fail(ErrorCode::kSystem, "cannot write a temporary file: {}; set TMPDIR to a folder with room",
+         std::strerror(errno));
+  }
   fail(ErrorCode::kSystem, "cannot write {}: {}", path, std::strerror(errno));
 }
 
@@ -61,6 +68,17 @@ void sync_folder(const std::string& folder) {
   close(descriptor);
 }
 
+// Where the group cannot be kept, another one does not get its rights.
+void copy_permissions(const std::string& from, const struct stat& status, int to) {
+  constexpr const char* kAcl = "system.posix_acl_access";
+  const bool same_group =
+      fchown(to, status.st_uid, status.st_gid) == 0 || fchown(to, -1, status.st_gid) == 0;
+  char acl[4096];
+  const ssize_t bytes = same_group ? getxattr(from.c_str(), kAcl, acl, sizeof acl) : 0;
+  bytes > 0 ? fsetxattr(to, kAcl, acl, bytes, 0) : fremovexattr(to, kAcl);
+  fchmod(to, status.st_mode & (same_group ? 0777 : 0707));
+}
+
 }  // namespace
 
 // O_NONBLOCK keeps a named pipe from hanging the open; it means nothing for a regular file.
@@ -74,6 +92,7 @@ File::File(std::string path)
          S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   }
   size_ = status.st_size;
+  note_input(status);
 }
 
 File::File(std::string name, std::span<const std::byte> bytes)
@@ -113,21 +132,31 @@ std::string read_file(const std::string& path, int64_t limit) {
   return content;
 }
 
-NewFile::NewFile(std::string path) : path_(behind_links(path)) {
+NewFile::NewFile(std::string path, Role role) : path_(behind_links(path)) {
   struct stat status = {};
-  if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+  const bool replaces = stat(path_.c_str(), &status) == 0;
+  if (replaces && !S_ISREG(status.st_mode)) {
     fail("cannot write {}: it is {}", std::move(path),
          S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
+  if (replaces && path_.starts_with(kOwnDescriptors)) {
+    in_place_ = true;
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
+    if (descriptor_ < 0) fail_to_write(path_);
+    return;
+  }
+  if (role == Role::kOutput) refuse_if_input(path);
+  const mode_t mode = replaces ? 0600 : 0666;
   // A file with no name leaves nothing behind if the process is killed. Naming it needs /proc.
-  if (access("/proc/self/fd", X_OK) == 0) {
-    descriptor_ = open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (access(kOwnDescriptors, X_OK) == 0) {
+    descriptor_ = open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   }
   if (descriptor_ < 0) {
     temporary_ = unused_name(path_);
-    descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
   }
   if (descriptor_ < 0) fail_to_write(path_);
+  if (replaces) copy_permissions(path_, status, descriptor_);
 }
 
 NewFile::~NewFile() {
@@ -142,23 +171,29 @@ void NewFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
   size_ = std::max(size_, offset + std::ssize(bytes));
 }
 
-void NewFile::commit() {
+void NewFile::flush() {
+  if (in_place_) return;
   if (fdatasync(descriptor_) != 0 && errno != EINVAL) fail_to_write(path_);
   if (temporary_.empty()) {
     const std::string name = unused_name(path_);
-    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
+    const std::string self = kOwnDescriptors + std::to_string(descriptor_);
     if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_to_write(path_);
     }
     temporary_ = name;
   }
+}
+
+void NewFile::commit() {
+  if (in_place_) return;
+  flush();
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
   temporary_.clear();
   sync_folder(folder_of(path_));
 }
 
-void write_file(const std::string& path, std::string_view content) {
-  NewFile file(path);
+void write_file(const std::string& path, std::string_view content, NewFile::Role role) {
+  NewFile file(path, role);
   file.write(std::as_bytes(std::span(content)));
   file.commit();
 }

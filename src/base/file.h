@@ -42,9 +42,13 @@ class Sink {
 };
 
 // A file that appears under its path, whole, on commit(). Until then what was there is untouched.
+// It has the owner and permissions of the file that it replaces.
 class NewFile final : public Sink {
  public:
-  explicit NewFile(std::string path);
+  // An output never replaces a protected input (base/inputs.h). A cache is read and then updated.
+  enum class Role : uint8_t { kOutput, kCache };
+
+  explicit NewFile(std::string path, Role role = Role::kOutput);
   NewFile(const NewFile&) = delete;
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile() override;
@@ -52,15 +56,19 @@ class NewFile final : public Sink {
   void write(std::span<const std::byte> bytes) override;
   void write_at(int64_t offset, std::span<const std::byte> bytes);
   int64_t size() const { return size_; }
+  // All of commit() that can run out of room. Files that belong together are each flushed first.
+  void flush();
   void commit();
 
  private:
   std::string path_;
   std::string temporary_;
+  bool in_place_ = false;  // the path is a TemporaryPath's
   int descriptor_ = -1;
   int64_t size_ = 0;
 };
 
-void write_file(const std::string& path, std::string_view content);  // through NewFile
+void write_file(const std::string& path, std::string_view content,
+                NewFile::Role role = NewFile::Role::kOutput);
 
 }  // namespace tare

@@ -1,5 +1,6 @@
 #include "base/temporary_path.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,14 +16,19 @@ TemporaryPath::TemporaryPath() {
   if (folder == nullptr || *folder == '\0')
     folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
   path_ = fmt::format("{}/tare-XXXXXX", folder);
-  const int descriptor = mkstemp(path_.data());
-  if (descriptor < 0) {
+  descriptor_ = mkostemp(path_.data(), O_CLOEXEC);
+  if (descriptor_ < 0) {
     fail(ErrorCode::kSystem, "cannot make a temporary file in {}: {}; set TMPDIR to another folder",
          folder, std::strerror(errno));
   }
-  close(descriptor);
+  if (access(kOwnDescriptors, X_OK) != 0) return;  // with no /proc it has to keep its name
+  unlink(path_.c_str());
+  path_ = kOwnDescriptors + std::to_string(descriptor_);
 }
 
-TemporaryPath::~TemporaryPath() { unlink(path_.c_str()); }
+TemporaryPath::~TemporaryPath() {
+  if (!path_.starts_with(kOwnDescriptors)) unlink(path_.c_str());
+  close(descriptor_);
+}
 
 }  // namespace tare

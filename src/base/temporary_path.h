@@ -4,8 +4,11 @@
 
 namespace tare {
 
-// A name for a file of our own, which is removed with this object. It is under $TMPDIR, or else on
-// a disk if possible, since /tmp is often memory.
+constexpr const char* kOwnDescriptors = "/proc/self/fd/";
+
+// A path, good in this process and those that it forks, to a private file that is in no folder and
+// so goes however the process ends. Its space is under $TMPDIR, or else on a disk if possible,
+// since /tmp is often memory.
 class TemporaryPath {
  public:
   TemporaryPath();
@@ -17,6 +20,7 @@ class TemporaryPath {
 
  private:
   std::string path_;
+  int descriptor_ = -1;
 };
 
 }  // namespace tare

@@ -2,12 +2,15 @@
 
 #include <sys/statvfs.h>
 
+#include <deque>
+
 #include "base/failure.h"
 #include "base/units.h"
 #include "builder/alternatives.h"
 #include "builder/budget.h"
 #include "builder/together.h"
 #include "engine/accounting.h"
+#include "engine/engine_file.h"
 
 namespace tare {
 namespace {
@@ -24,7 +27,8 @@ void warn_of_startup(const Ledger& ledger, const BuildOptions& options) {
 void check_disk(const std::string& path, const Program& program) {
   struct statvfs disk = {};
   const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return;
+  if (statvfs(path.c_str(), &disk) != 0 && statvfs(folder.c_str(), &disk) != 0) return;
+  if (disk.f_blocks == 0) return;
   const int64_t bytes = program.weight_bytes + program.streamed_bytes;
   const auto free = static_cast<double>(disk.f_bfree) * static_cast<double>(disk.f_frsize);
   if (static_cast<double>(bytes) <= free) return;
@@ -41,10 +45,15 @@ Ledger build_engines(std::span<const Network> networks, std::span<const std::str
   std::vector<Job> jobs;
   for (const Network& network : networks) jobs.emplace_back(graph_of(network), options);
   const std::vector<plan::Plan> plans = plan_together(jobs);
+  // They keep the budget only as a set, so none takes its name until all are written.
+  std::deque<NewFile> files;
   for (size_t i = 0; i < plans.size(); ++i) {
     check_disk(paths[i], plans[i].program);
-    write_plan(paths[i], plans[i]);
+    write_engine(files.emplace_back(paths[i]), plans[i].program,
+                 [&](int buffer, Sink& sink) { plans[i].writers[buffer](sink); });
   }
+  for (NewFile& file : files) file.flush();
+  for (NewFile& file : files) file.commit();
   const Ledger ledger = joint_ledger(plans);
   warn_of_startup(ledger, options);
   return ledger;

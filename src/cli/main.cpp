@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/failure.h"
+#include "base/inputs.h"
 #include "cli/common/command.h"
 #include "cli/completion.h"
 #include "cli/trtexec/trtexec.h"
@@ -28,6 +29,7 @@ int run(int count, const char* const* words) {
   if (count == 3 && std::strcmp(words[1], vision::kRequestFlag) == 0) {
     return vision::serve_request(words[2]);
   }
+  protect_inputs();
   // It has a grammar, a log and exit statuses of its own.
   const std::string_view called = count > 0 ? words[0] : "";
   if (called.substr(called.rfind('/') + 1) == "trtexec") return trtexec::run(count, words, 1);

@@ -181,10 +181,15 @@ Header read_header(const File& file) {
 }  // namespace
 
 void write_engine(const std::string& path, const Program& program, const WeightWriter& weights) {
+  NewFile file(path);
+  write_engine(file, program, weights);
+  file.commit();
+}
+
+void write_engine(NewFile& file, const Program& program, const WeightWriter& weights) {
   if (const Status valid = guarded([&] { validate_program(program); }); !valid) {
     fail(ErrorCode::kInternal, "internal error: the plan is not valid: {}", valid.error().message);
   }
-  NewFile file(path);
   Header header;
   file.write(header.bytes());
   SectionWriter description(file, 8);
@@ -194,7 +199,6 @@ void write_engine(const std::string& path, const Program& program, const WeightW
   header.streamed = write_space(file, program, Space::kStreamed, weights);
   header.checksum = header.expected_checksum();
   file.write_at(0, header.bytes());
-  file.commit();
 }
 
 bool is_engine(const File& file) {

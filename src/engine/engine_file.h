@@ -16,6 +16,8 @@ using WeightWriter = std::function<void(int buffer, Sink& sink)>;
 
 // Whole or not at all.
 void write_engine(const std::string& path, const Program& program, const WeightWriter& weights);
+// The same, but for the commit.
+void write_engine(NewFile& file, const Program& program, const WeightWriter& weights);
 
 // A part of the file that starts on a page.
 struct Section {

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/failure.h"
+#include "base/mapping.h"
 #include "base/units.h"
 
 namespace tare {
@@ -37,10 +38,10 @@ void FileWatch::start(const File& file) { verified_ = stamp_of(file).written; }
 void FileWatch::check(const EngineFile& engine) {
   if (!engine.file) return;
   const Stamp now = stamp_of(*engine.file);
-  const bool same_size = now.size == engine.file->size();
-  if (same_size && now.written == verified_) return;
+  const bool is_whole = now.size == engine.file->size() && !has_lost_mapping(*engine.file);
+  if (is_whole && now.written == verified_) return;
   // It may have been touched, or written over with the same bytes.
-  if (!same_size || !guarded([&] { verify_weights(engine); })) {
+  if (!is_whole || !guarded([&] { verify_weights(engine); })) {
     fail(
         "{} was written over while in use. Load it again. To replace an engine that is running, "
         "rename the new file over it, as `mv` does.",

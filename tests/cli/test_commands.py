@@ -291,7 +291,7 @@ def mistakes(tare, tmp_path_factory):
         ("run trt.bin", 1, "TensorRT engine.*Bring the ONNX file"),
         ("build tao.etlt -o x.tare", 1, "encrypted TAO model. Bring the ONNX file"),
         ("build e.tare -o x.tare", 1, "is an engine already"),
-        ("build identity.onnx -o identity.onnx", 2, "would overwrite the model"),
+        ("build identity.onnx -o identity.onnx", 2, "would overwrite an input"),
         ("run e.tare -i shape.npy", 1, "takes the shape 1x3x4x4, not 3x4x4"),
         ("run e.tare -i float.npy", 1, "holds float32 where uint8 is needed"),
         ("run e.tare -i large.npy", 1, "300, which does not fit in uint8"),

@@ -245,6 +245,20 @@ TEST_P(CpuRuntime, NoticesItsFileBeingWrittenOver) {
   }
 }
 
+TEST_P(CpuRuntime, AForkedChildRunsAndFreesItsParentsContext) {
+  std::optional<Context> context = unwrap(engine_->create_context());
+  ASSERT_TRUE(runs_right(*context, 4));
+  for (const bool runs : {false, true}) {
+    const auto in_child = [&] {
+      alarm(20);
+      const bool is_right = !runs || runs_right(*context, 3);
+      context.reset();
+      _exit(is_right ? 0 : 1);
+    };
+    EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
+  }
+}
+
 int open_descriptors() {
   int count = 0;
   for (int descriptor = 0; descriptor < 256; ++descriptor) count += fcntl(descriptor, F_GETFD) >= 0;

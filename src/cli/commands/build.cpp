@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/failure.h"
+#include "base/inputs.h"
 #include "base/units.h"
 #include "cli/common/build_flags.h"
 #include "cli/common/clock.h"
@@ -52,9 +53,12 @@ class Build final : public Command {
   int run() override {
     const std::vector<std::string> paths = engine_paths();
     const Clock clock;
-    const Ledger ledger =
-        paths.size() == 1 ? unwrap(build(flags_.import(models_[0]), output_, flags_.build_options))
-                          : build_several(paths);
+    std::vector<Network> networks;
+    for (const std::string& model : models_) networks.push_back(flags_.import(model));
+    for (const std::string& path : paths) refuse_if_input(path);  // before the work, not after
+    const Ledger ledger = paths.size() == 1
+                              ? unwrap(build(networks[0], output_, flags_.build_options))
+                              : build_several(networks, paths);
     const double seconds = clock.seconds();
     json ? print_json(report(ledger, paths).set("build_ms", 1e3 * seconds))
          : print("Built {} for {} in {}.\n\n{}", listed(paths), ledger.target, time_text(seconds),
@@ -67,10 +71,6 @@ class Build final : public Command {
     std::vector<std::string> paths;
     for (const std::string& model : models_) {
       const std::string path = models_.size() == 1 ? output_ : output_ + "/" + engine_name(model);
-      if (is_same_file(path, model) || is_same_file(path, flags_.import_options.weights)) {
-        fail(ErrorCode::kInvalidArgument, "-o {} would overwrite the model; choose another name",
-             output_);
-      }
       if (std::count(paths.begin(), paths.end(), path) > 0) {
         fail(ErrorCode::kInvalidArgument, "two models would both become {}; rename one", path);
       }
@@ -79,9 +79,8 @@ class Build final : public Command {
     return paths;
   }
 
-  Ledger build_several(const std::vector<std::string>& paths) const {
-    std::vector<Network> networks;
-    for (const std::string& model : models_) networks.push_back(flags_.import(model));
+  Ledger build_several(std::span<const Network> networks,
+                       std::span<const std::string> paths) const {
     const NewFolder folder(output_);
     return unwrap(build_together(networks, paths, flags_.build_options));
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/failure.h"
+#include "base/mapping.h"
 #include "base/units.h"
 #include "cpu/runtime/executor.h"
 #include "engine/accounting.h"
@@ -15,17 +16,13 @@ namespace {
 
 constexpr int64_t kHugePage = 2 * kMiB;
 
-std::byte* map_pages(int64_t bytes, int protection, int flags, int descriptor, int64_t offset) {
-  void* start = mmap(nullptr, bytes, protection, MAP_PRIVATE | flags, descriptor, offset);
+std::byte* map_pages(int64_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     fail(errno == ENOMEM ? ErrorCode::kDoesNotFit : ErrorCode::kSystem,
          "cannot map {} of memory: {}", size_text(bytes), std::strerror(errno));
   }
   return static_cast<std::byte*>(start);
-}
-
-std::shared_ptr<std::byte> own_pages(std::byte* start, int64_t bytes) {
-  return {start, [bytes](std::byte* pages) { munmap(pages, bytes); }};
 }
 
 class CpuMachine final : public Machine {
@@ -48,9 +45,7 @@ class CpuMachine final : public Machine {
     }
     // Only this section is mapped, so however large the page cache's folios, no more is counted.
     if (const Section& section = engine_.weights; section.bytes > 0) {
-      weights_ = own_pages(
-          map_pages(section.bytes, PROT_READ, MAP_POPULATE, file.descriptor(), section.offset),
-          section.bytes);
+      weights_ = map_file(file, section.offset, section.bytes);
       verify_section(file, section, {weights_.get(), static_cast<size_t>(section.bytes)});
     }
   }
@@ -60,7 +55,7 @@ class CpuMachine final : public Machine {
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override {
     const int64_t page = sysconf(_SC_PAGESIZE);
     bytes = round_up(std::max<int64_t>(bytes, 1), page);
-    std::byte* room = map_pages(bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1, 0);
+    std::byte* room = map_pages(bytes + kHugePage);
     const int64_t skipped = -reinterpret_cast<uintptr_t>(room) % kHugePage;
     std::byte* start = room + skipped;
     if (skipped > 0) munmap(room, skipped);
@@ -68,7 +63,7 @@ class CpuMachine final : public Machine {
 
     madvise(start, bytes, MADV_HUGEPAGE);
     for (int64_t at = 0; at < bytes; at += page) start[at] = std::byte{0};
-    return own_pages(start, bytes);
+    return {start, [bytes](std::byte* pages) { munmap(pages, bytes); }};
   }
 
   std::unique_ptr<Executor> make_executor() const override {

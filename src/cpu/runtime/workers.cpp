@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <system_error>
 
 #include "base/failure.h"
+#include "base/process.h"
 
 namespace tare::cpu {
 namespace {
@@ -36,7 +38,27 @@ void Workers::EventCount::notify() {
   condition_.notify_all();
 }
 
-Workers::Workers(int threads) : shares_(threads) {
+Workers::Workers(int threads) : shares_(threads), forks_(fork_count()) { start(); }
+
+Workers::~Workers() {
+  forget_parents_threads();
+  stop();
+}
+
+// A forked child has none of the threads, and their locks are as the fork found them. Joining or
+// destroying those would crash or hang, so new ones are made over them.
+bool Workers::forget_parents_threads() {
+  if (forks_ == fork_count()) return false;
+  forks_ = fork_count();
+  std::construct_at(&helpers_);
+  std::construct_at(&opened_);
+  std::construct_at(&left_);
+  epoch_ = joined_ = 0;
+  return true;
+}
+
+void Workers::start() {
+  const int threads = this->threads();
   helpers_.reserve(threads - 1);
   try {
     for (int worker = 1; worker < threads; ++worker) {
@@ -56,9 +78,11 @@ void Workers::stop() {
   stopping_ = true;
   opened_.notify();
   for (std::thread& helper : helpers_) helper.join();
+  helpers_.clear();
 }
 
 void Workers::run(const Job& job) {
+  if (forget_parents_threads()) start();
   job_ = job;
   job_.workers = static_cast<int>(std::min<int64_t>({job.workers, job.tasks, threads()}));
   for (int worker = 0; worker < job_.workers; ++worker) {

@@ -19,9 +19,9 @@ class Workers {
   explicit Workers(int threads);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
-  ~Workers() { stop(); }
+  ~Workers();
 
-  int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
   // Calls body(task, worker) for each task, on at most `workers` threads with the caller's among
   // them. No two calls with one worker number overlap. The body must not throw.
@@ -63,7 +63,9 @@ class Workers {
   void run(const Job& job);
   void take_tasks(int worker);
   void help(int worker);
+  void start();
   void stop();
+  bool forget_parents_threads();
 
   Job job_;
   std::vector<Share> shares_;
@@ -73,6 +75,7 @@ class Workers {
   EventCount opened_;
   EventCount left_;
   std::vector<std::thread> helpers_;
+  int forks_;  // fork_count() when they were started
 };
 
 }  // namespace tare::cpu

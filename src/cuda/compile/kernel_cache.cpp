@@ -52,7 +52,8 @@ std::optional<std::string> KernelCache::find(std::string_view key) const {
 void KernelCache::store(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
   make_folders(folder_);
-  (void)guarded([&] { write_file(path_of(key), checksum(key, value).append(value)); });
+  (void)guarded(
+      [&] { write_file(path_of(key), checksum(key, value).append(value), NewFile::Role::kCache); });
 }
 
 }  // namespace tare::cuda

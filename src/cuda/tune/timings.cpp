@@ -141,7 +141,8 @@ void Timings::write() const {
   write_file(
       path_,
       fmt::format("{{\n  \"tare_tuning\": {},\n  \"gpu\": {},\n  \"problems\": {{{}\n  }}\n}}\n",
-                  kFormat, quoted(gpu_), problems));
+                  kFormat, quoted(gpu_), problems),
+      NewFile::Role::kCache);
 }
 
 }  // namespace tare::cuda
