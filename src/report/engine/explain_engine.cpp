@@ -32,6 +32,7 @@ class Explainer {
     auto& chapters = report.chapters;
     if (!footprint_.at_peak.empty()) chapters.insert(chapters.end(), {arena(), peak(), timeline()});
     if (!footprint_.weights.empty()) chapters.push_back(weights());
+    if (!program_.kept.empty()) chapters.push_back(kept());
     chapters.push_back(savings());
     chapters.push_back(step_table());
     if (steps) chapters.push_back(tactics());
@@ -175,6 +176,14 @@ class Explainer {
     return chapter;
   }
 
+  Chapter kept() const {
+    Chapter chapter{.title = "Kept in float32",
+                    .table = {.columns = {"Layer", "Why"}, .screen_rows = 8}};
+    for (const KeptLayer& one : program_.kept)
+      chapter.table.rows.push_back({one.layer, one.reason});
+    return chapter;
+  }
+
   // A terminal has room for few, so those that cost least time for what they save come first.
   std::vector<Program::Alternative> smaller_plans() const {
     std::vector<Program::Alternative> plans = program_.alternatives;
@@ -307,6 +316,9 @@ class Explainer {
                                              {"peak", plan.peak},
                                              {"estimated_ms", plan.seconds * 1e3}});
     }
+    Json::Array kept;
+    for (const KeptLayer& one : program_.kept)
+      kept.emplace_back(Json::Object{{"layer", one.layer}, {"reason", one.reason}});
     Json json = ledger_json(ledger_);
     json.set("kind", "engine")
         .set("name", program_.name)
@@ -319,6 +331,7 @@ class Explainer {
                                    {"peak_step", footprint_.peak_step},
                                    {"at_peak", buffers_json(footprint_.at_peak)}})
         .set("weights", buffers_json(footprint_.weights))
+        .set("kept_fp32", std::move(kept))
         .set("alternatives", std::move(alternatives))
         .set("steps", std::move(steps));
     return json;
