@@ -9,6 +9,19 @@ bool accepts(const Operator& op, const std::string& attribute) {
   return fmt::format(" {} ", op.attributes).find(" " + attribute + " ") != std::string::npos;
 }
 
+// Whether a node from `first` on rounds a float64 to a shorter float.
+bool narrows_float64(const Graph& graph, size_t first) {
+  for (size_t i = first; i < graph.nodes.size(); ++i) {
+    const std::vector<Term>& terms = graph.nodes[i].epilogue.terms;
+    for (const Term& term : terms) {
+      if (term.fn == Fn::kCast && wide(term.type) == DataType::kFloat32 &&
+          terms[term.a].type == DataType::kFloat64)
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Attribute Attribute::of(const AttributeValue& value) {
@@ -100,11 +113,29 @@ std::optional<Dims> Layer::fixed_list(std::string_view name, int input) const {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      arithmetic_family(), activation_family(),    convolution_family(), matrix_family(),
-      reduction_family(),  normalization_family(), shape_family(),       layout_family(),
-      indexing_family(),   selection_family(),     resize_family(),      sampling_family(),
-      attention_family(),  recurrent_family(),     signal_family(),      quantization_family(),
+      arithmetic_family(),
+      activation_family(),
+      convolution_family(),
+      matrix_family(),
+      reduction_family(),
+      normalization_family(),
+      shape_family(),
+      layout_family(),
+      indexing_family(),
+      selection_family(),
+      resize_family(),
+      sampling_family(),
+      attention_family(),
+      recurrent_family(),
+      signal_family(),
+      quantization_family(),
       sequence_family(),
+      random_family(),
+      loss_family(),
+      retired_family(),
+      microsoft_fusion_family(),
+      microsoft_attention_family(),
+      tensorrt_family(),
   };
   return all;
 }
@@ -117,6 +148,8 @@ const Operator* find_operator(std::string_view type) {
     }
     return all;
   }();
+  // TensorRT looks a plugin up by its type alone, so exporters give it any domain.
+  if (type.ends_with("_TRT")) type.remove_prefix(type.rfind('.') + 1);
   const auto found = by_type.find(type);
   return found == by_type.end() ? nullptr : found->second;
 }
@@ -125,11 +158,15 @@ Exprs lower_layer(const Layer& layer) {
   const Operator* op = find_operator(layer.type);
   if (op == nullptr) fail(ErrorCode::kUnsupported, "tare has no such operator");
   for (const auto& [name, value] : layer.attributes) {
+    if (name == "consumed_inputs") continue;  // a hint about memory, until opset 6
     if (!accepts(*op, name)) fail(ErrorCode::kUnsupported, "attribute '{}' is not supported", name);
   }
-  if (std::ssize(layer.inputs) > op->inputs) {
-    fail("it has {} inputs, but takes at most {}", layer.inputs.size(), op->inputs);
+  for (int i = op->inputs; i < std::ssize(layer.inputs); ++i) {
+    if (!layer.inputs[i]) continue;
+    fail(ErrorCode::kUnsupported, "it has {} inputs, but takes at most {}", layer.inputs.size(),
+         op->inputs);
   }
+  const size_t first_node = layer.composer.graph.nodes.size();
   Exprs outputs = op->lower(layer);
   outputs.resize(layer.wanted.size());
   for (int i = 0; i < std::ssize(outputs); ++i) {
@@ -137,8 +174,20 @@ Exprs lower_layer(const Layer& layer) {
     if (!outputs[i]) fail(ErrorCode::kUnsupported, "its output {} is not supported", i + 1);
     // What is still pending is added now, while it is this layer that names new nodes.
     if (outputs[i].needs_node()) outputs[i].id();
+    if (outputs[i].needs_node() && outputs[i].type() == DataType::kFloat64 &&
+        narrows_float64(layer.composer.graph, first_node)) {
+      fail(ErrorCode::kUnsupported, "it is not supported in float64; export it as float32");
+    }
   }
   return outputs;
+}
+
+Expr lower_as(const std::string& type, const Layer& layer, const Exprs& inputs) {
+  Layer inner = {.composer = layer.composer, .type = type, .inputs = inputs};
+  for (const auto& [name, value] : layer.attributes) {
+    if (accepts(*find_operator(type), name)) inner.attributes[name] = value;
+  }
+  return lower_layer(inner).front();
 }
 
 Exprs call_all(const std::string& type, int count, const Exprs& inputs,

@@ -83,6 +83,8 @@ const Operator* find_operator(std::string_view type);
 
 // Adds the layer to its composer's graph. Outputs that are not wanted may be empty.
 Exprs lower_layer(const Layer& layer);
+// The first output of another type of layer, with those of this one's attributes that it takes.
+Expr lower_as(const std::string& type, const Layer& layer, const Exprs& inputs);
 // A layer in kOwnOpset: its first `count` outputs, or only the first.
 Exprs call_all(const std::string& type, int count, const Exprs& inputs,
                const Attributes& attributes);

@@ -145,6 +145,10 @@ Expr expand(const Expr& x, const Shape& shape) {
   std::vector<ops::Cut> cuts = uncut(source);
   for (int axis = 0; axis < source.rank(); ++axis) {
     if (source[axis] == 1 && target[axis] != 1) cuts[axis] = {0, target[axis], 0};
+    const int asked = axis - source.rank() + static_cast<int>(shape.size());
+    if (asked < 0 || shape[asked] == 1 || source[axis] == 1) continue;
+    x.composer().require_equal(source[axis], shape[asked],
+                               "an extent and the one it is expanded to");
   }
   return slice(source, cuts);
 }
@@ -214,6 +218,11 @@ Expr gather_elements(const Expr& data, const Expr& indices, int axis, Indices ki
 Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
              Combining combining, Indices kind) {
   return emit<ops::Scatter>({axis, combining, kind == Indices::kChecked}, {data, indices, updates});
+}
+
+Expr checked_positions(const Expr& indices, const Dim& extent) {
+  return gather(indices.composer().iota(extent), cast(indices, DataType::kInt64), 0,
+                Indices::kChecked);
 }
 
 Expr positions(const Expr& x, int axis) {

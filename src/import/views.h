@@ -51,6 +51,9 @@ Expr gather_elements(const Expr& data, const Expr& indices, int axis, Indices ki
 using Combining = ops::ScatterAttributes::Reduction;
 Expr scatter(const Expr& data, const Expr& indices, const Expr& updates, int axis,
              Combining combining = Combining::kNone, Indices kind = Indices::kOwn);
+// Positions that a model gives on an axis of this extent, counted from its start. One that is out
+// of range fails the run.
+Expr checked_positions(const Expr& indices, const Dim& extent);
 // The positions along one of its axes, to broadcast against `x`.
 Expr positions(const Expr& x, int axis);
 

@@ -88,7 +88,7 @@ LeftRows MatrixLeft::rows(const Block& block, const Chunk& chunk, RowStarts& sta
 Right::Right(const Invocation& call, int64_t depth, int64_t columns, int64_t groups)
     : packed_(true),
       data_(call.input(1).data),
-      type_(call.choice("weight_type", DataType::kInt8)),
+      type_(call.choice("weight_type", DataType::kFloat8)),
       depth_(depth),
       columns_(columns) {
   const Tensor& bytes = call.input(1);

@@ -13,8 +13,17 @@ Outputs hyperbolic(const Layer& layer) { return tanh(layer[0]); }
 Outputs softplus(const Layer& layer) { return apply(Fn::kSoftplus, layer[0]); }
 Outputs softsign(const Layer& layer) { return layer[0] / (abs(layer[0]) + 1); }
 Outputs mish(const Layer& layer) { return layer[0] * tanh(apply(Fn::kSoftplus, layer[0])); }
-Outputs prelu(const Layer& layer) { return apply(Fn::kLeaky, layer[0], layer[1]); }
 Outputs hard_swish(const Layer& layer) { return layer[0] * clip(layer[0] * (1.0 / 6) + 0.5, 0, 1); }
+
+// Before opset 7 there is one slope, or one for each channel.
+Outputs prelu(const Layer& layer) {
+  const Expr& x = layer[0];
+  const bool by_channel = layer.opset < 7 && x.rank() > 1 && layer[1].count() == x[1];
+  const Expr y = apply(Fn::kLeaky, x, by_channel ? along(layer[1], 1, x.rank()) : layer[1]);
+  if (y.count().at_max() != x.count().at_max())
+    fail("slopes of {} do not suit an input of {}", text(layer[1].shape()), text(x.shape()));
+  return reshape(y, x.shape());
+}
 
 Outputs leaky_relu(const Layer& layer) {
   return apply(Fn::kLeaky, layer[0], layer.real("alpha", 0.01F));

@@ -1,4 +1,6 @@
 // Elementwise arithmetic, comparison and logic.
+#include <cmath>
+
 #include "graph/ops/bit_cast.h"
 #include "import/operators/families.h"
 #include "io/tensors/tensor_proto.h"
@@ -11,14 +13,23 @@ Outputs unary(const Layer& layer) {
   return apply(kFn, layer[0]);
 }
 
+// Before opset 7 the second input may line up with the first from `axis` on, and not at the end.
+Expr second(const Layer& layer) {
+  if (!layer.has("axis") || !layer.flag("broadcast") || layer[1].count() == 1) return layer[1];
+  const int after = layer[0].rank() - layer[0].axis(layer.integer("axis")) - layer[1].rank();
+  if (after < 0)
+    fail("{} does not fit into {} at that axis", text(layer[1].shape()), text(layer[0].shape()));
+  return reshape(layer[1], layer[1].shape() + Shape(after, 1));
+}
+
 template <Fn kFn>
 Outputs binary(const Layer& layer) {
-  return apply(kFn, layer[0], layer[1]);
+  return apply(kFn, layer[0], second(layer));
 }
 
 template <Fn kFn>
 Outputs swapped(const Layer& layer) {
-  return apply(kFn, layer[1], layer[0]);
+  return apply(kFn, second(layer), layer[0]);
 }
 
 template <Fn kFn>
@@ -31,8 +42,22 @@ Outputs variadic(const Layer& layer) {
 Outputs mean(const Layer& layer) { return variadic<Fn::kAdd>(layer)[0] / std::ssize(layer.inputs); }
 Outputs reciprocal(const Layer& layer) { return 1 / layer[0]; }
 Outputs where(const Layer& layer) { return select(layer[0], layer[1], layer[2]); }
-Outputs cast_to(const Layer& layer) { return cast(layer[0], from_onnx_type(layer.integer("to"))); }
-Outputs cast_like(const Layer& layer) { return cast(layer[0], layer[1].type()); }
+
+Expr converted(const Layer& layer, DataType type) {
+  const Expr& x = layer[0];
+  if (type != DataType::kFloat8 || layer.flag("saturate", true)) return cast(x, type);
+  constexpr double kLastRounded = 464;  // to the largest float8
+  const Expr real = cast(x, DataType::kFloat32);
+  return cast(select(abs(real) > kLastRounded, double{NAN}, real), type);
+}
+
+Outputs cast_to(const Layer& layer) {
+  const bool by_name = layer.has("to") && !layer.attribute("to").texts.empty();  // until opset 6
+  return converted(
+      layer, by_name ? parse_data_type(layer.text("to")) : from_onnx_type(layer.integer("to")));
+}
+
+Outputs cast_like(const Layer& layer) { return converted(layer, layer[1].type()); }
 
 Outputs bit_cast(const Layer& layer) {
   const DataType from = layer[0].type();
@@ -44,7 +69,14 @@ Outputs bit_cast(const Layer& layer) {
 }
 
 Outputs power(const Layer& layer) {
-  return cast(apply(Fn::kPow, layer[0], layer[1]), layer[0].type());
+  const Expr& x = layer[0];
+  const Expr exponent = second(layer);
+  if (is_float(x.type()) || !is_float(exponent.type()))
+    return cast(apply(Fn::kPow, x, exponent), x.type());
+  const Expr exact = apply(Fn::kPow, x, cast(exponent, DataType::kInt64));
+  const Expr real = apply(Fn::kPow, cast(x, DataType::kFloat64), exponent);
+  return cast(select(equal(exponent, floor(exponent)), exact, cast(real, DataType::kInt64)),
+              x.type());
 }
 
 Outputs modulo(const Layer& layer) {
@@ -66,13 +98,14 @@ Outputs is_inf(const Layer& layer) {
 }  // namespace
 
 Family arithmetic_family() {
+  constexpr std::string_view kOld = "axis broadcast";
   return {"Arithmetic and logic",
           {
               {"Abs", 1, "", unary<Fn::kAbs>},
               {"Acos", 1, "", unary<Fn::kAcos>},
               {"Acosh", 1, "", unary<Fn::kAcosh>},
-              {"Add", 2, "", binary<Fn::kAdd>},
-              {"And", 2, "", binary<Fn::kAnd>},
+              {"Add", 2, kOld, binary<Fn::kAdd>},
+              {"And", 2, kOld, binary<Fn::kAnd>},
               {"Asin", 1, "", unary<Fn::kAsin>},
               {"Asinh", 1, "", unary<Fn::kAsinh>},
               {"Atan", 1, "", unary<Fn::kAtan>},
@@ -88,38 +121,38 @@ Family arithmetic_family() {
               {"Ceil", 1, "", unary<Fn::kCeil>},
               {"Cos", 1, "", unary<Fn::kCos>},
               {"Cosh", 1, "", unary<Fn::kCosh>},
-              {"Div", 2, "", binary<Fn::kDiv>},
-              {"Equal", 2, "", binary<Fn::kEqual>},
+              {"Div", 2, kOld, binary<Fn::kDiv>},
+              {"Equal", 2, kOld, binary<Fn::kEqual>},
               {"Erf", 1, "", unary<Fn::kErf>},
               {"Exp", 1, "", unary<Fn::kExp>},
               {"Floor", 1, "", unary<Fn::kFloor>},
-              {"Greater", 2, "", swapped<Fn::kLess>},
+              {"Greater", 2, kOld, swapped<Fn::kLess>},
               {"GreaterOrEqual", 2, "", swapped<Fn::kLessEqual>},
               {"IsInf", 1, "detect_negative detect_positive", is_inf},
               {"IsNaN", 1, "", unary<Fn::kIsNan>},
-              {"Less", 2, "", binary<Fn::kLess>},
+              {"Less", 2, kOld, binary<Fn::kLess>},
               {"LessOrEqual", 2, "", binary<Fn::kLessEqual>},
               {"Log", 1, "", unary<Fn::kLog>},
               {"Max", kAnyCount, "", variadic<Fn::kMax>},
               {"Mean", kAnyCount, "", mean},
               {"Min", kAnyCount, "", variadic<Fn::kMin>},
               {"Mod", 2, "fmod", modulo},
-              {"Mul", 2, "", binary<Fn::kMul>},
+              {"Mul", 2, kOld, binary<Fn::kMul>},
               {"Neg", 1, "", unary<Fn::kNeg>},
               {"Not", 1, "", unary<Fn::kNot>},
-              {"Or", 2, "", binary<Fn::kOr>},
-              {"Pow", 2, "", power},
+              {"Or", 2, kOld, binary<Fn::kOr>},
+              {"Pow", 2, kOld, power},
               {"Reciprocal", 1, "", reciprocal},
               {"Round", 1, "", unary<Fn::kRound>},
               {"Sign", 1, "", unary<Fn::kSign>},
               {"Sin", 1, "", unary<Fn::kSin>},
               {"Sinh", 1, "", unary<Fn::kSinh>},
               {"Sqrt", 1, "", unary<Fn::kSqrt>},
-              {"Sub", 2, "", binary<Fn::kSub>},
+              {"Sub", 2, kOld, binary<Fn::kSub>},
               {"Sum", kAnyCount, "", variadic<Fn::kAdd>},
               {"Tan", 1, "", unary<Fn::kTan>},
               {"Where", 3, "", where},
-              {"Xor", 2, "", binary<Fn::kXor>},
+              {"Xor", 2, kOld, binary<Fn::kXor>},
           }};
 }
 

@@ -1,8 +1,9 @@
 // Attention and its position encoding.
-#include "graph/ops/attention.h"
+#include "import/operators/attention.h"
 
 #include <cmath>
 
+#include "graph/ops/attention.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -12,12 +13,11 @@ namespace {
 Expr by_head(const Layer& layer, const Expr& x, std::string_view attribute) {
   if (x.rank() == 4) return x;
   if (x.rank() != 3) fail("its inputs need 3 or 4 axes, not {}", text(x.shape()));
-  const int64_t heads = layer.positive(attribute);
-  return move_axis(split_axis(x, 2, {heads, floor_div(x[2], heads)}), 2, 1);
+  return split_heads(x, layer.positive(attribute));
 }
 
 Expr like_input(const Layer& layer, const Expr& y) {
-  return layer[0].rank() == 4 ? y : merge_axes(move_axis(y, 1, 2), 2, 4);
+  return layer[0].rank() == 4 ? y : merge_heads(y);
 }
 
 // Query heads that share a key head follow each other.
@@ -37,15 +37,13 @@ Expr score_bias(const Layer& layer, const Dim& queries, const Dim& keys) {
   if (bias && bias.rank() > 0 && bias[-1] != 1 && bias[-1].at_max() < keys.at_max()) {
     bias = pad(bias, -1, 0, keys - bias[-1], -HUGE_VAL);
   }
-  const auto keep = [&](const Expr& allowed) {
-    bias = select(allowed, bias ? bias : 0.0, -HUGE_VAL);
-  };
+  const Expr valid = layer.optional(6) ? along(layer[6], 0, 4) : Expr();
   if (layer.flag("is_causal")) {
-    const Dim past = layer.optional(4) ? layer[4][2] : 0;
-    keep(composer.iota(keys) <= composer.iota(queries, 1) + past);
+    // With a cache that is kept outside, the last query is at the last valid key.
+    const Expr past = valid ? valid - queries : Expr(layer.optional(4) ? layer[4][2] : Dim(0));
+    bias = only_where(composer.iota(keys) <= composer.iota(queries, 1) + past, bias);
   }
-  if (layer.optional(6)) keep(composer.iota(keys) < along(layer[6], 0, 4));
-  return bias ? with_rank(bias, 4) : bias;
+  return valid ? only_where(composer.iota(keys) < valid, bias) : bias;
 }
 
 Outputs attention(const Layer& layer) {
@@ -54,49 +52,84 @@ Outputs attention(const Layer& layer) {
     const Expr now = by_head(layer, layer[input], "kv_num_heads");
     return layer.optional(3 + input) ? concat({layer[3 + input], now}, 2) : now;
   };
-  const Expr keys = cached(1);
-  const Expr values = cached(2);
-  const Expr k = shared_by(keys, q[1]);
-  const Expr v = shared_by(values, q[1]);
-  const Expr bias = score_bias(layer, q[2], k[2]);
-  const float scale = layer.real("scale", 1 / std::sqrt(static_cast<float>(q[3].constant())));
-  const float cap = layer.real("softcap", 0);
-  if (cap <= 0 && !layer.wants(3)) {
-    const Expr y = emit<ops::Attention>({scale}, bias ? Exprs{q, k, v, bias} : Exprs{q, k, v});
-    return {like_input(layer, y), keys, values};
-  }
-
-  // The scores after each stage, as qk_matmul_output_mode numbers them.
-  Exprs stages = {matmul(cast(q, DataType::kFloat32), transpose_last(k)) * scale};
-  stages.push_back(cap > 0 ? tanh(stages[0] / cap) * cap : stages[0]);
-  stages.push_back(bias ? stages[1] + bias : stages[1]);
-  stages.push_back(softmax(stages[2], 3));
+  const Expr k = cached(1);
+  const Expr v = cached(2);
   const int64_t shown = layer.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode cannot be {}", shown);
-  const Expr y = cast(matmul(stages[3], v), q.type());
-  return {like_input(layer, y), keys, values, cast(stages[shown], q.type())};
+  Exprs stages;
+  const Expr y = attend(
+      {q, k, v, score_bias(layer, q[2], k[2]), layer.real("scale", 0), layer.real("softcap", 0)},
+      layer.wants(3) ? &stages : nullptr);
+  return {like_input(layer, y), k, v, layer.wants(3) ? cast(stages[shown], q.type()) : Expr()};
+}
+
+Outputs flex_attention(const Layer& layer) {
+  return attend({.q = layer[0], .k = layer[1], .v = layer[2], .scale = layer.real("scale", 0)});
 }
 
 Outputs rotary_embedding(const Layer& layer) {
   const Expr x = by_head(layer, layer[0], "num_heads");
   const int64_t asked = layer.integer("rotary_embedding_dim", 0);
-  const Dim half = floor_div(asked == 0 ? x[3] : Dim(asked), 2);
+  const Dim pairs = floor_div(asked == 0 ? x[3] : Dim(asked), 2);
   const auto table = [&](int input) {
-    const Expr rows = layer.optional(3) ? gather(layer[input], layer[3], 0) : layer[input];
-    return unsqueeze(slice(rows, -1, 0, half), 1);
+    return layer.optional(3) ? rows_at(layer[input], layer[3], pairs)
+                             : slice(layer[input], -1, 0, pairs);
   };
-  const Expr cos = table(1);
-  const Expr sin = table(2);
-  const bool pairs = layer.flag("interleaved");
-  const Expr a = slice(x, 3, 0, half, pairs ? 2 : 1);
-  const Expr b = slice(x, 3, pairs ? 1 : half, half, pairs ? 2 : 1);
-  const Expr turned = stack({cos * a - sin * b, sin * a + cos * b}, pairs ? 4 : 3);
-  Exprs parts = {merge_axes(turned, 3, 5)};
-  if (2 * half != x[3]) parts.push_back(slice(x, 3, 2 * half, x[3] - 2 * half));
-  return like_input(layer, concat(parts, 3));
+  return like_input(layer, rotated(x, table(1), table(2), layer.flag("interleaved")));
 }
 
 }  // namespace
+
+Expr split_heads(const Expr& x, const Dim& heads) {
+  if (x.rank() != 3) fail("a tensor of {} is not batch x length x width", text(x.shape()));
+  return move_axis(split_axis(x, 2, {heads, floor_div(x[2], heads)}), 2, 1);
+}
+
+Expr merge_heads(const Expr& x) { return merge_axes(move_axis(x, 1, 2), 2, 4); }
+
+Expr only_where(const Expr& allowed, const Expr& bias) {
+  return select(allowed, bias ? bias : 0.0, -HUGE_VAL);
+}
+
+Expr attend(const Attending& how, Exprs* stages) {
+  const Expr& q = how.q;
+  const Expr k = shared_by(how.k, q[1]);
+  const Expr v = shared_by(how.v, q[1]);
+  const Expr bias = how.bias ? with_rank(how.bias, 4) : how.bias;
+  const double scale = how.scale != 0 ? how.scale : 1 / std::sqrt(q[3].constant());
+  if (how.cap <= 0 && !how.sink && stages == nullptr && q.type() != DataType::kFloat64) {
+    return emit<ops::Attention>({static_cast<float>(scale)},
+                                bias ? Exprs{q, k, v, bias} : Exprs{q, k, v});
+  }
+  const Expr scaled = matmul(widened(q), transpose_last(k)) * scale;
+  const Expr capped = how.cap > 0 ? tanh(scaled / how.cap) * how.cap : scaled;
+  const Expr biased = bias ? capped + bias : capped;
+  Expr weights;
+  if (how.sink) {
+    const Expr sink = expand(along(widened(how.sink), 1, 4), {q[0], q[1], q[2], 1});
+    weights = slice(softmax(concat({biased, sink}, 3), 3), 3, 0, k[2]);
+  } else {
+    weights = softmax(biased, 3);
+    if (bias) weights = select(equal(reduce(Reduction::kMax, bias, {3}), -HUGE_VAL), 0, weights);
+  }
+  if (stages != nullptr) *stages = {scaled, capped, biased, weights};
+  return cast(matmul(weights, v), q.type());
+}
+
+Expr rows_at(const Expr& table, const Expr& positions, const Dim& pairs) {
+  return gather(slice(table, -1, 0, pairs), positions, 0, Indices::kChecked);
+}
+
+Expr rotated(const Expr& x, const Expr& cos, const Expr& sin, bool interleaved) {
+  const Dim pairs = cos[-1];
+  const Expr a = slice(x, 3, 0, pairs, interleaved ? 2 : 1);
+  const Expr b = slice(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+  const Expr c = unsqueeze(cos, 1);
+  const Expr s = unsqueeze(sin, 1);
+  Exprs parts = {merge_axes(stack({c * a - s * b, s * a + c * b}, interleaved ? 4 : 3), 3, 5)};
+  if (2 * pairs != x[3]) parts.push_back(slice(x, 3, 2 * pairs, x[3] - 2 * pairs));
+  return cast(concat(parts, 3), x.type());
+}
 
 Family attention_family() {
   return {
@@ -107,6 +140,8 @@ Family attention_family() {
            "softmax_precision",
            attention},
           {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
+          {"ai.onnx.preview.FlexAttention", 3, "scale softmax_precision", flex_attention,
+           "without `score_mod` or `prob_mod`"},
       }};
 }
 

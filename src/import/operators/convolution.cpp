@@ -187,7 +187,8 @@ Outputs average_pool(const Layer& layer) {
 template <bool kGlobal>
 Outputs lp_pool(const Layer& layer) {
   const Expr& x = layer[0];
-  const auto p = static_cast<double>(layer.positive("p", 2));
+  const double p = layer.real("p", 2);
+  if (!(p > 0)) fail("'p' must be positive, not {}", p);
   const Expr powers = apply(Fn::kPow, abs(cast(x, DataType::kFloat32)), p);
   const Expr sums = kGlobal ? reduce(Reduction::kSum, powers, axis_range(2, x.rank()))
                             : emit<ops::Pool>(pooling(layer, Pooling::kSum), {powers});
@@ -204,13 +205,22 @@ Outputs max_unpool(const Layer& layer) {
     const Sliding& axis = axes[i];
     shape.push_back((x[2 + i] - 1) * axis.stride + axis.size - axis.pad_begin - axis.pad_end);
   }
+  shape = layer.list("output_shape", 2).value_or(shape);
+  if (std::ssize(shape) != x.rank()) fail("its output_shape has {} axes", shape.size());
   const Expr zeros = filled(layer.composer, 0, x.type(), {element_count(shape)});
-  const Expr spread = scatter(zeros, reshape(layer[1], {x.count()}), reshape(x, {x.count()}), 0);
-  Expr y = reshape(spread, shape);
-  const Shape wanted = layer.list("output_shape", 2).value_or(shape);
-  if (wanted.size() != shape.size()) fail("its output_shape has {} axes", wanted.size());
-  for (int axis = 0; axis < y.rank(); ++axis) y = pad(y, axis, 0, wanted[axis] - shape[axis]);
-  return y;
+  return reshape(scatter(zeros, reshape(layer[1], {x.count()}), reshape(x, {x.count()}), 0,
+                         Combining::kNone, Indices::kChecked),
+                 shape);
+}
+
+// A depthwise convolution over what came before and what is new, as state-space models begin.
+Outputs causal_conv(const Layer& layer) {
+  const Expr& x = layer[0];
+  const Dim kept = layer[1][2] - 1;
+  const Expr all = layer.optional(3) ? concat({layer[3], x}, 2) : pad(x, 2, kept, 0);
+  Expr y = call("Conv", {all, layer[1], layer.optional(2)}, {{"group", x[1].constant()}});
+  if (layer.choice("activation", {"none", "silu", "swish"}) != 0) y = y * sigmoid(y);
+  return {y, slice(all, 2, all[2] - kept, kept)};
 }
 
 // Adding up overlapping blocks is a transposed convolution that has one tap for each row.
@@ -247,6 +257,7 @@ Family convolution_family() {
               {"AveragePool", 1,
                "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
                average_pool, "1 to 3 spatial axes"},
+              {"CausalConvWithState", 4, "activation", causal_conv},
               {"Col2Im", 3, "dilations pads strides", col2im,
                "1 to 3 spatial axes; both shapes are fixed"},
               {"Conv", 3, "auto_pad dilations group kernel_shape pads strides", conv,

@@ -22,5 +22,13 @@ Family selection_family();
 Family sequence_family();
 Family shape_family();
 Family signal_family();
+Family random_family();
+Family loss_family();
+
+// In import/extensions: what is no part of ONNX's operator set.
+Family retired_family();
+Family microsoft_attention_family();
+Family microsoft_fusion_family();
+Family tensorrt_family();
 
 }  // namespace tare::lower

@@ -72,6 +72,19 @@ Outputs scatter_nd(const Layer& layer) {
       layer[0].shape());
 }
 
+// Writes each sequence's new rows into a cache of fixed length.
+Outputs tensor_scatter(const Layer& layer) {
+  const Expr& cache = layer[0];
+  const Expr& rows = layer[1];
+  const int axis = cache.axis(layer.integer("axis", -2));
+  if (axis == 0) fail("its axis cannot be the batch");
+  Expr at = positions(rows, axis);
+  if (layer.optional(2)) at = at + along(layer[2], 0, rows.rank());
+  const bool circular = layer.choice("mode", {"linear", "circular"}) == 1;
+  at = circular ? apply(Fn::kMod, at, cache[axis]) : select(at < 0, kMaxElements, at);
+  return scatter(cache, expand(at, rows.shape()), rows, axis, Combining::kNone, Indices::kChecked);
+}
+
 Outputs one_hot(const Layer& layer) {
   const Dim depth = dim_in(layer[1]);
   const int axis = sorted_axes({layer.integer("axis", -1)}, layer[0].rank() + 1)[0];
@@ -104,6 +117,7 @@ Family indexing_family() {
               {"Scatter", 3, "axis", scatter_elements},
               {"ScatterElements", 3, "axis reduction", scatter_elements},
               {"ScatterND", 3, "reduction", scatter_nd},
+              {"TensorScatter", 3, "axis mode", tensor_scatter},
           }};
 }
 

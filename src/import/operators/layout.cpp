@@ -1,5 +1,6 @@
 // Layers that move elements in a fixed pattern.
 #include <algorithm>
+#include <cmath>
 
 #include "graph/ops/pad.h"
 #include "import/operators/families.h"
@@ -18,7 +19,8 @@ Outputs transpose_layer(const Layer& layer) {
 Outputs concat_layer(const Layer& layer) {
   Expr widest = layer[0];
   for (const Expr& input : layer.inputs) widest = input.rank() > widest.rank() ? input : widest;
-  return concat(layer.inputs, widest.axis(layer.integer("axis")));
+  return concat(layer.inputs,
+                widest.axis(layer.opset < 4 ? layer.integer("axis", 1) : layer.integer("axis")));
 }
 
 // The axes that an optional list names, in its order, or else the first `count`.
@@ -100,7 +102,7 @@ Expr pad_or_crop(const Expr& x, ops::PadAttributes attributes) {
 Outputs pad_layer(const Layer& layer) {
   using Mode = ops::PadAttributes::Mode;
   const Expr& x = layer[0];
-  const Shape pads = layer.list("pads", 1).value_or(Shape{});
+  const Shape pads = layer.list(layer.has("paddings") ? "paddings" : "pads", 1).value_or(Shape{});
   const Axes axes = listed_axes(layer.fixed_list("axes", 3), x, x.rank());
   if (pads.size() != 2 * axes.size()) fail("it has {} pads for {} axes", pads.size(), axes.size());
   ops::PadAttributes attributes = {
@@ -117,9 +119,13 @@ Outputs pad_layer(const Layer& layer) {
     return pad_or_crop(x, attributes);
   }
   if (value.is_constant()) {
-    attributes.value =
-        is_float(x.type()) ? reals_in(value)[0] : static_cast<double>(dim_in(value).constant());
-    return pad_or_crop(x, attributes);
+    // The operator holds what a float32 does.
+    const double number = array_in(value).converted(DataType::kFloat64).as<double>()[0];
+    if (std::isnan(number) || (static_cast<float>(number) == number &&
+                               (is_float(x.type()) || std::abs(number) < 0x1p53))) {
+      attributes.value = number;
+      return pad_or_crop(x, attributes);
+    }
   }
   const Expr inside =
       pad_or_crop(filled(layer.composer, 1, DataType::kBool, x.shape()), attributes);
@@ -142,7 +148,11 @@ Outputs center_crop_pad(const Layer& layer) {
 
 Outputs tile(const Layer& layer) {
   Expr y = layer[0];
-  const Shape repeats = dims_in(layer[1]);
+  Shape repeats = dims_in(layer[1]);
+  if (layer.optional(2)) {  // until opset 6: a count and its axis
+    repeats.assign(y.rank(), 1);
+    repeats[y.axis(dim_in(layer[2]).constant())] = dim_in(layer[1]);
+  }
   if (std::ssize(repeats) != y.rank())
     fail("it has {} repeats for {} axes", repeats.size(), y.rank());
   for (int axis = 0; axis < y.rank(); ++axis) {
@@ -185,11 +195,11 @@ Family layout_family() {
               {"CenterCropPad", 2, "axes", center_crop_pad, "`shape` is fixed"},
               {"Concat", kAnyCount, "axis", concat_layer},
               {"DepthToSpace", 1, "blocksize mode", depth_to_space},
-              {"Pad", 4, "mode pads value", pad_layer, "`pads` and `axes` are fixed"},
+              {"Pad", 4, "mode paddings pads value", pad_layer, "`pads` and `axes` are fixed"},
               {"Slice", 5, "axes ends starts", slice_layer, "all inputs but `data` are fixed"},
               {"SpaceToDepth", 1, "blocksize", space_to_depth},
               {"Split", 2, "axis num_outputs split", split, "`split` is fixed"},
-              {"Tile", 2, "", tile, "`repeats` is fixed"},
+              {"Tile", 3, "", tile, "`repeats` is fixed"},
               {"Transpose", 1, "perm", transpose_layer},
               {"Trilu", 2, "upper", trilu},
           }};

@@ -9,7 +9,9 @@ namespace {
 
 Outputs plain_matmul(const Layer& layer) { return matmul(layer[0], layer[1]); }
 
-Expr scaled(const Expr& x, float factor) { return factor == 1 ? x : x * factor; }
+Expr scaled(const Expr& x, float factor) {
+  return factor == 1 ? x : (is_float(x.type()) ? x : widened(x)) * factor;
+}
 
 Outputs gemm(const Layer& layer) {
   const auto matrix = [&](int input, std::string_view transposed) {
@@ -77,8 +79,20 @@ Labelled contracted(const Labelled& a, const Labelled& b, const std::string& nee
     return merge_axes(merge_axes(x, lead + static_cast<int>(first), x.rank()), lead,
                       lead + static_cast<int>(first));
   };
-  const Expr left = arranged(a, batch + rows + inner);
-  const Expr right = arranged(b, batch + inner + columns);
+  // A summed axis of extent 1 broadcasts.
+  const auto matched = [&](const Labelled& x, const Labelled& other) {
+    Shape shape = x.value.shape();
+    for (const char label : inner) {
+      if (shape[x.axis(label)] == 1) shape[x.axis(label)] = other.value[other.axis(label)];
+    }
+    return Labelled{expand(x.value, shape), x.axes};
+  };
+  const Expr left = arranged(matched(a, b), batch + rows + inner);
+  const Expr right = arranged(matched(b, a), batch + inner + columns);
+  for (int i = 0; i < std::ssize(inner); ++i) {
+    left.composer().require_equal(left[left.rank() - std::ssize(inner) + i], right[lead + i],
+                                  "the extents of a summed axis");
+  }
   const Expr product = matmul(matrix(left, rows.size()), matrix(right, inner.size()));
   const Shape shape = part(product.shape(), 0, lead) +
                       part(left.shape(), lead, lead + static_cast<int>(rows.size())) +

@@ -9,6 +9,10 @@ namespace {
 float epsilon(const Layer& layer) { return layer.real("epsilon", 1e-5F); }
 
 Expr normalize(const Expr& x, const Axes& axes, float epsilon, bool centred = true) {
+  if (x.type() == DataType::kFloat64) {
+    const Expr off = centred ? x - reduce(Reduction::kMean, x, axes) : x;
+    return off / sqrt(reduce(Reduction::kMean, square(off), axes) + epsilon);
+  }
   return emit<ops::Normalize>({axes, epsilon, centred}, {x});
 }
 
@@ -60,7 +64,8 @@ Outputs layer_norm(const Layer& layer) {
   y = cast(y, x.type());
   if (!layer.wants(1) && !layer.wants(2)) return y;
   const Expr mean = reduce(Reduction::kMean, widened(x), axes);
-  return {y, mean, 1 / sqrt(variance(x, mean, axes) + epsilon(layer))};
+  return {y, cast(mean, DataType::kFloat32),
+          cast(1 / sqrt(variance(x, mean, axes) + epsilon(layer)), DataType::kFloat32)};
 }
 
 Outputs rms_norm(const Layer& layer) {

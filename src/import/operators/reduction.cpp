@@ -1,6 +1,7 @@
 // Reductions.
 #include "graph/ops/scan.h"
 #include "import/operators/families.h"
+#include "import/unsigned.h"
 
 namespace tare::lower {
 namespace {
@@ -22,7 +23,7 @@ Expr l2(const Expr& x, const Axes& axes) { return sqrt(sum_square(x, axes)); }
 Expr log_sum(const Expr& x, const Axes& axes) { return log(sum(x, axes)); }
 
 Expr log_sum_exp(const Expr& x, const Axes& axes) {
-  const Expr real = cast(x, DataType::kFloat32);
+  const Expr real = widened(x);
   const Expr most = reduce(Reduction::kMax, real, axes);
   const Expr shift = select(apply(Fn::kIsInf, most), 0, most);
   return log(sum(exp(real - shift), axes)) + shift;
@@ -40,7 +41,8 @@ Outputs reduction(const Layer& layer) {
 template <Reduction kKind>
 Outputs position_of(const Layer& layer) {
   const Axes axes = {layer[0].axis(layer.integer("axis", 0))};
-  const Expr y = emit<ops::Reduce>({kKind, axes, layer.flag("select_last_index")}, {layer[0]});
+  const Expr y = emit<ops::Reduce>({kKind, axes, layer.flag("select_last_index")},
+                                   {in_signed_order(layer[0])});
   return layer.flag("keepdims", true) ? y : squeeze(y, axes);
 }
 

@@ -2,6 +2,7 @@
 #include "graph/ops/resize.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -88,7 +89,10 @@ std::vector<Stretch> stretches_of(const Layer& layer) {
   Axes axes = layer.has("axes") ? Axes() : axis_range(0, x.rank());
   for (const int64_t axis : layer.integers("axes")) axes.push_back(x.axis(axis));
   Expr scales = given(layer, is_legacy(layer) ? 1 : 2);
-  if (layer.has("scales")) {
+  if (layer.has("height_scale")) {
+    scales = layer.composer.reals(
+        {4}, std::array{1.0F, 1.0F, layer.real("height_scale", 1), layer.real("width_scale", 1)});
+  } else if (layer.has("scales")) {
     const std::vector<float>& values = layer.attribute("scales").reals;
     scales = layer.composer.reals({std::ssize(values)}, values);
   }
@@ -137,9 +141,7 @@ Sampling sampling(const Layer& layer, const Stretch& stretch) {
     case Rule::kCrop: return cropped(stretch);
     case Rule::kAlignCorners: break;
   }
-  // From opset 19 the corner is where the scale puts it, before the size is rounded.
-  const Ratio length = layer.opset >= 19 ? Ratio::of(stretch.from * up, down) : Ratio{size};
-  return {size, (stretch.from - 1) * length.under, 0, max(length.over - length.under, Dim(1))};
+  return {size, stretch.from - 1, 0, max(size - 1, Dim(1))};
 }
 
 // Moves the line so that its floor is the rounding that was asked for.
@@ -220,7 +222,7 @@ Outputs resize_layer(const Layer& layer) {
       layer.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
 
   const DataType type = layer[0].type();
-  Expr y = is_float(type) ? layer[0] : cast(layer[0], DataType::kFloat32);
+  Expr y = is_float(type) || nearest ? layer[0] : cast(layer[0], DataType::kFloat32);
   bool resamples = false;
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Stretch& stretch = stretches[axis];
@@ -251,7 +253,8 @@ Family resize_family() {
                "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
                resize_layer,
                "`roi`, `scales` and `sizes` are fixed; `antialias` needs axes of one size"},
-              {"Upsample", 2, "mode scales", resize_layer, "`scales` is fixed"},
+              {"Upsample", 2, "height_scale mode scales width_scale", resize_layer,
+               "`scales` is fixed"},
           }};
 }
 

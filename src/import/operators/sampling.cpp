@@ -165,7 +165,8 @@ Expr pixel_shares(const Layer& layer, int axis) {
 // The number of samples has no bound to gather by, but their mean is a matrix product on each axis.
 Expr adaptive_roi_align(const Layer& layer) {
   const Expr& x = layer[0];
-  const Expr in_image = equal(along(layer[2], 0, 5), layer.composer.iota(x[0], 2));
+  const Expr in_image =
+      equal(along(checked_positions(layer[2], x[0]), 0, 5), layer.composer.iota(x[0], 2));
   const Expr down = merge_axes(select(in_image, pixel_shares(layer, 2), 0.0), 2, 5);
   const Expr across = unsqueeze(merge_axes(pixel_shares(layer, 3), 2, 5), 1);
   const Expr lines = reshape(move_axis(as_float(x), 1, 3), {x[0] * x[2], x[3] * x[1]});
@@ -182,7 +183,7 @@ Outputs roi_align(const Layer& layer) {
     if (average) return adaptive_roi_align(layer);
     fail(ErrorCode::kUnsupported, "mode 'max' needs a sampling_ratio above 0; export it with 2");
   }
-  Taps taps = {{along(layer[2], 0, 5), 1.0}};
+  Taps taps = {{along(checked_positions(layer[2], x[0]), 0, 5), 1.0}};
   taps = crossed(taps, box_taps(layer, 2, samples), x[2]);
   taps = crossed(taps, box_taps(layer, 3, samples), x[3]);
 

@@ -4,6 +4,7 @@
 #include "graph/ops/suppress.h"
 #include "graph/ops/top_k.h"
 #include "import/operators/families.h"
+#include "import/unsigned.h"
 
 namespace tare::lower {
 namespace {
@@ -68,7 +69,10 @@ Outputs compress(const Layer& layer) {
   const Expr x = layer.has("axis") ? layer[0] : reshape(layer[0], {layer[0].count()});
   const int axis = x.axis(layer.integer("axis", 0));
   const Chosen chosen(layer[1]);
-  return chosen.trimmed(gather(x, chosen.positions(), axis), axis);
+  return chosen.trimmed(
+      gather(x, chosen.positions(), axis,
+             layer[1].count().at_max() > x[axis].at_max() ? Indices::kChecked : Indices::kOwn),
+      axis);
 }
 
 Outputs non_max_suppression(const Layer& layer) {
@@ -94,9 +98,42 @@ Outputs non_max_suppression(const Layer& layer) {
 
 Outputs top_k(const Layer& layer) {
   const Dim k = layer.has("k") ? layer.integer("k") : dim_in(layer[1]);
-  return layer.composer.add_all(make_op<ops::TopK>({layer[0].axis(layer.integer("axis", -1)), k,
-                                                    layer.flag("largest", true)}),
-                                {layer[0]});
+  const Expr& x = layer[0];
+  const Exprs found = layer.composer.add_all(
+      make_op<ops::TopK>({x.axis(layer.integer("axis", -1)), k, layer.flag("largest", true)}),
+      {in_signed_order(x)});
+  return {from_signed_order(found[0], x.type()), found[1]};
+}
+
+// The elements are sorted, and each that differs from the one before it starts a run.
+Outputs unique(const Layer& layer) {
+  if (layer.has("axis") && layer[0].rank() != 1)
+    fail(ErrorCode::kUnsupported, "only single elements can be compared, with no `axis`");
+  Composer& composer = layer.composer;
+  const Dim size = layer[0].count();
+  const auto ascending = [&](const Expr& x) {
+    return call_all("TopK", 2, {x, composer.integers({size})}, {{"largest", int64_t{0}}});
+  };
+  const Expr x = reshape(layer[0], {size});
+  const Exprs sorted = ascending(x);
+  const Expr at = composer.iota(size);
+  const Expr starts =
+      equal(at, 0) | apply(Fn::kNot, equal(sorted[0], gather(sorted[0], at - 1, 0)));
+  const Expr runs = emit<ops::Scan>({}, {cast(starts, DataType::kInt64)}) - 1;
+  const auto by = [&](const Expr& places, const Expr& values, const Dim& initial, Combining how) {
+    return scatter(filled(composer, initial, DataType::kInt64, {size}), places, values, 0, how);
+  };
+  Expr first = by(runs, sorted[1], size, Combining::kMin);
+  Expr counts = by(runs, filled(composer, 1, DataType::kInt64, {size}), 0, Combining::kAdd);
+  Expr inverse = by(sorted[1], runs, 0, Combining::kNone);
+  if (!layer.flag("sorted", true)) {
+    const Exprs met = ascending(first);
+    first = met[0];
+    counts = gather(counts, met[1], 0);
+    inverse = gather(by(met[1], at, 0, Combining::kNone), inverse, 0);
+  }
+  const Expr kept = Chosen(starts).trimmed(first, 0);
+  return {gather(x, kept, 0), kept, inverse, slice(counts, 0, 0, kept[0])};
 }
 
 }  // namespace
@@ -109,6 +146,7 @@ Family selection_family() {
                "the limit and thresholds are fixed; the data decides the size"},
               {"NonZero", 1, "", non_zero, "the data decides the size"},
               {"TopK", 2, "axis k largest sorted", top_k, "`K` is fixed"},
+              {"Unique", 1, "axis sorted", unique, "of single elements; the data decides the size"},
           }};
 }
 

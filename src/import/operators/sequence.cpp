@@ -65,12 +65,21 @@ Outputs join(const Layer& layer) {
   return stacks ? stack(items, axis) : concat(items, axis);
 }
 
+// An optional is its tensor or sequence, or else an input that is left out.
+Outputs element(const Layer& layer) { return layer[0]; }
+Outputs has_element(const Layer& layer) {
+  return layer.composer.number(layer.optional(0) ? 1 : 0, DataType::kBool);
+}
+
 }  // namespace
 
 Family sequence_family() {
   return {"Sequences, inside a model",
           {
               {"ConcatFromSequence", 1, "axis new_axis", join},
+              {"Optional", 1, "type", element, "it holds an element"},
+              {"OptionalGetElement", 1, "", element},
+              {"OptionalHasElement", 1, "", has_element},
               {"SequenceAt", 2, "", item, "`position` is fixed"},
               {"SequenceConstruct", kAnyCount, "", construct},
               {"SequenceEmpty", 0, "dtype", construct},

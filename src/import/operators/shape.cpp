@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/counts.h"
 #include "import/operators/families.h"
 #include "io/tensors/tensor_proto.h"
 
@@ -50,8 +51,10 @@ Dim range_length(const Expr& start, const Expr& limit, const Expr& step) {
   if (start.count() != 1 || limit.count() != 1 || step.count() != 1) fail("it takes scalars");
   if (reals_in(step)[0] == 0) fail("its step is 0");
   if (is_float(start.type()) && start.is_constant() && limit.is_constant()) {
-    const double span = static_cast<double>(reals_in(limit)[0]) - reals_in(start)[0];
-    return cast_to_integer(static_cast<float>(std::ceil(span / reals_in(step)[0])),
+    const auto number = [](const Expr& x) {
+      return array_in(x).converted(DataType::kFloat64).as<double>()[0];
+    };
+    return cast_to_integer(std::ceil((number(limit) - number(start)) / number(step)),
                            DataType::kInt64);
   }
   const auto [from, from_unit] = ratios_in(start)[0];
@@ -64,7 +67,8 @@ Dim range_length(const Expr& start, const Expr& limit, const Expr& step) {
 
 Outputs range(const Layer& layer) {
   const Dim length = max(range_length(layer[0], layer[1], layer[2]), Dim(0));
-  const Expr y = layer.composer.iota(length) * reshape(layer[2], {}) + reshape(layer[0], {});
+  const Expr y = layer.composer.iota(length) * cast(reshape(layer[2], {}), wide(layer[0].type())) +
+                 reshape(layer[0], {});
   return cast(y, layer[0].type());
 }
 
@@ -118,6 +122,17 @@ Outputs squeeze_layer(const Layer& layer) {
   for (const int axis : axes) layer.composer.require_equal(x[axis], 1, "a squeezed extent and 1");
   if (axes.empty()) {
     axes = axis_range(0, x.rank());
+    for (const Dim& extent : x.shape()) {
+      if (extent == 1 || extent.lowest() > 1 || extent.highest() < 1) continue;
+      if (!depends_on_data(layer.composer.graph, extent)) {
+        fail(ErrorCode::kUnsupported,
+             "with no `axes` its rank depends on whether {} is 1; export it with `axes`, or give "
+             "that extent one size, or a range from 2, with --shape",
+             extent);
+      }
+      layer.composer.require_equal(is_less(0, extent) - is_less(1, extent), 0,
+                                   "whether Squeeze would take an axis away, and 0");
+    }
     std::erase_if(axes, [&](int axis) { return x[axis] != 1; });
   }
   return squeeze(x, axes);
