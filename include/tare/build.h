@@ -50,6 +50,10 @@ struct BuildOptions {
   std::function<void(size_t done, size_t total)> on_tuning = {};
 
   std::function<void(std::string_view)> on_warning = {};
+
+  // How state is stored: kFloat32 or kFloat16. Unset: a decoder's as `precision`, any other as the
+  // model has it.
+  std::optional<DataType> state_type = {};
 };
 
 // Writes the engine to `path`, whole or not at all, and returns its ledger.

@@ -57,7 +57,7 @@ class TARE_API Context {
   Status set_shape(std::string_view input, std::span<const int64_t> dims);
   // The present extents of an input or output; valid until the next set_shape(). An extent that
   // depends on the data, as after NonZero, is its bound at first and its true value once a run has
-  // ended. The tensor is dense at its true extents, and the output "NAME.count" holds that one.
+  // ended. The tensor is dense at its true extents.
   Result<std::span<const int64_t>> shape(std::string_view port);
 
   // Uses the caller's memory, on the engine's device, for an input or output. It must be aligned
@@ -72,11 +72,18 @@ class TARE_API Context {
 
   // Runs and waits.
   Status run();
-  // Queues a run on the caller's stream, which may be capturing. A CPU engine runs at once.
+  // Queues a run on the caller's stream, which may be capturing. A CPU engine runs at once. Where
+  // the data decides a size, a branch or a loop's end, it waits for the stream at that point.
   Status enqueue(Stream stream);
 
   // Runs the steps one at a time, and gives each one's milliseconds, in Engine::steps() order.
   Status profile(std::span<float> milliseconds);
+
+  // Makes the state as it was at first: zeros, and empty where it grows. Queued runs must have
+  // ended.
+  Status reset();
+  // The positions that a growing state holds, such as the tokens in a decoder's cache.
+  int64_t state_length() const;
 
   struct Impl;
 

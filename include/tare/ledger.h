@@ -12,7 +12,7 @@ namespace tare {
 
 struct TARE_API Ledger {
   enum class Memory : uint8_t { kHost, kDevice };
-  enum class Part : uint8_t { kPlatform, kWeights, kActivations, kIo, kCode, kStaging };
+  enum class Part : uint8_t { kPlatform, kWeights, kActivations, kIo, kCode, kStaging, kState };
   // How often a line is paid, so that engines and contexts add up.
   enum class Scope : uint8_t { kProcess, kEngine, kContext };
   // Exact lines follow from the plan. The others come from the target's description.

@@ -44,6 +44,14 @@ struct ImportOptions {
   // open. No answer is as if it had not been asked.
   std::function<std::optional<ShapeRange>(const std::string& name, const Dims& declared)>
       choose_shape = {};
+
+  // Inputs that a context keeps between runs, each with the output that is its next value.
+  std::map<std::string, std::string> states = {};
+  // The most tokens that a decoder's cache holds.
+  std::optional<int64_t> context = {};
+  // The most that the data may make a size or a loop's number of turns, by a tensor's or a loop's
+  // name, where the model implies no bound.
+  std::map<std::string, int64_t> bounds = {};
   // A Darknet .cfg with no weights beside it gets arbitrary ones: for its memory and speed only.
   bool stand_in_weights = false;
 };

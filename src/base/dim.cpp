@@ -234,6 +234,18 @@ struct Algebra {
     return sum;
   }
 
+  template <class Visit>
+  static void each_symbol(const Dim& dim, const Visit& visit) {
+    if (!dim.terms_) return;
+    for (const Monomial& monomial : dim.terms_->monomials) {
+      for (const AtomPtr& atom : monomial.atoms) {
+        if (atom->kind == Dim::Kind::kSymbol) visit(*atom);
+        each_symbol(atom->a, visit);
+        each_symbol(atom->b, visit);
+      }
+    }
+  }
+
   static std::string text(const Atom& atom) {
     if (atom.kind == Dim::Kind::kSymbol) return atom.symbol.name;
     if (atom.kind == Dim::Kind::kFloorDiv) {
@@ -296,6 +308,24 @@ int64_t Dim::divisor() const {
     for (const Monomial& monomial : terms_->monomials) common = std::gcd(common, monomial.factor);
   }
   return common;
+}
+
+std::vector<int> Dim::symbols() const {
+  std::vector<int> all;
+  Algebra::each_symbol(*this, [&](const Atom& atom) { all.push_back(atom.index); });
+  std::sort(all.begin(), all.end());
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
+
+bool Dim::depends_on_data() const {
+  bool found = false;
+  Algebra::each_symbol(*this, [&](const Atom& atom) { found |= atom.symbol.decided; });
+  return found;
+}
+
+bool depends_on_data(const Shape& shape) {
+  return std::any_of(shape.begin(), shape.end(), [](const Dim& d) { return d.depends_on_data(); });
 }
 
 Dim::Parts Dim::parts() const {

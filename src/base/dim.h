@@ -17,12 +17,13 @@
 
 namespace tare {
 
-// An input dimension that is chosen at run time.
+// A number that is chosen at run time: mostly an input's dimension.
 struct Symbol {
   std::string name;
   int64_t min = 1;
   int64_t max = 1;
-  int64_t usual = 1;  // tactics are chosen for this value
+  int64_t usual = 1;     // tactics are chosen for this value
+  bool decided = false;  // during a run: by the data, or as the number of a loop's turn
 };
 
 // The value of each symbol, by its index.
@@ -49,6 +50,9 @@ class Dim {
   int64_t highest() const;
   // A number that divides every value; 0 for the constant 0.
   int64_t divisor() const;
+
+  std::vector<int> symbols() const;  // those that it depends on, ascending
+  bool depends_on_data() const;      // whether any of them is decided during a run
 
   Parts parts() const;  // for writing it out; the operators below put it together again
   std::string text() const;
@@ -94,6 +98,7 @@ Shape to_shape(std::span<const int64_t> dims);
 Dims dims_at(const Shape& shape, SymbolValues values);
 Dims dims_at_max(const Shape& shape);
 bool is_constant(const Shape& shape);
+bool depends_on_data(const Shape& shape);
 Dim element_count(const Shape& shape);
 Shape dense_strides(const Shape& shape);                  // row-major
 bool is_dense(const Shape& shape, const Shape& strides);  // those, but on axes of extent 1

@@ -6,7 +6,7 @@
 #include "engine/accounting.h"
 #include "engine/description.h"
 #include "engine/engine_file.h"
-#include "passes/passes.h"
+#include "passes/bodies.h"
 #include "plan/memory/checker.h"
 
 namespace tare {
@@ -80,10 +80,35 @@ PassOptions pass_options(const Target& target, const BuildOptions& options) {
   return passes;
 }
 
+// A state's input and output are one tensor, and so have one type.
+void add_state_types(const Graph& graph, std::optional<DataType> type, PassOptions& passes) {
+  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+  if (type && graph.states.empty()) {
+    fail(kInvalid, "--state-type is for a model with state; name that with --state INPUT=OUTPUT");
+  }
+  if (type && *type != DataType::kFloat32 && *type != DataType::kFloat16) {
+    fail(kInvalid, "--state-type takes fp32 or fp16, not {}", name_of(*type));
+  }
+  const bool is_narrow =
+      passes.precision == DataType::kFloat16 || passes.precision == DataType::kBfloat16;
+  if (!type && is_narrow && graph.decoding.is_decoder()) type = passes.precision;
+  for (const Graph::Port& port : graph.inputs) {
+    for (const auto& [input, output] : graph.states) {
+      if (port.name != input) continue;
+      if (passes.io_types.contains(input) || passes.io_types.contains(output)) {
+        fail(kInvalid, "'{}' is state, whose type is for --state-type and not --io-type", input);
+      }
+      if (type && is_float(graph[port.value].type)) {
+        passes.io_types[input] = passes.io_types[output] = *type;
+      }
+    }
+  }
+}
+
 void check_size(const Program& program) {
   constexpr int64_t kMaxBytes = 1024 * kGiB;
   const int64_t weights = program.weight_bytes + program.streamed_bytes;
-  const int64_t tensors = program.arena_bytes + io_bytes(program);
+  const int64_t tensors = program.arena_bytes + io_bytes(program) + program.state_bytes;
   if (weights + tensors < kMaxBytes) return;
   fail(ErrorCode::kUnsupported,
        "{} of weights and {} of other tensors are over the limit of {} for an engine",
@@ -101,7 +126,10 @@ Job::Job(Graph graph, const BuildOptions& options, const Target& target)
       options_(options),
       header_(make_header(options, target)),
       backend_(open_backend(header_, options)) {
-  run_passes(graph_, pass_options(target, options));
+  PassOptions passes = pass_options(target, options);
+  add_state_types(graph_, options.state_type, passes);
+  run_passes(graph_, passes);
+  run_passes_on_bodies(graph_, passes, [&](Graph& body) { backend_->rewrite(body); });
   backend_->rewrite(graph_);
 }
 

@@ -52,6 +52,8 @@ int64_t heap_of(const Call& call) {
   } else if (const auto* cuda = std::get_if<CudaCalls>(&call)) {
     bytes += heap_of(*cuda);
     for (const CudaCall& launch : *cuda) bytes += heap_of(launch);
+  } else if (const auto* control = std::get_if<ControlCall>(&call)) {
+    bytes += heap_of(control->requirements);
   }
   return bytes;
 }
@@ -93,6 +95,7 @@ class Accountant {
          Part::kActivations, Scope::kContext, Basis::kExact, program_.arena_bytes});
     add({"inputs and outputs", memory, Part::kIo, Scope::kContext, Basis::kExact,
          io_bytes(program_)});
+    add({"state", memory, Part::kState, Scope::kContext, Basis::kExact, program_.state_bytes});
   }
 
   void add_cpu() {
@@ -128,7 +131,7 @@ class Accountant {
          Basis::kEstimated, platform_.device_granule});
     add_rounding("rounding of weights", Scope::kEngine, program_.weight_bytes);
     add_rounding("rounding of activations", Scope::kContext,
-                 program_.arena_bytes + io_bytes(program_));
+                 program_.arena_bytes + io_bytes(program_) + program_.state_bytes);
   }
 
   std::vector<Ledger::Line> take() { return std::move(lines_); }

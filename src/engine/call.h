@@ -83,7 +83,21 @@ struct CustomCall {
   std::string state;
 };
 
-using Call = std::variant<CpuCall, CudaCalls, FetchCall, CustomCall>;
+// Decides what runs next. A kBegin and its kEnd enclose a step list, and lists nest like brackets.
+// An arm of a branch is a list that runs once or not at all. Any view is one int64, and is read.
+struct ControlCall {
+  enum class Kind : uint8_t {
+    kBegin,    // the list runs `times` times; with a view, only for as long as that is not 0
+    kEnd,      // no view
+    kMeasure,  // `symbol` takes the view's value, which must lie within its range
+  };
+  Kind kind = Kind::kBegin;
+  int symbol = -1;  // of a kBegin, if it has one: the number of the turn, from 0
+  Dim times = 0;
+  std::vector<Requirement> requirements = {};  // at each turn, or once the value is taken
+};
+
+using Call = std::variant<CpuCall, CudaCalls, FetchCall, CustomCall, ControlCall>;
 
 // Whether one of its kernels has an argument of Kind::kFault.
 inline bool may_fault(const Call& call) {

@@ -61,7 +61,11 @@ class Decoder {
             .arena_lower_bound = in.arena_lower_bound(),
             .streams_from_host = in.streams_from_host(),
             .alternatives = list<Program::Alternative>(for_reports_ ? in.alternatives() : nullptr),
-            .kept = list<KeptLayer>(for_reports_ ? in.kept() : nullptr)};
+            .kept = list<KeptLayer>(for_reports_ ? in.kept() : nullptr),
+            .state_bytes = in.state_bytes(),
+            .state_lengths = list<StateLength>(in.state_lengths()),
+            .decoding = in.decoding() != nullptr ? read(*in.decoding()) : Decoding{},
+            .metadata = in_pairs(list<std::string>(in.metadata()))};
   }
 
  private:
@@ -122,7 +126,7 @@ class Decoder {
   }
 
   Symbol read(const stored::Symbol& in) {
-    Symbol symbol{text(in.name()), in.min(), in.max(), in.usual()};
+    Symbol symbol{text(in.name()), in.min(), in.max(), in.usual(), in.decided()};
     if (symbol.min < 0 || symbol.min > symbol.usual || symbol.usual > symbol.max ||
         symbol.max > kMaxElements) {
       fail("dimension '{}' has the range {}..{}, usually {}", symbol.name, symbol.min, symbol.max,
@@ -141,7 +145,7 @@ class Decoder {
 
   Buffer read(const stored::Buffer& in) {
     return {.name = text(in.name()),
-            .space = named(in.space(), Space::kOutput, "space"),
+            .space = named(in.space(), Space::kState, "space"),
             .offset = in.offset(),
             .bytes = in.bytes(),
             .first = in.first(),
@@ -213,6 +217,11 @@ class Decoder {
             .maps = list<TensorMapRecipe>(in.maps())};
   }
 
+  ControlCall read(const stored::ControlCall& in) {
+    return {named(in.kind(), ControlCall::Kind::kMeasure, "kind of control"), in.symbol(),
+            dim(in.times()), list<Requirement>(in.requirements())};
+  }
+
   Call call_of(const stored::Step& in) {
     if (const auto* cpu = in.call_as_CpuCall()) return read(*cpu);
     if (const auto* cuda = in.call_as_CudaCall()) return CudaCalls{read(*cuda)};
@@ -220,6 +229,7 @@ class Decoder {
     if (const auto* custom = in.call_as_CustomCall()) {
       return CustomCall{text(custom->name()), text(custom->state())};
     }
+    if (const auto* control = in.call_as_ControlCall()) return read(*control);
     if (in.call_as_FetchCall() != nullptr) return FetchCall{};
     fail(ErrorCode::kUnsupported, "tare {} knows no call numbered {}", version(),
          static_cast<int>(in.call_type()));
@@ -269,6 +279,21 @@ class Decoder {
 
   Program::Alternative read(const stored::Alternative& in) {
     return {text(in.flags()), text(in.description()), in.peak(), in.seconds()};
+  }
+
+  StateLength read(const stored::StateLength& in) const {
+    return {in.symbol(), dim(in.before()), dim(in.after())};
+  }
+
+  Decoding read(const stored::Decoding& in) {
+    return {text(in.tokens()),        text(in.logits()),    numbers(in.start_tokens()),
+            numbers(in.end_tokens()), numbers(in.banned()), numbers(in.banned_first())};
+  }
+
+  static decltype(Program::metadata) in_pairs(const std::vector<std::string>& words) {
+    std::vector<std::pair<std::string, std::string>> pairs;
+    for (size_t i = 0; i + 1 < words.size(); i += 2) pairs.emplace_back(words[i], words[i + 1]);
+    return pairs;
   }
 
   int64_t room_;  // bytes that may yet be allocated

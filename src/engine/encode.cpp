@@ -71,7 +71,8 @@ class Encoder {
   }
 
   Offset<stored::Symbol> write(const Symbol& symbol) {
-    return stored::CreateSymbol(out_, write(symbol.name), symbol.min, symbol.max, symbol.usual);
+    return stored::CreateSymbol(out_, write(symbol.name), symbol.min, symbol.max, symbol.usual,
+                                symbol.decided);
   }
 
   Offset<stored::Requirement> write(const Requirement& requirement) {
@@ -142,6 +143,12 @@ class Encoder {
                                   call.starts_early, call.struct_bytes, fields, maps);
   }
 
+  Offset<stored::ControlCall> write(const ControlCall& call) {
+    const uint32_t times = dim(call.times);
+    const auto requirements = list<stored::Requirement>(call.requirements);
+    return stored::CreateControlCall(out_, number(call.kind), call.symbol, times, requirements);
+  }
+
   std::pair<stored::Call, Offset<void>> write(const Call& call) {
     if (const auto* cpu = std::get_if<CpuCall>(&call)) {
       return {stored::Call::CpuCall, write(*cpu).Union()};
@@ -155,6 +162,9 @@ class Encoder {
       const auto type = write(custom->type);
       return {stored::Call::CustomCall,
               stored::CreateCustomCall(out_, type, write(custom->state)).Union()};
+    }
+    if (const auto* control = std::get_if<ControlCall>(&call)) {
+      return {stored::Call::ControlCall, write(*control).Union()};
     }
     return {stored::Call::FetchCall, stored::CreateFetchCall(out_).Union()};
   }
@@ -206,6 +216,22 @@ class Encoder {
     return stored::CreateAlternative(out_, flags, description, other.peak, other.seconds);
   }
 
+  Offset<stored::StateLength> write(const StateLength& length) {
+    const uint32_t before = dim(length.before);
+    return stored::CreateStateLength(out_, length.symbol, before, dim(length.after));
+  }
+
+  Offset<stored::Decoding> write(const Decoding& decoding) {
+    if (!decoding.is_decoder()) return {};
+    const auto tokens = write(decoding.tokens);
+    const auto logits = write(decoding.logits);
+    const auto start = numbers(decoding.start_tokens);
+    const auto end = numbers(decoding.end_tokens);
+    const auto banned = numbers(decoding.banned);
+    const auto first = numbers(decoding.banned_first);
+    return stored::CreateDecoding(out_, tokens, logits, start, end, banned, first);
+  }
+
   Offset<stored::Program> write(const Program& program) {
     const auto code = list<stored::Code>(program.code);  // what is made first lies last
     const auto name = write(program.name);
@@ -219,12 +245,17 @@ class Encoder {
     const auto steps = list<stored::Step>(program.steps);
     const auto alternatives = list<stored::Alternative>(program.alternatives);
     const auto kept = program.kept.empty() ? 0 : list<stored::KeptLayer>(program.kept);
+    const auto lengths = list<stored::StateLength>(program.state_lengths);
+    const auto decoding = write(program.decoding);
+    std::vector<std::string> words;
+    for (const auto& [key, value] : program.metadata) words.insert(words.end(), {key, value});
+    const auto metadata = list<flatbuffers::String>(words);
     const auto expressions = out_.CreateVectorOfStructs(expressions_);
-    return stored::CreateProgram(out_, name, builder, target, program.threads,
-                                 program.budget.value_or(-1), program.reserve, symbols, expressions,
-                                 requirements, inputs, outputs, buffers, steps, code,
-                                 program.arena_bytes, program.arena_lower_bound,
-                                 program.streams_from_host, alternatives, kept);
+    return stored::CreateProgram(
+        out_, name, builder, target, program.threads, program.budget.value_or(-1), program.reserve,
+        symbols, expressions, requirements, inputs, outputs, buffers, steps, code,
+        program.arena_bytes, program.arena_lower_bound, program.streams_from_host, alternatives,
+        kept, program.state_bytes, lengths, decoding, metadata);
   }
 
   flatbuffers::FlatBufferBuilder out_;

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "engine/checksum.h"
 #include "engine/description.h"
+#include "engine/step_lists.h"
 
 namespace tare {
 namespace {
@@ -16,8 +17,8 @@ static_assert(std::endian::native == std::endian::little, "engine files are litt
 
 // As in PNG, the last four bytes give away a transfer in text mode.
 constexpr std::array<char, 8> kMagic = {'T', 'A', 'R', 'E', '\r', '\n', '\x1a', '\n'};
-// The oldest reader that may run what we write.
-constexpr uint64_t kFormatVersion = 1;
+// The newest that we read. A file has the oldest whose readers may run it.
+constexpr uint64_t kFormatVersion = 2;
 // Weights can be mapped whatever the size of a page: some Arm servers have 64 KiB.
 constexpr int64_t kWeightAlignment = 64 * kKiB;
 constexpr int64_t kStreamAlignment = 4 * kKiB;
@@ -191,6 +192,7 @@ void write_engine(NewFile& file, const Program& program, const WeightWriter& wei
     fail(ErrorCode::kInternal, "internal error: the plan is not valid: {}", valid.error().message);
   }
   Header header;
+  if (!has_control(program) && program.state_bytes == 0) header.version = 1;
   file.write(header.bytes());
   SectionWriter description(file, 8);
   description.write(encode_program(program));

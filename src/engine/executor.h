@@ -11,10 +11,13 @@ namespace tare {
 
 // Where and how large everything is for one run. Addresses are on the engine's device.
 struct RunFrame {
-  SymbolValues symbols;  // checked: all requirements hold and all views lie within their buffers
+  SymbolValues symbols;  // check_views() has passed them
   std::byte* arena = nullptr;
   std::span<std::byte* const> inputs;
   std::span<std::byte* const> outputs;
+  std::byte* state = nullptr;
+  // Where a run keeps the symbols, with those that it decides. Only step lists need it.
+  std::span<int64_t> decided = {};
 };
 
 // One context's means to run the steps. It allocates all that it needs when it is made.
@@ -31,6 +34,7 @@ class Executor {
   // Copies between host and device that have ended when they return.
   virtual void upload(std::byte* to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const std::byte* from) = 0;
+  virtual void clear(std::byte* to, int64_t bytes) = 0;  // likewise, with zeros
 };
 
 // A device, opened for one engine. Making one allocates nothing large.

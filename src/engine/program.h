@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/kept_layer.h"
+#include "base/state.h"
 #include "engine/call.h"
 #include "engine/target.h"
 
@@ -19,6 +20,7 @@ enum class Space : uint8_t {
   kStreamed,  // weights that only a FetchCall reads
   kInput,
   kOutput,
+  kState,  // a context's own, kept between its runs
 };
 
 struct Buffer {
@@ -41,7 +43,7 @@ struct View {
   bool written = false;
 };
 
-// A step whose written views, scratch aside, are empty at the present shapes is skipped.
+// But for a ControlCall, a step whose written views, scratch aside, are empty is skipped.
 struct Step {
   // A tactic that lost: by its estimate, or for a reason.
   struct Rival {
@@ -112,6 +114,12 @@ struct Program {
 
   std::vector<Alternative> alternatives;
   std::vector<KeptLayer> kept = {};  // for reports
+
+  int64_t state_bytes = 0;  // Space::kState
+  std::vector<StateLength> state_lengths = {};
+  Decoding decoding = {};
+  // The model's own, such as its classes' names.
+  std::vector<std::pair<std::string, std::string>> metadata = {};
 };
 
 }  // namespace tare

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "engine/accounting.h"
 #include "engine/description.h"
+#include "engine/step_lists.h"
 #include "engine/views.h"
 
 namespace tare {
@@ -39,7 +40,7 @@ void validate_sizes(const Program& program) {
     require_within(bytes, 0, kMaxBytes, "a size in the target");
   }
   for (const int64_t bytes : {program.arena_bytes, program.arena_lower_bound, program.weight_bytes,
-                              program.streamed_bytes, program.reserve}) {
+                              program.streamed_bytes, program.state_bytes, program.reserve}) {
     require_within(bytes, 0, kMaxBytes, "a size in the plan");
   }
   require_within(program.threads, 1, kMaxThreads, "the number of threads");
@@ -80,6 +81,7 @@ void validate_buffer(const Program& program, const Buffer& buffer) {
   }
   const int64_t space = buffer.space == Space::kArena     ? program.arena_bytes
                         : buffer.space == Space::kWeights ? program.weight_bytes
+                        : buffer.space == Space::kState   ? program.state_bytes
                                                           : program.streamed_bytes;
   require_within(buffer.offset, 0, space, "its offset");
   require_within(buffer.bytes, 0, space - buffer.offset, "its size");
@@ -92,8 +94,7 @@ void validate_view(const Program& program, const View& view, bool is_fetched) {
   const Buffer& buffer = program.buffers[view.buffer];
   const bool is_port = buffer.space == Space::kInput || buffer.space == Space::kOutput;
   require(is_port || buffer.offset % size_of(view.type) == 0, "a view is not aligned");
-  require(!view.written || buffer.space == Space::kArena || buffer.space == Space::kOutput,
-          "it writes to weights or to an input");
+  require(!view.written || is_writable(buffer.space), "it writes to weights or to an input");
   require((buffer.space == Space::kStreamed) == is_fetched,
           "streamed weights are read by a fetch and by nothing else");
 }
@@ -161,6 +162,27 @@ void validate_call(const Program& /*program*/, const Step& step, const CustomCal
   }
 }
 
+void validate_call(const Program& program, const Step& step, const ControlCall& call) {
+  const bool measures = call.kind == ControlCall::Kind::kMeasure;
+  require_within(std::ssize(step.views), measures, call.kind != ControlCall::Kind::kEnd,
+                 "its number of views");
+  for (const View& view : step.views) {
+    require(!step.has_scratch && !view.written && view.type == DataType::kInt64 &&
+                view.shape == Shape(view.shape.size(), 1),
+            "it does not read one int64");
+  }
+  if (call.symbol == -1 && !measures) return;
+  require_index(call.symbol, program.symbols, "its symbol");
+  const Symbol& symbol = program.symbols[call.symbol];
+  require(symbol.decided && (measures || symbol.min == 0), "its symbol is not a run's to decide");
+}
+
+void validate_state(const Program& program) {
+  for (const StateLength& length : program.state_lengths) {
+    require_index(length.symbol, program.symbols, "the symbol of a state's length");
+  }
+}
+
 void validate_step(const Program& program, int index) {
   const Step& step = program.steps[index];
   const bool is_fetch = std::holds_alternative<FetchCall>(step.call);
@@ -188,7 +210,13 @@ void validate_program(const Program& program) {
   for (int i = 0; i < std::ssize(program.steps); ++i) {
     at_place(program.steps[i].name, [&] { validate_step(program, i); });
   }
-  check_views(program, top_of_range(program));
+  step_lists(program);
+  validate_state(program);
+  const std::vector<int64_t> top = top_of_range(program);
+  check_ports(program, top);
+  for (const Step& step : program.steps) {
+    if (!depends_on_data(step)) check_step(program, step, top);
+  }
 }
 
 }  // namespace tare

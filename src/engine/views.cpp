@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.h"
+#include "engine/step_lists.h"
 
 namespace tare {
 namespace {
@@ -86,6 +87,7 @@ std::byte* address_of(const Program& program, const View& view, const RunFrame& 
   const Buffer& buffer = program.buffers[view.buffer];
   const std::byte* start = weights;
   if (buffer.space == Space::kArena) start = frame.arena;
+  if (buffer.space == Space::kState) start = frame.state;
   if (buffer.space == Space::kInput) start = frame.inputs[buffer.offset];
   if (buffer.space == Space::kOutput) start = frame.outputs[buffer.offset];
   // As integers: the start of an empty space is null, and an empty view may point anywhere.
@@ -98,7 +100,8 @@ int64_t reach_of(const View& view, SymbolValues symbols) {
 }
 
 bool is_skipped(const Step& step, SymbolValues symbols) {
-  return std::none_of(step.views.begin(), step.views.end() - (step.has_scratch ? 1 : 0),
+  return !is_control(step) &&
+         std::none_of(step.views.begin(), step.views.end() - (step.has_scratch ? 1 : 0),
                       [&](const View& view) { return view.written && !is_empty(view, symbols); });
 }
 
@@ -109,20 +112,36 @@ std::vector<int64_t> top_of_range(const Program& program) {
   return values;
 }
 
-void check_views(const Program& program, SymbolValues symbols) {
-  for (const Requirement& requirement : program.requirements) {
-    const int64_t a = requirement.a.at(symbols);
-    const int64_t b = requirement.b.at(symbols);
-    if (a != b) {
-      fail("{} needs {} to equal {}, but at these input shapes they are {} and {}",
-           requirement.place, requirement.a, requirement.b, a, b);
-    }
+bool depends_on_data(const Step& step) {
+  return std::any_of(step.views.begin(), step.views.end(), [](const View& view) {
+    return view.offset.depends_on_data() || depends_on_data(view.shape) ||
+           depends_on_data(view.strides);
+  });
+}
+
+void check_requirements(const std::vector<Requirement>& requirements, SymbolValues symbols) {
+  for (const auto& [a, b, place] : requirements) {
+    if (a.at(symbols) == b.at(symbols)) continue;
+    fail("{} needs {} to equal {}, but {} they are {} and {}", place, a, b,
+         depends_on_data({a, b}) ? "with this data" : "at these input shapes", a.at(symbols),
+         b.at(symbols));
   }
+}
+
+void check_ports(const Program& program, SymbolValues symbols) {
+  check_requirements(program.requirements, symbols);
   for (const Program::Port& port : program.outputs) check_port(port, symbols);
-  for (const Step& step : program.steps) {
-    if (is_skipped(step, symbols)) continue;
-    for (const View& view : step.views) check_view(program, step, view, symbols);
-  }
+}
+
+void check_step(const Program& program, const Step& step, SymbolValues symbols) {
+  if (is_skipped(step, symbols)) return;
+  for (const View& view : step.views) check_view(program, step, view, symbols);
+}
+
+void check_views(const Program& program, SymbolValues symbols) {
+  check_ports(program, symbols);
+  if (Sequencer::checks_steps(program)) return;
+  for (const Step& step : program.steps) check_step(program, step, symbols);
 }
 
 }  // namespace tare

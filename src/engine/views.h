@@ -25,7 +25,21 @@ bool is_skipped(const Step& step, SymbolValues symbols);
 // Every symbol's largest value. This one allocates.
 std::vector<int64_t> top_of_range(const Program& program);
 
-// Fails unless every requirement holds and every view that is used lies within its buffer.
+inline bool is_writable(Space space) {
+  return space == Space::kArena || space == Space::kOutput || space == Space::kState;
+}
+
+// Whether a view of it changes with a symbol that a run decides. Such views need not fit one
+// another at the top of the range, and are checked only as they run.
+bool depends_on_data(const Step& step);
+
+// Each of these fails unless what it says holds.
+void check_requirements(const std::vector<Requirement>& requirements, SymbolValues symbols);
+// The program's requirements hold, and no output outgrows its memory.
+void check_ports(const Program& program, SymbolValues symbols);
+// The step is skipped, or its views lie within their buffers.
+void check_step(const Program& program, const Step& step, SymbolValues symbols);
+// The ports pass, and so do all steps, unless a Sequencer checks those as they run.
 void check_views(const Program& program, SymbolValues symbols);
 
 }  // namespace tare

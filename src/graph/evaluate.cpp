@@ -5,6 +5,7 @@
 #include "base/failure.h"
 #include "graph/elements.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/control.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
 
@@ -39,7 +40,6 @@ std::vector<size_t> last_readers(const Graph& graph) {
     for (const ValueId id : graph.nodes[i].operands) last[id] = i;
   }
   for (const Graph::Port& port : graph.outputs) last[port.value] = graph.nodes.size();
-  for (const Graph::Count& count : graph.counts) last[count.value] = graph.nodes.size();
   return last;
 }
 
@@ -96,7 +96,7 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
     if (symbols[i] == kUnset) symbols[i] = graph.symbols[i].max;
   }
   for (const auto& [a, b, place] : graph.requirements) {
-    if (a.at(symbols) == b.at(symbols)) continue;
+    if (a.at(symbols) == b.at(symbols) || depends_on_data({a, b})) continue;
     fail("{}: {} and {} must be equal, but are {} and {}", place, a, b, a.at(symbols),
          b.at(symbols));
   }
@@ -104,22 +104,30 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
 }
 
 Evaluation::Evaluation(const Graph& graph, std::span<const Array> inputs)
+    : Evaluation(graph, inputs, symbols_for(graph, inputs)) {}
+
+Evaluation::Evaluation(const Graph& graph, std::span<const Array> inputs, SymbolValues symbols)
     : graph_(graph),
-      symbols_(symbols_for(graph, inputs)),
+      symbols_(symbols.begin(), symbols.end()),
       last_readers_(last_readers(graph)),
       arrays_(graph.values.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueId id = graph.inputs[i].value;
     arrays_[id] = inputs[i].converted(graph[id].type);
   }
-  take_counts();
 }
 
-void Evaluation::take_counts() {
-  for (const Graph::Count& count : graph_.counts) {
-    if (arrays_[count.value].count() == 0) continue;
-    symbols_[count.symbol] =
-        std::clamp<int64_t>(integer_in(arrays_[count.value]), 0, graph_.symbols[count.symbol].max);
+void Evaluation::measure(int symbol, const Array& value) {
+  const int64_t number = symbols_[symbol] = integer_in(value);
+  const Symbol& range = graph_.symbols[symbol];
+  if (number < range.min || number > range.max) {
+    fail("the data makes '{}' {}, outside {}..{}", range.name, number, range.min, range.max);
+  }
+  for (const auto& [a, b, place] : graph_.requirements) {
+    const std::vector<int> used = (a - b).symbols();
+    if (used.empty() || used.back() != symbol || a.at(symbols_) == b.at(symbols_)) continue;
+    fail("{}: {} and {} must be equal, but are {} and {}", place, a, b, a.at(symbols_),
+         b.at(symbols_));
   }
 }
 
@@ -149,7 +157,7 @@ void Evaluation::advance(std::span<const Array> outputs) {
       if (last_readers_[id] == next_) arrays_[id] = {};
     }
   }
-  take_counts();
+  if (const auto* op = node.op->as<ops::Measure>()) measure(op->symbol, outputs[0]);
   ++next_;
 }
 

@@ -18,6 +18,8 @@ Array evaluate(const Formula& formula, const Array& result, std::span<const Arra
 class Evaluation {
  public:
   Evaluation(const Graph& graph, std::span<const Array> inputs);
+  // Of a body, with the symbols of the graph around it.
+  Evaluation(const Graph& graph, std::span<const Array> inputs, SymbolValues symbols);
 
   SymbolValues symbols() const { return symbols_; }
   Array operator[](ValueId id) const;
@@ -31,7 +33,7 @@ class Evaluation {
   std::vector<Array> finish();
 
  private:
-  void take_counts();
+  void measure(int symbol, const Array& value);
 
   const Graph& graph_;
   std::vector<int64_t> symbols_;

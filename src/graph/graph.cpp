@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/control.h"
 #include "graph/ops/custom.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
@@ -128,6 +129,7 @@ bool folds(const Graph& graph, const Node& node, const std::vector<TensorType>& 
          std::all_of(terms.begin(), terms.end(),
                      [](const Term& t) { return t.integer.is_constant(); }) &&
          is_constant(node.op->signature()) && node.op->as<ops::Custom>() == nullptr &&
+         !node.op->is_control() &&
          node.op->flops(graph.shapes_of(node.inputs), results[0].shape) <= Graph::kMaxFoldedFlops &&
          !would_inflate(graph, node, results[0]);
 }
@@ -213,7 +215,8 @@ ValueId Graph::add_elementwise(Formula formula, std::vector<ValueId> operands,
     const Shape own = values[id].shape;
     const Shape padded = joined(Shape(rank - own.size(), 1), own);
     for (size_t axis = 0; axis < rank; ++axis) {
-      if (padded[axis] != 1 && shape[axis] != 1 && padded[axis].at_max() != shape[axis].at_max()) {
+      if (padded[axis] != 1 && shape[axis] != 1 && padded[axis].at_max() != shape[axis].at_max() &&
+          !depends_on_data({padded[axis], shape[axis]})) {
         fail("{} and {} do not broadcast together", text(shape), text(own));
       }
       shape[axis] = broadcast(shape[axis], padded[axis], require, "broadcast extents");
@@ -229,6 +232,15 @@ ValueId Graph::add_elementwise(Formula formula, std::vector<ValueId> operands,
               .sources = std::move(sources)});
 }
 
+Dim Graph::add_measure(ValueId value, Symbol symbol, std::vector<std::string> sources) {
+  symbol.decided = true;
+  Dim measured = add_symbol(std::move(symbol));
+  add({.op = make_op<ops::Measure>({static_cast<int>(symbols.size()) - 1}),
+       .inputs = {value},
+       .sources = std::move(sources)});
+  return measured;
+}
+
 ValueId Graph::add_trim(ValueId padded, int axis, ValueId count, std::vector<std::string> sources) {
   expect_axis(axis, values.at(padded).rank());
   expect_integer(values.at(count), "a count");
@@ -240,7 +252,8 @@ ValueId Graph::add_trim(ValueId padded, int axis, ValueId count, std::vector<std
                    extent);
   } else if (extent != 0) {
     const int64_t bound = extent.at_max();
-    extent = min(add_symbol({fmt::format("count{}", counts.size()), 0, bound, bound}), extent);
+    const std::string name = fmt::format("count{}", counts.size());
+    extent = min(add_measure(count, {name, 0, bound, bound}, sources), extent);
     counts.push_back({static_cast<int>(symbols.size()) - 1, count, extent});
   }
   return add({.op = ops::slice_of(window), .inputs = {padded}, .sources = std::move(sources)});

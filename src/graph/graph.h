@@ -6,6 +6,7 @@
 
 #include "base/formula.h"
 #include "base/kept_layer.h"
+#include "base/state.h"
 #include "graph/arithmetic.h"
 #include "graph/constant.h"
 #include "graph/op.h"
@@ -40,6 +41,7 @@ struct Graph {
   static constexpr double kMaxFoldedFlops = 1e10;
 
   std::string name;
+  std::vector<std::pair<std::string, std::string>> metadata;  // the model's own
   std::vector<Symbol> symbols;
   std::vector<Requirement> requirements;
   std::vector<Value> values;
@@ -55,7 +57,7 @@ struct Graph {
   };
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  // A symbol that the data decides: its value is the one element of `value`.
+  // A symbol that add_trim() has measured: its value is the one element of `value`.
   struct Count {
     int symbol;
     ValueId value;
@@ -63,6 +65,15 @@ struct Graph {
   };
   std::vector<Count> counts;
   std::vector<KeptLayer> kept;  // by the precision pass, for reports
+  // An input that an engine keeps, and the output that is its value in the next run. To the passes
+  // and the references they are ordinary ports, but that the input's extents may be any.
+  struct State {
+    std::string input;
+    std::string output;
+  };
+  std::vector<State> states;
+  std::vector<StateLength> state_lengths;
+  Decoding decoding;
 
   // Adding a value invalidates these references.
   const Value& operator[](ValueId id) const { return values[id]; }
@@ -86,8 +97,11 @@ struct Graph {
   ValueId add_elementwise(Formula formula, std::vector<ValueId> operands,
                           std::vector<std::string> sources = {});
 
-  // The first `count` positions of an axis, where `count` is a value with one integer. Engines
-  // compute every position, so what follows may not mix them: the passes refuse it if it does.
+  // The one integer in `value`, as a symbol for the nodes that follow. A run fails if it is outside
+  // the symbol's range. A GPU's stream is waited for there.
+  Dim add_measure(ValueId value, Symbol symbol, std::vector<std::string> sources);
+  // The first `count` positions of an axis, where `count` is a value with one integer. If nothing
+  // that follows mixes positions, an engine computes them all and need not measure it.
   ValueId add_trim(ValueId padded, int axis, ValueId count, std::vector<std::string> sources);
 };
 

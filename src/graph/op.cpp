@@ -26,7 +26,9 @@ std::string general_name(const Op& op) {
 
 void Requirements::equal(const Dim& a, const Dim& b, std::string_view what) {
   if (a == b) return;
-  if (a.at_max() == b.at_max()) return pending.push_back({a, b, std::string(what)});
+  if (a.at_max() == b.at_max() || depends_on_data({a, b})) {
+    return pending.push_back({a, b, std::string(what)});
+  }
   if (a.is_constant() && b.is_constant()) fail("{} must be equal, but are {} and {}", what, a, b);
   fail("{} must be equal, but are {} and {} ({} and {} at the top of the range of shapes)", what, a,
        b, a.at_max(), b.at_max());

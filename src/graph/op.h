@@ -39,7 +39,8 @@ Shape shape_of(const Box& box);
 class Requirements {
  public:
   // Fails if they differ at the top of the range. If they merely might differ below it, that is
-  // left to be checked at run time. `what` completes "... must be equal".
+  // left to be checked at run time, as is any extent that the data decides. `what` completes "...
+  // must be equal".
   void equal(const Dim& a, const Dim& b, std::string_view what);
   std::vector<Requirement> pending;
 };
@@ -85,6 +86,10 @@ class Op : public std::enable_shared_from_this<Op> {
                                    const Box& /*window*/) const {
     return std::nullopt;
   }
+
+  // A Measure, a Loop or a Branch. It is never folded, fused or tiled, and no node moves across it:
+  // later extents may use the symbol that it sets.
+  virtual bool is_control() const { return false; }
 
   // A view moves no data: its output is its only input, seen through other strides.
   virtual bool is_view() const { return false; }

@@ -1,11 +1,13 @@
-// An engine keeps a counted symbol at its bound, and so computes positions past the count too.
-// That is harmless as long as no layer lets them into the positions before it.
+// An engine can keep a counted symbol at its bound, and so compute positions past the count too.
+// That is harmless as long as no layer lets them into the positions before it, and it spares a GPU
+// the wait that measuring the count takes.
 #include <algorithm>
 #include <utility>
 
 #include "base/failure.h"
 #include "graph/counts.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/control.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/reshape.h"
@@ -19,19 +21,25 @@ class Counts {
  public:
   explicit Counts(Graph& graph) : graph_(graph) {}
 
+  bool can_stay_at_bounds() const {
+    const auto has_one_count = [&](const Graph::Port& port) {
+      const Shape& shape = graph_[port.value].shape;
+      return std::count_if(shape.begin(), shape.end(), [&](auto& d) { return is_counted(d); }) <= 1;
+    };
+    return std::all_of(graph_.nodes.begin(), graph_.nodes.end(),
+                       [&](const Node& node) { return keeps_positions_apart(node); }) &&
+           std::all_of(graph_.outputs.begin(), graph_.outputs.end(), has_one_count) &&
+           std::none_of(graph_.requirements.begin(), graph_.requirements.end(),
+                        [&](const Requirement& r) { return is_counted(r.a) || is_counted(r.b); });
+  }
+
   void run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
-      if (!keeps_positions_apart(node)) {
-        fail(ErrorCode::kUnsupported,
-             "'{}' ({}) works across an axis whose extent depends on the data, as after NonZero or "
-             "NonMaxSuppression; end the model before it, and do the rest in the application",
-             node.sources.empty() ? "" : node.sources[0], node.op->name());
-      }
+      if (node.op->is_control()) continue;
       read_counts(node);
       graph_.nodes.push_back(std::move(node));
     }
     for (size_t i = 0, count = graph_.outputs.size(); i < count; ++i) count_output(i);
-    graph_.counts.clear();
   }
 
  private:
@@ -75,6 +83,10 @@ class Counts {
   bool keeps_positions_apart(const Node& node) const {
     const std::vector<Shape> inputs = graph_.shapes_of(node.inputs);
     const Shape& output = graph_[node.outputs[0]].shape;
+    if (const auto* measure = node.op->as<ops::Measure>()) {
+      return count_of(graph_, {Dim::Kind::kSymbol, measure->symbol}) != nullptr;
+    }
+    if (node.op->is_control()) return false;
     if (inputs.empty()) return true;
     if (const auto* slice = node.op->as<ops::Slice>()) {
       return std::none_of(slice->axes.begin(), slice->axes.end(),
@@ -164,11 +176,6 @@ class Counts {
     const auto counted =
         std::find_if(shape.begin(), shape.end(), [&](const Dim& dim) { return is_counted(dim); });
     if (counted == shape.end()) return;
-    if (any_counted({counted + 1, shape.end()})) {
-      fail(ErrorCode::kUnsupported,
-           "output '{}' is {}: only one of its extents may depend on the data", port.name,
-           text(shape));
-    }
     port.counted_axis = static_cast<int>(counted - shape.begin());
     port.count = static_cast<int>(graph_.outputs.size());
     port.value = compacted(port, port.counted_axis);
@@ -185,8 +192,9 @@ class Counts {
 
 void resolve_counts(Graph& graph) {
   if (graph.counts.empty()) return;
-  remove_dead_code(graph);  // so that only what matters is refused
-  Counts(graph).run();
+  remove_dead_code(graph);  // so that only what matters has a say
+  if (Counts counts(graph); counts.can_stay_at_bounds()) counts.run();
+  graph.counts.clear();
 }
 
 }  // namespace tare::passes

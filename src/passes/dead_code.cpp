@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/ops/control.h"
 #include "passes/each.h"
 
 namespace tare::passes {
@@ -17,7 +18,8 @@ void remove_dead_code(Graph& graph) {
     }
   };
   const auto is_dead = [&](const Node& node) {
-    return std::none_of(node.outputs.begin(), node.outputs.end(),
+    return node.op->as<ops::Measure>() == nullptr &&
+           std::none_of(node.outputs.begin(), node.outputs.end(),
                         [&](ValueId id) { return live[id]; });
   };
   const auto mark = [&](ValueId id) { live[id] = true; };

@@ -5,7 +5,7 @@
 
 namespace tare::passes {
 
-// Turns extents that the data decides into outputs that hold them.
+// Where nothing needs trimmed extents measured, turns them into outputs that hold them.
 void resolve_counts(Graph& graph);
 // Casts inputs and outputs whose type changes, unless both types are floats.
 void cast_ports(Graph& graph, const PassOptions& options);

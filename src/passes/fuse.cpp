@@ -25,7 +25,7 @@ const Node* host_of(const Editor& editor, ValueId id) {
   const Node* node = editor.producer(id);
   const bool can = node != nullptr && editor.has_one_reader(id) && node->outputs.size() == 1 &&
                    !node->op->is_view() && node->op->as<ops::Concat>() == nullptr &&
-                   node->op->as<ops::Custom>() == nullptr;
+                   node->op->as<ops::Custom>() == nullptr && !node->op->is_control();
   return can ? node : nullptr;
 }
 

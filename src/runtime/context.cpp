@@ -56,15 +56,26 @@ struct Context::Impl {
       : engine(std::move(loaded)),
         input_count(engine->inputs.size()),
         symbols(top_of_range(engine->program())),
-        setters(symbols.size()) {
+        decided(symbols),
+        setters(symbols.size()),
+        lengths(engine->program().state_lengths.size()) {
     add_slots(engine->inputs, engine->program().inputs);
     add_slots(engine->outputs, engine->program().outputs);
     allocate(options);
     frame.symbols = symbols;
+    frame.decided = decided;
     frame.inputs = std::span(addresses).first(input_count);
     frame.outputs = std::span(addresses).subspan(input_count);
     executor = engine->machine->make_executor();
     executor->prepare(frame);
+    reset();
+  }
+
+  void reset() {
+    const int64_t bytes = engine->program().state_bytes;
+    if (bytes > 0 && state_is_used) executor->clear(frame.state, bytes);
+    state_is_used = false;
+    std::fill(lengths.begin(), lengths.end(), 0);
   }
 
   void add_slots(const std::vector<Port>& ports, const std::vector<Program::Port>& planned) {
@@ -84,12 +95,14 @@ struct Context::Impl {
     const bool own_arena = options.arena.empty();
     if (!own_arena) check_arena(options.arena, program.arena_bytes);
     const int64_t arena = own_arena ? round_up(program.arena_bytes, Engine::kAlignment) : 0;
-    const int64_t bytes = arena + (options.own_buffers ? io_bytes(program) : 0);
+    const int64_t state = round_up(program.state_bytes, Engine::kAlignment);
+    const int64_t bytes = arena + state + (options.own_buffers ? io_bytes(program) : 0);
     check_room_for_context(*engine, bytes);
     if (bytes > 0) memory = engine->machine->allocate(bytes);
 
     frame.arena = own_arena ? memory.get() : options.arena.data();
-    std::byte* next = memory.get() + arena;
+    frame.state = memory.get() + arena;
+    std::byte* next = frame.state + state;
     for (Slot& slot : slots) {
       if (options.own_buffers) {
         slot.own = next;
@@ -151,11 +164,33 @@ struct Context::Impl {
     }
   }
 
+  void take_symbols_from_state() {
+    const Program& program = engine->program();
+    for (size_t i = 0; i < lengths.size(); ++i) {
+      const StateLength& length = program.state_lengths[i];
+      const Symbol& symbol = program.symbols[length.symbol];
+      int64_t& value = symbols[length.symbol];
+      const int64_t wanted = value + lengths[i] - length.before.at(symbols);
+      if (wanted < symbol.min || wanted > symbol.max) {
+        fail(
+            "the state holds {} positions, and this run would make '{}' {}, past its limit of {}. "
+            "Reset the state, or build the engine with a larger --context.",
+            lengths[i], symbol.name, wanted, symbol.max);
+      }
+      if (setters[length.symbol] != nullptr && value != wanted) {
+        fail(kInvalid, "'{}' is {} in input '{}', but with {} positions in the state it must be {}",
+             symbol.name, value, setters[length.symbol]->name, lengths[i], wanted);
+      }
+      value = wanted;
+    }
+  }
+
   void settle_shapes() {
     if (!shapes_changed) return;
     frame_changed = true;
     has_run = false;
     take_symbols_from_inputs();
+    take_symbols_from_state();
     check_views(engine->program(), symbols);
     for (Slot& slot : std::span(slots).subspan(input_count)) {
       for (size_t axis = 0; axis < slot.dims.size(); ++axis) {
@@ -170,16 +205,20 @@ struct Context::Impl {
     return slots[port].dims;
   }
 
-  // As dims(), but with an extent that depends on the data read from its count.
+  // As dims(), but with an extent that depends on the data as the latest run found it.
   const Dims& true_dims(size_t port) {
     const Dims& bound = dims(port);
     if (port < input_count || !has_run) return bound;
     const Program::Port& planned = engine->program().outputs[port - input_count];
-    if (planned.count < 0) return bound;
+    Dims& counted = slots[port].counted;
+    for (size_t axis = 0; axis < bound.size(); ++axis) {
+      const Dim& extent = planned.shape[axis];
+      counted[axis] = extent.depends_on_data() ? extent.at(decided) : bound[axis];
+    }
+    if (planned.count < 0) return counted;
     int64_t count = 0;
     executor->download(std::as_writable_bytes(std::span(&count, 1)),
                        address(input_count + planned.count));
-    Dims& counted = slots[port].counted = bound;
     counted[planned.counted_axis] = std::clamp<int64_t>(count, 0, bound[planned.counted_axis]);
     return counted;
   }
@@ -206,6 +245,7 @@ struct Context::Impl {
   template <class Launch>
   void launch(Launch on_executor) {
     engine->watch.check(engine->file);
+    shapes_changed |= !lengths.empty();
     settle_shapes();
     if (frame_changed || !all_bound) {
       for (size_t port = 0; port < slots.size(); ++port) address(port);
@@ -213,8 +253,13 @@ struct Context::Impl {
     }
     if (frame_changed) executor->prepare(frame);
     frame_changed = false;
-    has_run = true;
+    has_run = false;
+    state_is_used = true;
     on_executor(*executor);
+    has_run = true;
+    for (size_t i = 0; i < lengths.size(); ++i) {
+      lengths[i] = engine->program().state_lengths[i].after.at(symbols);
+    }
     engine->watch.check(engine->file);
   }
 
@@ -223,7 +268,10 @@ struct Context::Impl {
   std::vector<Slot> slots;
   std::vector<std::byte*> addresses;
   std::vector<int64_t> symbols;
+  std::vector<int64_t> decided;      // the symbols as the latest run left them
   std::vector<const Port*> setters;  // the input that gave each symbol its value
+  std::vector<int64_t> lengths;      // by Program::state_lengths
+  bool state_is_used = true;
   std::shared_ptr<std::byte> memory;
   RunFrame frame;
   bool shapes_changed = false;
@@ -297,6 +345,12 @@ Status Context::enqueue(Stream stream) {
   const cuda::NvtxRange range(impl_->engine->program().name.c_str());
   return guarded([&] { impl_->launch([&](Executor& executor) { executor.enqueue(stream); }); });
 }
+
+Status Context::reset() {
+  return guarded([&] { impl_->reset(); });
+}
+
+int64_t Context::state_length() const { return impl_->lengths.empty() ? 0 : impl_->lengths[0]; }
 
 Status Context::profile(std::span<float> milliseconds) {
   return guarded([&] {

@@ -14,7 +14,7 @@ class Line:
 
     name: str
     memory: Literal["host", "device"]
-    part: Literal["platform", "weights", "activations", "io", "code", "staging"]
+    part: Literal["platform", "weights", "activations", "io", "code", "staging", "state"]
     per: Literal["process", "engine", "context"]
     basis: Literal["exact", "measured", "estimated"]
     bytes: int

@@ -169,6 +169,14 @@ void BuildFlags::declare_shapes(Options& options) {
       .option("--constant", "NAME=FILE", "Fix an input to the tensor in a .npy or .pb file",
               add_constant)
       .repeats = true;
+  const auto add_bound = [this](const std::string& text) {
+    const auto [name, most] = named(text, text.rfind('='));
+    if ((import_options.bounds[name] = parse_integer(most)) < 0) fail("it must not be negative");
+  };
+  options
+      .option("--bound", "NAME=N", "The most that the data may make a size, or a loop's turns",
+              add_bound)
+      .repeats = true;
   options.option("--weights", "FILE", "Of a Darknet .cfg (default: the .weights file beside it)",
                  import_options.weights);
 }

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "cpu/runtime/operations/operations.h"
 #include "engine/custom_step.h"
+#include "engine/step_lists.h"
 #include "engine/views.h"
 
 namespace tare::cpu {
@@ -17,9 +18,10 @@ namespace {
 
 bool is_custom(const Step& step) { return std::holds_alternative<CustomCall>(step.call); }
 
-// Null for a fetch or a custom layer.
+// Null for a fetch, a custom layer or a control step.
 Operation operation_of(const Step& step) {
-  if (std::holds_alternative<FetchCall>(step.call) || is_custom(step)) return nullptr;
+  if (std::holds_alternative<FetchCall>(step.call) || is_custom(step) || is_control(step))
+    return nullptr;
   const auto* call = std::get_if<CpuCall>(&step.call);
   if (call == nullptr) fail("step '{}' is not for a CPU. Build the engine again.", step.name);
   const Operation operation = find_operation(call->operation);
@@ -43,10 +45,14 @@ void check_fetch(const Program& program, const Step& step, SymbolValues symbols)
   }
 }
 
-class CpuExecutor final : public Executor {
+class CpuExecutor final : public Executor, Sequencer::Runner {
  public:
   CpuExecutor(const EngineFile& engine, const std::byte* weights, const CustomLayers& layers)
-      : engine_(engine), program_(engine.program), weights_(weights), workers_(program_.threads) {
+      : engine_(engine),
+        program_(engine.program),
+        weights_(weights),
+        workers_(program_.threads),
+        sequencer_(program_) {
     operations_.reserve(program_.steps.size());
     for (const Step& step : program_.steps) {
       if (is_custom(step)) customs_.try_emplace(operations_.size(), program_, step, layers);
@@ -54,21 +60,15 @@ class CpuExecutor final : public Executor {
     }
   }
 
-  void prepare(const RunFrame& frame) override { frame_ = frame; }
+  void prepare(const RunFrame& frame) override { given_ = frame; }
 
-  void run() override {
-    for (size_t i = 0; i < operations_.size(); ++i) run_step(i);
-  }
-
+  void run() override { profile({}); }
   void enqueue(Stream /*stream*/) override { run(); }
 
   void profile(std::span<float> milliseconds) override {
-    for (size_t i = 0; i < operations_.size(); ++i) {
-      const auto start = std::chrono::steady_clock::now();
-      run_step(i);
-      const auto time = std::chrono::steady_clock::now() - start;
-      milliseconds[i] = std::chrono::duration<float, std::milli>(time).count();
-    }
+    std::fill(milliseconds.begin(), milliseconds.end(), 0);
+    milliseconds_ = milliseconds;
+    sequencer_.run(given_, *this);
   }
 
   void upload(std::byte* to, std::span<const std::byte> from) override {
@@ -77,8 +77,28 @@ class CpuExecutor final : public Executor {
   void download(std::span<std::byte> to, const std::byte* from) override {
     std::copy_n(from, to.size(), to.begin());
   }
+  void clear(std::byte* to, int64_t bytes) override { std::fill_n(to, bytes, std::byte{0}); }
 
  private:
+  void run_stretch(int number, const RunFrame& frame) override {
+    frame_ = frame;
+    const Sequencer::Stretch& stretch = sequencer_.stretches()[number];
+    for (int i = stretch.begin; i < stretch.end; ++i) {
+      milliseconds_.empty() ? run_step(i) : time_step(i);
+    }
+  }
+
+  int64_t read_integer(const View& view, const RunFrame& frame) override {
+    return *reinterpret_cast<const int64_t*>(address_of(program_, view, frame, weights_));
+  }
+
+  void time_step(size_t i) {
+    const auto start = std::chrono::steady_clock::now();
+    run_step(i);
+    const auto time = std::chrono::steady_clock::now() - start;
+    milliseconds_[i] += std::chrono::duration<float, std::milli>(time).count();
+  }
+
   void run_step(size_t i) {
     const Step& step = program_.steps[i];
     if (is_skipped(step, frame_.symbols)) return;
@@ -115,7 +135,10 @@ class CpuExecutor final : public Executor {
   Workers workers_;
   std::vector<Operation> operations_;
   std::map<size_t, CustomStep> customs_;  // by step
-  RunFrame frame_;
+  Sequencer sequencer_;
+  RunFrame given_;
+  RunFrame frame_;                 // with what the run has decided so far
+  std::span<float> milliseconds_;  // empty unless it is profiled
 };
 
 }  // namespace
@@ -125,7 +148,8 @@ void check_steps(const Program& program) {
   for (const Symbol& symbol : program.symbols) largest.push_back(symbol.max);
   for (const Step& step : program.steps) {
     const Operation operation = operation_of(step);
-    if (is_custom(step) || is_skipped(step, largest)) continue;
+    if (is_custom(step) || is_control(step) || depends_on_data(step)) continue;
+    if (is_skipped(step, largest)) continue;
     if (operation == nullptr) {
       check_fetch(program, step, largest);
     } else {

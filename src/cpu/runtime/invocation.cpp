@@ -27,7 +27,7 @@ Invocation::Invocation(const Program& program, const Step& step, const RunFrame&
     if (i < inputs() + operands()) {
       expect(space != Space::kStreamed, "weights that are in memory");
     } else {
-      expect(space == Space::kArena || space == Space::kOutput, "to write only what it may");
+      expect(is_writable(space), "to write only what it may");
     }
     const Tensor tensor =
         resolve(view, workers == nullptr ? nullptr : address_of(program, view, frame, weights));

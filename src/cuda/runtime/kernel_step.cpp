@@ -9,22 +9,6 @@
 namespace tare::cuda {
 namespace {
 
-bool is_constant(const TensorMapRecipe& map) {
-  return map.offset.is_constant() && is_constant(map.sizes) && is_constant(map.strides) &&
-         is_constant(map.lower_corner) && is_constant(map.upper_corner);
-}
-
-bool is_constant(const Step& step, const CudaCall& call) {
-  const auto all = [](const auto& items, auto test) {
-    return std::all_of(items.begin(), items.end(), test);
-  };
-  return all(step.views,
-             [](const View& v) { return v.offset.is_constant() && is_constant(v.shape); }) &&
-         all(call.grid, [](const Dim& extent) { return extent.is_constant(); }) &&
-         all(call.fields, [](const CudaCall::Field& field) { return field.value.is_constant(); }) &&
-         all(call.maps, [](const TensorMapRecipe& map) { return is_constant(map); });
-}
-
 // Whether the grid, or else every written view but the scratch, has an extent that `is_zero`.
 template <class Test>
 bool writes_nothing(const Step& step, const CudaCall& call, Test is_zero) {
@@ -47,7 +31,6 @@ KernelStep::KernelStep(const Resident& resident, const Step& step, const CudaCal
       step_(step),
       call_(call),
       fault_(fault),
-      depends_on_shapes_(!is_constant(step, call_)),
       may_be_empty_(writes_nothing(step, call_, [](const Dim& d) { return d.lowest() <= 0; })),
       // The driver reads the struct with the padding that its alignment adds.
       arguments_(round_up(std::max(call_.struct_bytes, 1), kTensorMapBytes)) {
@@ -58,6 +41,20 @@ KernelStep::KernelStep(const Resident& resident, const Step& step, const CudaCal
   for (size_t axis = 0; axis < grid_.size(); ++axis) {
     grid_[axis] = static_cast<unsigned>(std::max<int64_t>(call_.grid[axis].at_max(), 1));
   }
+}
+
+SymbolWatch KernelStep::symbols() const {
+  SymbolWatch watch;
+  for (const View& view : step_.views) watch.add(view);
+  watch.add(call_.grid);
+  for (const CudaCall::Field& field : call_.fields) watch.add(field.value);
+  for (const TensorMapRecipe& map : call_.maps) {
+    watch.add(map.offset);
+    for (const Shape* dims : {&map.sizes, &map.strides, &map.lower_corner, &map.upper_corner}) {
+      watch.add(*dims);
+    }
+  }
+  return watch;
 }
 
 // Graphs have programmatic edges from CUDA 12.3.

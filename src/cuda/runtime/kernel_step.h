@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/runtime/resident.h"
+#include "engine/step_lists.h"
 
 namespace tare::cuda {
 
@@ -14,7 +15,7 @@ class KernelStep {
   // `fault` is where a Kind::kFault argument points.
   KernelStep(const Resident& resident, const Step& step, const CudaCall& call, int* fault);
 
-  bool depends_on_shapes() const { return depends_on_shapes_; }
+  SymbolWatch symbols() const;  // those that its grid and arguments depend on
   bool depends_on_ports() const { return depends_on_ports_; }
   bool may_be_empty() const { return may_be_empty_; }
   bool may_start_early() const;
@@ -34,7 +35,6 @@ class KernelStep {
   const Step& step_;
   const CudaCall& call_;
   int* fault_;
-  bool depends_on_shapes_ = false;
   bool depends_on_ports_ = false;
   bool may_be_empty_ = false;
 

@@ -4,6 +4,7 @@
 
 #include "graph/ops/concat.h"
 #include "graph/ops/transpose.h"
+#include "plan/lower/bodies.h"
 
 namespace tare::plan {
 namespace {
@@ -78,7 +79,8 @@ Formats::Formats(const Graph& graph, const Backend& backend)
 
 void Formats::note_step(int index, const Backend& backend) {
   const Node& node = graph_.nodes[index];
-  Needs& needs = needs_[index] = backend.needs(graph_, node);
+  Needs& needs = needs_[index] =
+      node.op->is_control() ? control_needs(node) : backend.needs(graph_, node);
   needs.inputs.resize(node.inputs.size());
   needs.operands.resize(node.operands.size());
   needs.outputs.resize(node.outputs.size());

@@ -1,38 +1,22 @@
 // Two passes. Backwards, the graph's outputs and each Concat offer their inputs the places where
 // they are wanted. Forwards, each step takes its offer or a buffer of its own, and copies make up
 // for offers that were declined and needs that were not met.
-#include "plan/lower/lower.h"
-
 #include <algorithm>
 
 #include "base/failure.h"
+#include "graph/ops/control.h"
+#include "plan/lower/bodies.h"
 #include "plan/lower/formats.h"
 
 namespace tare::plan {
 namespace {
-
-struct Place {
-  int buffer = -1;
-  Layout layout = {};
-
-  friend bool operator==(const Place& a, const Place& b) {
-    return a.buffer == b.buffer && a.layout.offset == b.layout.offset &&
-           a.layout.strides == b.layout.strides;
-  }
-};
-
-// A tensor in its place, or a constant, which gets one when a tactic has been chosen.
-struct Held : TensorType {
-  Place place;
-  ConstantPtr constant = nullptr;
-  std::string name = {};
-};
 
 // A place where a value must end up: a graph's output, or a part of a Concat's.
 struct Slot {
   ValueId value;
   Place place;
   bool filled = false;
+  bool is_update = false;  // what lies there until then is an input
 };
 
 // A slot, as a value sees it from which the slot's value is only views away.
@@ -43,34 +27,33 @@ struct Offer {
   explicit operator bool() const { return slot >= 0; }
 };
 
-Strided strided(const Held& held, const Need& need) {
-  const Layout& layout = held.place.layout;
-  Shape strides =
-      held.constant ? dense_strides(held.shape) : tidy_strides(need, held, layout.strides);
-  return {held, std::move(strides), alignment_of(held, layout), held.constant};
-}
-
 class Lowering {
  public:
-  Lowering(const Graph& graph, Backend& backend, const TacticRules& rules, const Program& header)
+  Lowering(const Graph& graph, const Binding& binding, Emitter& emitter)
       : graph_(graph),
-        formats_(graph, backend),
-        plan_{.program = header},
-        weights_(plan_),
-        chooser_(backend, rules, weights_),
+        binding_(binding),
+        emitter_(emitter),
+        formats_(graph, emitter.backend()),
+        measures_(graph),
+        writers_(graph.values.size(), -1),
         places_(graph.values.size()),
         offers_(graph.values.size()),
         copies_(graph.values.size()),
         first_slots_(graph.nodes.size()) {}
 
-  Plan run() && {
-    declare_ports();
+  void run() && {
     const int count = static_cast<int>(graph_.nodes.size());
+    for (node_ = 0; node_ < count; ++node_) {
+      for (ValueId output : node().outputs) writers_[output] = node_;
+    }
+    bind_ports();
     for (node_ = count - 1; node_ >= 0; --node_) make_offers();
-    for (node_ = 0; node_ < count; ++node_) at_place(node_name(), [&] { lower_node(); });
+    for (node_ = 0; node_ < count; ++node_) {
+      if (!binding_.is_body) emitter_.node = node_;
+      at_place(node_name(), [&] { lower_node(); });
+    }
     node_ = count - 1;
-    for (size_t port = 0; port < graph_.outputs.size(); ++port) fill(slots_[port], {});
-    return std::move(plan_);
+    fill_outputs();
   }
 
  private:
@@ -82,36 +65,57 @@ class Lowering {
     return graph_[value].name.empty() && node_ >= 0 ? node_name() : graph_[value].name;
   }
 
-  Place add_port(const Graph::Port& port, Space space, std::vector<Program::Port>& ports) {
-    const Value& value = graph_[port.value];
-    const auto number = static_cast<int64_t>(ports.size());
-    ports.push_back({port.name, value.type, value.shape, port.count, port.counted_axis});
-    return {plan_.add_buffer({port.name, space, number, bytes_of(value)}),
-            {dense_strides(value.shape)}};
-  }
-
-  void declare_ports() {
-    Program& program = plan_.program;
-    program.name = graph_.name;
-    program.symbols = graph_.symbols;
-    program.requirements = graph_.requirements;
-    for (const Graph::Port& port : graph_.inputs) {
-      places_[port.value] = add_port(port, Space::kInput, program.inputs);
+  // Updates come first, so that they have the first claim on their values.
+  void bind_ports() {
+    for (size_t i = 0; i < graph_.inputs.size(); ++i) {
+      places_[graph_.inputs[i].value] = binding_.inputs[i];
     }
-    for (const Graph::Port& port : graph_.outputs) {
-      add_slot(port.value, add_port(port, Space::kOutput, program.outputs));
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      slots_.push_back({graph_.outputs[i].value, binding_.outputs[i]});
+    }
+    for (const Update& update : binding_.updates) {
+      Slot& slot = slots_[update.output];
+      slot.is_update = true;
+      if (can_update_in_place(graph_, update)) offer(slot.value, {update.output, slot.place});
+    }
+    for (int i = 0; i < slots_.size(); ++i) {
+      if (!slots_[i].is_update) offer(slots_[i].value, {i, slots_[i].place});
     }
   }
 
-  Held allocate(const TensorType& tensor, const Format& format, std::string name) {
-    const int buffer = plan_.add_buffer({.name = name, .bytes = bytes_of(tensor, format)});
-    return {tensor, {buffer, lay_out(tensor, format)}, nullptr, std::move(name)};
+  // One update may be another's old value, as when a loop swaps two.
+  void fill_outputs() {
+    const std::span outputs = std::span(slots_).first(graph_.outputs.size());
+    for (Slot& slot : outputs) {
+      if (!slot.is_update) fill(slot, {});
+    }
+    for (Slot& slot : outputs) {
+      const Held value = held(slot.value);
+      const auto overwrites = [&](const Slot& other) {
+        return other.is_update && other.place.buffer == value.place.buffer;
+      };
+      if (slot.filled || value.constant || value.place == slot.place ||
+          std::none_of(outputs.begin(), outputs.end(), overwrites)) {
+        continue;
+      }
+      const Held aside = emitter_.allocate(value, {row_major(value.rank())}, value.name);
+      emitter_.copy(value, aside, {});
+      places_[slot.value] = aside.place;
+    }
+    for (Slot& slot : outputs) fill(slot, {});
   }
 
   // Backwards.
 
+  // A value cannot be written to a place that depends on what is measured only later.
+  void offer(ValueId value, Offer offer) {
+    const Layout& layout = offer.place.layout;
+    const int known = std::max(measures_.latest(layout.strides), measures_.latest({layout.offset}));
+    if (!offers_[value] && known <= writers_[value]) offers_[value] = std::move(offer);
+  }
+
   void add_slot(ValueId value, const Place& place) {
-    if (!offers_[value]) offers_[value] = {static_cast<int>(slots_.size()), place};
+    offer(value, {static_cast<int>(slots_.size()), place});
     slots_.push_back({value, place});
   }
 
@@ -120,11 +124,11 @@ class Lowering {
     if (!node().op->is_view()) return;
     const ValueId input = node().inputs[0];
     const ValueId output = node().outputs[0];
-    const Offer& offer = offers_[output];
-    if (!offer || offers_[input]) return;
+    const Offer& seen = offers_[output];
+    if (!seen || offers_[input]) return;
     const std::optional<Layout> layout =
-        invert_view(*node().op, graph_[input].shape, graph_[output].shape, offer.place.layout);
-    if (layout) offers_[input] = {offer.slot, {offer.place.buffer, *layout}};
+        invert_view(*node().op, graph_[input].shape, graph_[output].shape, seen.place.layout);
+    if (layout) offer(input, {seen.slot, {seen.place.buffer, *layout}});
   }
 
   // In a densely connected network each Concat is the start of a later one.
@@ -155,14 +159,19 @@ class Lowering {
   Place settle(ValueId value, const std::vector<int>& order) {
     const Format own = formats_.best(value, order);
     const Offer& offer = offers_[value];
+    // A cache that is appended to must not be copied whole, whatever its readers would like.
+    if (offer && slots_[offer.slot].is_update && is_concat(graph_.nodes[writers_[value]])) {
+      return offer.place;
+    }
     if (offer && formats_.prefers(value, offer.place.layout, own)) return offer.place;
-    return allocate(graph_[value], own, name_of(value)).place;
+    return emitter_.allocate(graph_[value], own, name_of(value)).place;
   }
 
   // Forwards.
 
   void lower_node() {
     if (node().op->is_view()) return lower_view();
+    if (node().op->as<ops::Measure>() != nullptr) return lower_measure();
     if (!is_concat(node())) return lower_step();
     for (size_t i = 0; i < node().inputs.size(); ++i) {
       fill(slots_[first_slots_[node_] + i], node().sources);
@@ -183,7 +192,7 @@ class Lowering {
       if (&slots_[offer.slot] != &slot && slots_[offer.slot].filled) return;
       slots_[offer.slot].filled = true;
     }
-    copy(held(slot.value), {graph_[slot.value], slot.place}, sources);
+    emitter_.copy(held(slot.value), {graph_[slot.value], slot.place}, sources);
   }
 
   // Takes note that a value has been computed. If it declined its offer it is copied there at once,
@@ -191,23 +200,27 @@ class Lowering {
   void finish(ValueId value) {
     const Offer& offer = offers_[value];
     if (!offer) return;
-    const int buffer = offer.place.buffer;
     if (places_[value] != offer.place) {
-      if (plan_.program.buffers[buffer].space == Space::kArena && !is_born(buffer)) return;
-      copy(held(value), {graph_[value], offer.place}, node().sources);
+      if (emitter_.is_unborn(offer.place.buffer)) return;
+      emitter_.copy(held(value), {graph_[value], offer.place}, node().sources);
     }
     slots_[offer.slot].filled = true;
   }
 
-  bool is_born(int buffer) const { return buffer < born_.size() && born_[buffer]; }
+  void lower_measure() {
+    const Held size = read(node().inputs[0], formats_.needs(node_).inputs[0]);
+    emitter_.control({.kind = ControlCall::Kind::kMeasure,
+                      .symbol = node().op->as<ops::Measure>()->symbol,
+                      .requirements = measures_.requirements_at(node_)},
+                     &size, "size of " + node_name(), "measure");
+  }
 
   void lower_view() {
     const ValueId input = node().inputs[0];
     const ValueId output = node().outputs[0];
     const Value& from = graph_[input];
-    if (from.constant) {  // the view depends on the shapes, or it would have been folded
-      places_[input] = {weights_.dense(from.constant, name_of(input)), {dense_strides(from.shape)}};
-    }
+    // A view of a constant depends on the shapes, or it would have been folded.
+    places_[input] = emitter_.place_of(held(input));
     if (const std::optional<Layout> seen = node().op->view(from.shape, places_[input].layout)) {
       places_[output] = {places_[input].buffer, *seen};
       return;
@@ -227,9 +240,10 @@ class Lowering {
       return invert_view(*node().op, graph_[input].shape, to.shape, places_[output].layout);
     };
     places_[output] = settle(output, row_major(to.rank()));
-    if (!inverse()) places_[output] = allocate(to, {row_major(to.rank())}, name_of(output)).place;
+    if (!inverse())
+      places_[output] = emitter_.allocate(to, {row_major(to.rank())}, name_of(output)).place;
     const Layout layout = inverse().value_or(Layout{dense_strides(graph_[input].shape)});
-    copy(held(input), {graph_[input], {places_[output].buffer, layout}}, node().sources);
+    emitter_.copy(held(input), {graph_[input], {places_[output].buffer, layout}}, node().sources);
     finish(output);
   }
 
@@ -238,19 +252,22 @@ class Lowering {
     const std::vector<int> order =
         need.order.empty() ? order_of(tensor.shape, tensor.place.layout, row_major(tensor.rank()))
                            : need.order;
-    return allocate({need.type.value_or(tensor.type), tensor.shape}, {order, need.alignment},
-                    tensor.name);
+    return emitter_.allocate({need.type.value_or(tensor.type), tensor.shape},
+                             {order, need.alignment}, tensor.name);
   }
 
   Held read(ValueId id, const Need& need) {
     Held value = held(id);
-    if (value.constant || meets(need, value, value.place.layout)) return value;
+    // Tactics take a constant in any type, but a body has been made for one.
+    const bool is_exempt = !node().op->is_control() || need.type == value.type;
+    if (value.constant ? is_exempt : meets(need, value, value.place.layout)) return value;
+    value.place = emitter_.place_of(value);
     for (const Held& other : copies_[id]) {
       const bool same_type = other.type == need.type.value_or(value.type);
       if (same_type && meets(need, other, other.place.layout)) return other;
     }
     copies_[id].push_back(allocate_for(need, value));
-    copy(value, copies_[id].back(), node().sources);
+    emitter_.copy(value, copies_[id].back(), node().sources);
     return copies_[id].back();
   }
 
@@ -287,81 +304,40 @@ class Lowering {
       tensors.push_back(direct ? value : allocate_for(needs.outputs[i], value));
       problem.outputs.push_back(strided(tensors.back(), needs.outputs[i]));
     }
-    emit(problem, tensors, node_name(), node().sources);
+    if (node().op->is_control()) {
+      const auto first_write = tensors.begin() + problem.output_view();
+      lower_lists(node(), node_name(), {tensors.begin(), first_write}, {first_write, tensors.end()},
+                  emitter_);
+    } else {
+      emitter_.emit(problem, tensors, node_name(), node().sources);
+    }
     for (int i = 0; i < node().outputs.size(); ++i) {
       const ValueId output = node().outputs[i];
       const Held& written = tensors[problem.output_view(i)];
-      if (written.place != places_[output]) copy(written, held(output), node().sources);
+      if (written.place != places_[output]) emitter_.copy(written, held(output), node().sources);
       finish(output);
     }
   }
 
-  void copy(const Held& from, const Held& to, const std::vector<std::string>& sources) {
-    emit(copy_problem(strided(from, {}), strided(to, {})), {from, to}, "copy of " + from.name,
-         sources);
-  }
-
-  View view_of(const Problem& problem, const Tactic& tactic, int index, const Held& tensor) {
-    for (const PackedWeight& weight : tactic.weights) {
-      if (weight.view != index) continue;
-      return flat_view(weights_.packed(tensor.constant, weight, tensor.name), weight.bytes, false);
-    }
-    const Place& place = tensor.place;
-    return {.buffer = tensor.constant ? weights_.dense(tensor.constant, tensor.name) : place.buffer,
-            .offset = is_empty(tensor.shape) ? 0 : place.layout.offset * size_of(tensor.type),
-            .type = tensor.type,
-            .shape = tensor.shape,
-            .strides = problem.view(index).strides,
-            .written = index >= problem.output_view()};
-  }
-
-  void emit(const Problem& problem, const std::vector<Held>& tensors, std::string name,
-            const std::vector<std::string>& sources) {
-    if (std::all_of(problem.outputs.begin(), problem.outputs.end(),
-                    [](const Strided& output) { return is_empty(output.shape); })) {
-      return;
-    }
-    const auto& [tactic, rivals, could_expand] = chooser_.choose(problem);
-    Step step{.name = std::move(name),
-              .sources = sources,
-              .tactic = tactic.name,
-              .has_scratch = tactic.scratch_bytes > 0,
-              .seconds = static_cast<float>(tactic.seconds),
-              .flops = problem.flops(),
-              .rivals = rivals};
-    for (int i = 0; i < tensors.size(); ++i) {
-      step.views.push_back(view_of(problem, tactic, i, tensors[i]));
-    }
-    if (step.has_scratch) {
-      const int64_t bytes = tactic.scratch_bytes;
-      const int buffer = plan_.add_buffer({.name = "scratch of " + step.name, .bytes = bytes});
-      step.views.push_back(flat_view(buffer, bytes, true));
-    }
-    born_.resize(plan_.program.buffers.size());
-    for (const View& view : step.views) born_[view.buffer] = true;
-    plan_.program.steps.push_back(std::move(step));
-    plan_.origins.push_back({node_, tactic.call, tactic.may_overwrite, could_expand});
-  }
-
   const Graph& graph_;
+  const Binding& binding_;
+  Emitter& emitter_;
   const Formats formats_;
-  Plan plan_;
-  WeightStore weights_;
-  Chooser chooser_;
+  const Measures measures_;
   int node_ = -1;  // the one being lowered
 
+  std::vector<int> writers_;               // by value: the node, or -1
   std::vector<Slot> slots_;                // the graph's outputs first
   std::vector<Place> places_;              // by value
   std::vector<Offer> offers_;              // by value
   std::vector<std::vector<Held>> copies_;  // by value, in other layouts or types
   std::vector<int> first_slots_;           // by Concat
-  std::vector<bool> born_;                 // by buffer: whether a step has used it
 };
 
 }  // namespace
 
-Plan lower(const Graph& graph, Backend& backend, const TacticRules& rules, const Program& header) {
-  return Lowering(graph, backend, rules, header).run();
+void lower_graph(const Graph& graph, const Binding& binding, Emitter& emitter) {
+  Lowering(graph, binding, emitter).run();
 }
 
 }  // namespace tare::plan

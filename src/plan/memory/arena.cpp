@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/step_lists.h"
+
 namespace tare::plan {
 namespace {
 
@@ -51,12 +53,24 @@ void mark_lifetimes(Plan& plan) {
     }
   }
 
+  // What a loop shares with the steps around it must last through all of its turns.
+  for (const auto [begin, end, repeats] : step_lists(program)) {
+    for (int index = begin; repeats && index < end; ++index) {
+      for (const View& view : program.steps[index].views) {
+        Buffer& buffer = program.buffers[view.buffer];
+        if (buffer.first > begin && buffer.last < end) continue;
+        buffer.first = std::min(buffer.first, begin);
+        buffer.last = std::max(buffer.last, end);
+      }
+    }
+  }
+
   std::vector<Buffer> buffers = std::exchange(program.buffers, {});
   auto writers = std::exchange(plan.writers, {});
   std::vector<int> numbers(buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i) {
     const bool is_port = buffers[i].space == Space::kInput || buffers[i].space == Space::kOutput;
-    if (!used[i] && !is_port) continue;
+    if (!used[i] && !is_port && buffers[i].space != Space::kState) continue;
     numbers[i] = plan.add_buffer(std::move(buffers[i]), std::move(writers[i]));
   }
   for (Step& step : program.steps) {
@@ -72,6 +86,7 @@ void reuse_in_place(Plan& plan) {
   for (int index = 0; index < plan.program.steps.size(); ++index) {
     Step& step = plan.program.steps[index];
     for (View& view : step.views) view.buffer = host[view.buffer];
+    if (is_control(step)) continue;
     View& output = *std::find_if(step.views.begin(), step.views.end(),
                                  [](const View& view) { return view.written; });
     const Buffer& born = buffers[output.buffer];

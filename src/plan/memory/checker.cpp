@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/failure.h"
+#include "engine/step_lists.h"
+#include "engine/views.h"
 
 namespace tare::plan {
 namespace {
@@ -36,9 +38,10 @@ void check_bounds(const Step& step, const View& view, const Buffer& buffer) {
 
 void check_access(const Step& step, const View& view, const Buffer& buffer,
                   const History& history) {
-  const bool writable = buffer.space == Space::kArena || buffer.space == Space::kOutput;
+  const bool writable = is_writable(buffer.space);
   if (view.written) return require(writable, step.name, "writes to weights or an input");
-  require(history.written || !writable, step.name, "reads what nothing has written");
+  require(history.written || !writable || buffer.space == Space::kState, step.name,
+          "reads what nothing has written");
   require(history.fetch <= step.awaits, step.name, "does not await the weights that it reads");
   require(buffer.space != Space::kStreamed || std::holds_alternative<FetchCall>(step.call),
           step.name, "reads weights that are not in memory");
@@ -54,13 +57,24 @@ std::vector<History> trace(const Program& program) {
       if (history.first < 0) history.first = index;
       history.last = index;
       if (!has_elements(view)) continue;
-      check_bounds(step, view, program.buffers[view.buffer]);
+      if (!depends_on_data(step)) check_bounds(step, view, program.buffers[view.buffer]);
       check_access(step, view, program.buffers[view.buffer], history);
     }
     for (const View& view : step.views) {
       if (!view.written) continue;
       histories[view.buffer].written = true;
       if (std::holds_alternative<FetchCall>(step.call)) histories[view.buffer].fetch = index;
+    }
+  }
+  for (const auto [begin, end, repeats] : step_lists(program)) {
+    for (History& history : histories) {
+      if (history.first < 0 || history.first > end || history.last < begin) continue;
+      const bool is_local = history.first > begin && history.last < end;
+      const bool is_fetched_inside = history.fetch > begin && history.fetch < end;
+      require(is_local || !is_fetched_inside, program.steps[begin].name, "fetches for later steps");
+      if (is_local || !repeats) continue;
+      history.first = std::min(history.first, begin);
+      history.last = std::max(history.last, end);
     }
   }
   return histories;
@@ -92,6 +106,7 @@ class Occupancy {
 void check_program(const Program& program) {
   const std::vector<History> histories = trace(program);
   Occupancy weights(program.weight_bytes);
+  Occupancy state(program.state_bytes);
   Occupancy streamed(program.streamed_bytes);
   std::vector<std::vector<const Buffer*>> births(program.steps.size());
   std::vector<std::vector<const Buffer*>> deaths(program.steps.size());
@@ -101,6 +116,7 @@ void check_program(const Program& program) {
     if (buffer.bytes == 0) continue;
     if (buffer.space == Space::kWeights) weights.take(buffer);
     if (buffer.space == Space::kStreamed) streamed.take(buffer);
+    if (buffer.space == Space::kState) state.take(buffer);
     if (buffer.space == Space::kOutput) require(history.written, buffer.name, "is never written");
     if (buffer.space != Space::kArena || history.first < 0) continue;
     require(history.fetch < history.last, buffer.name, "is fetched and never awaited");

@@ -36,7 +36,9 @@ Meter::Meter(const Program& program, const Backend& backend)
              .threads = program.threads,
              .inputs = program.inputs,
              .outputs = program.outputs,
-             .streams_from_host = program.streams_from_host},
+             .streams_from_host = program.streams_from_host,
+             .state_bytes = program.state_bytes,
+             .decoding = program.decoding},
       steps_(std::ssize(program.steps)) {
   const Ledger full = make_ledger(program);
   if (full.bounds_host) {

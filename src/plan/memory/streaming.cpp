@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "engine/step_lists.h"
 #include "plan/memory/arena.h"
 
 namespace tare::plan {
@@ -20,8 +21,10 @@ constexpr int kFurthestPrefetch = 64;  // steps
 // Bytes of the arena that are free at each step.
 class Room {
  public:
-  Room(const std::vector<int64_t>& live, int64_t arena) {
-    for (int64_t bytes : live) free_.push_back(arena - bytes);
+  Room(const Outline& outline, int64_t arena) {
+    for (int64_t bytes : outline.live) free_.push_back(arena - bytes);
+    // Nothing fetched is kept across one: the steps on its other side may not have run.
+    for (int step : outline.control_steps) free_[step] = 0;
   }
 
   // Takes `bytes` at steps [begin, end), if all of them have it.
@@ -156,6 +159,7 @@ Outline outline_of(const Program& program) {
   std::vector<std::vector<int>> readers(program.buffers.size());
   for (int index = 0; index < program.steps.size(); ++index) {
     outline.seconds.push_back(program.steps[index].seconds);
+    if (is_control(program.steps[index])) outline.control_steps.push_back(index);
     for (const View& view : program.steps[index].views) {
       std::vector<int>& steps = readers[view.buffer];
       if (steps.empty() || steps.back() != index) steps.push_back(index);
@@ -185,7 +189,7 @@ FetchModel FetchModel::of(const Program& header) {
 std::optional<Streaming> plan_streaming(const Outline& outline, int64_t bytes, int64_t arena,
                                         const FetchModel& model) {
   if (outline.peak() > arena) return std::nullopt;
-  Room room(outline.live, arena);
+  Room room(outline, arena);
   Streaming streaming;
   std::vector<Fetch>& fetches = streaming.fetches;
   for (const Outline::Weight& weight : outline.weights) {

@@ -26,6 +26,7 @@ struct Outline {
   std::vector<Weight> weights;  // the streamable ones, those best streamed first
   int64_t weight_bytes = 0;     // of all weights
   int64_t streamable_bytes = 0;
+  std::vector<int> control_steps = {};
 
   int64_t peak() const;
   int64_t peak_when_streaming() const;  // with every weight there for just the steps that read it

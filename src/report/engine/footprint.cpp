@@ -94,7 +94,8 @@ Footprint footprint_of(const Program& program) {
 Stack parts_of(const Ledger& ledger, Ledger::Memory memory) {
   using enum Ledger::Part;
   Stack stack{std::string(word(memory))};
-  for (const Ledger::Part part : {kWeights, kActivations, kIo, kPlatform, kCode, kStaging}) {
+  for (const Ledger::Part part :
+       {kWeights, kActivations, kIo, kPlatform, kCode, kStaging, kState}) {
     stack.amounts.push_back({std::string(word(part)), ledger.total(memory, part)});
   }
   return stack;

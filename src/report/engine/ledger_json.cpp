@@ -6,7 +6,8 @@ namespace tare {
 namespace {
 
 constexpr std::array kMemories = {"host", "device"};
-constexpr std::array kParts = {"platform", "weights", "activations", "io", "code", "staging"};
+constexpr std::array kParts = {"platform", "weights", "activations", "io",
+                               "code",     "staging", "state"};
 constexpr std::array kScopes = {"process", "engine", "context"};
 constexpr std::array kBases = {"exact", "measured", "estimated"};
 

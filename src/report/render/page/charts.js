@@ -141,7 +141,7 @@ class Plot {
   }
 }
 
-const PART_SHADES = { weights: "c0", activations: "c1", io: "c2", platform: "c3", code: "c4", staging: "c5" };
+const PART_SHADES = { weights: "c0", activations: "c1", io: "c2", platform: "c3", code: "c4", staging: "c5", state: "c6" };
 
 function addStacks(section, { stacks }) {
   const totalOf = (stack) => stack.amounts.reduce((sum, amount) => sum + amount.bytes, 0);
