@@ -148,20 +148,28 @@ auto max(A a, B b) -> decltype(a + b) {
 
 extern "C" {
 int abs(int);
-double fabs(double), rint(double), floor(double), ceil(double), sqrt(double), sin(double);
-double cos(double), exp(double), log(double), fma(double, double, double);
-float fabsf(float), floorf(float), ceilf(float), rintf(float), roundf(float), truncf(float);
-float sqrtf(float), expf(float), exp2f(float), expm1f(float), logf(float), log2f(float);
-float log1pf(float), erff(float), erfcf(float), tanhf(float), asinf(float), acosf(float);
-float atanf(float), sinhf(float), coshf(float), asinhf(float), acoshf(float), atanhf(float);
-float fminf(float, float), fmaxf(float, float), fmodf(float, float), powf(float, float);
-float copysignf(float, float), atan2f(float, float), fmaf(float, float, float);
+float fabsf(float), floorf(float), ceilf(float), rintf(float), roundf(float), truncf(float),
+    sqrtf(float), expf(float), exp2f(float), expm1f(float), logf(float), log2f(float),
+    log1pf(float), erff(float), erfcf(float), sinf(float), cosf(float), tanhf(float), asinf(float),
+    acosf(float), atanf(float), sinhf(float), coshf(float), asinhf(float), acoshf(float),
+    atanhf(float), fminf(float, float), fmaxf(float, float), fmodf(float, float),
+    powf(float, float), copysignf(float, float), atan2f(float, float), fmaf(float, float, float);
+double fabs(double), floor(double), ceil(double), rint(double), round(double), trunc(double),
+    sqrt(double), exp(double), exp2(double), expm1(double), log(double), log2(double),
+    log1p(double), erf(double), erfc(double), sin(double), cos(double), tanh(double), asin(double),
+    acos(double), atan(double), sinh(double), cosh(double), asinh(double), acosh(double),
+    atanh(double), fmin(double, double), fmax(double, double), fmod(double, double),
+    pow(double, double), copysign(double, double), atan2(double, double),
+    fma(double, double, double);
 }
+inline double sinpi(double a) { return sin(a * 3.141592653589793); }
+inline double cospi(double a) { return cos(a * 3.141592653589793); }
+inline double rsqrt(double a) { return 1 / sqrt(a); }
 inline bool isnan(float a) { return a != a; }
 inline bool isinf(float a) { return __builtin_isinf(a); }
 inline float rsqrtf(float a) { return 1 / sqrtf(a); }
-inline float sinpif(float a) { return sin(a * 3.141592653589793); }
-inline float cospif(float a) { return cos(a * 3.141592653589793); }
+inline float sinpif(float a) { return sinpi(a); }
+inline float cospif(float a) { return cospi(a); }
 inline float __expf(float a) { return expf(a); }
 inline float __logf(float a) { return logf(a); }
 inline float __log2f(float a) { return log2f(a); }
