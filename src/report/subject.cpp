@@ -57,7 +57,8 @@ std::unique_ptr<Subject> read_foreign(const std::string& path) {
   if (!is_piped && !is_text_file(path)) return nullptr;
   const std::string text = read_text(path);
   const std::string name = is_piped ? "standard input" : path.substr(path.rfind('/') + 1);
-  for (const auto read : {read_tensorrt_json, read_tensorrt_log, read_tegrastats}) {
+  // Logs come first, since a container's has a JSON object on each line.
+  for (const auto read : {read_tensorrt_log, read_tegrastats, read_tensorrt_json}) {
     if (auto subject = at_place(name, [&] { return read(name, text); })) return subject;
   }
   const bool is_darknet = contains(text, "[net]") || contains(text, "[network]");

@@ -66,6 +66,35 @@ def test_an_application_s_engines_and_contexts_are_kept_apart(explain):
     )
 
 
+def changed(what, by, now):
+    return f"{MANAGED} {what}: CPU +0, GPU {by:+}, now: CPU 0, GPU {now} (MiB)\n"
+
+
+def test_a_counter_that_falls_is_no_size(explain):
+    log = "[TRT] Loaded engine size: 3 MiB\n" + changed("engine deserialization", -9, 50)
+    (run,) = explain(log + changed("IExecutionContext creation", -2, 48))["runs"]
+    assert (run["weights"], run["activations"], run["held"]) == (None, None, 48 * MIB)
+
+
+def test_engines_that_load_side_by_side_get_their_own_weights_or_none(explain):
+    log = "".join(f"[TRT] Loaded engine size: {size} MiB\n" for size in (90, 8, 31))
+    log += "".join(changed("engine deserialization", by, 200) for by in (7, 119, 88))
+    runs = explain(log + changed("IExecutionContext creation", 5, 205))["runs"]
+    assert [run["weights"] for run in runs] == [88 * MIB, 7 * MIB, None]
+    assert [run["activations"] for run in runs] == [None] * 3
+
+
+def test_a_total_with_the_workspace_limit_in_it_is_not_the_activations(explain):
+    log = "[TRT] Total Activation Memory: 8594325504\n[TRT] Detected 1 inputs and 1 output\n"
+    assert explain(log)["runs"][0]["activations"] is None
+    assert explain(log + "[TRT] Total Activation Memory: 4096\n")["runs"][0]["activations"] == 4096
+
+
+def test_a_container_s_log_with_json_on_each_line(explain):
+    log = "".join(json.dumps({"log": line}) + "\n" for line in FRAGMENT.splitlines())
+    assert explain(log)["runs"][0]["weights"] == 580 * MIB
+
+
 def test_overlapping_figures_are_not_added(explain):
     build = "[TRT] Total Device Persistent Memory: 2097152\n[TRT] Total Scratch Memory: 1048576\n"
     (run,) = explain(build + FRAGMENT)["runs"]

@@ -76,8 +76,8 @@ struct Account {
       persistent.reset();
       return;
     }
-    activations = run.planned_activations && !run.largest_block ? run.planned_activations
-                                                                : run.assigned_blocks;
+    activations = run.planned_activations && !run.plan_has_workspace ? run.planned_activations
+                                                                     : run.assigned_blocks;
     if (activations) return;
     activations = run.planned_activations;
     if (!activations) {
@@ -87,6 +87,10 @@ struct Account {
       activations_meaning =
           "The line's total less its largest block, which is the whole workspace "
           "limit and is not allocated. Scratch comes on top.";
+    } else if (!run.largest_block) {
+      activations.reset();
+      activations_meaning =
+          "The log's total includes the whole workspace limit, which is not allocated.";
     } else {
       activations_meaning =
           "At most this: one of the blocks in it is the whole workspace limit, "
@@ -99,7 +103,7 @@ bool has_memory(const LogRun& run) {
   const Account account(run);
   return account.weights || account.activations || account.file || run.was_built() ||
          run.last_host || run.device_persistent || run.host_persistent || run.failed_allocation ||
-         run.build_host;
+         run.build_host || run.tactic_request;
 }
 
 bool shares_ram(const LogRun& run) {
@@ -193,6 +197,9 @@ Chapter others(const LogRun& run, const Account& account) {
       shares_ram(run) ? "The whole system's RAM, with every other process."
                       : "The whole GPU, with every other process.");
   add("failed allocation", run.failed_allocation, "One request, on top of all that was held.");
+  add("skipped tactic", run.tactic_request,
+      "What one way to run a layer asked for while it was timed. The engine does not need it.");
+  add("free at that time", run.free_for_tactic, "On the GPU, or on a Jetson in the whole system.");
   return chapter;
 }
 
@@ -233,6 +240,12 @@ std::vector<std::string> advice(const LogRun& run, const Account& account) {
           "Scratch is most of the activations{}. A lower workspace limit makes TensorRT choose "
           "leaner tactics.",
           run.largest_scratch ? ", and '" + run.largest_scratch_layer + "' needs most" : ""));
+  add(run.tactic_request.has_value(),
+      "A tactic that did not fit is skipped, which is no error unless the layer has no other. Free "
+      "memory for the build, or lower the batch, and the engine may come out faster.");
+  add(run.overlaps,
+      "This engine loaded beside another, and TensorRT counts them together. For each one's "
+      "figures, load them one at a time (in Triton, --model-load-thread-count=1).");
   add(run.lacked_workspace,
       "\"Some tactics do not have sufficient workspace\" is no error. More workspace may give a "
       "faster engine, which may take more memory.");
@@ -257,8 +270,10 @@ Json run_json(const LogRun& run) {
   const Account account(run);
   Json::Array libraries;
   for (const LogRun::Start& start : run.starts) {
-    libraries.emplace_back(Json::Object{
-        {"name", start.name}, {"host", start.host.bytes}, {"device", start.device.bytes}});
+    libraries.emplace_back(
+        Json::Object{{"name", start.name},
+                     {"host", start.host.bytes},
+                     {"device", start.device.bytes < 0 ? Json() : Json(start.device.bytes)}});
   }
   Json::Array steps;
   for (const Inventory::Layer& layer : run.layers) {

@@ -49,6 +49,10 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Allocated device scratch memory of size #", &LogRun::allocated_activations},
     {"context with device memory size: # MiB", &LogRun::context_size, Unit::kMiB},
     {"Requested amount of GPU memory (# bytes)", &LogRun::failed_allocation},
+    {"Requested size was # bytes", &LogRun::failed_allocation},
+    {"Tactic Device request: #MB", &LogRun::tactic_request, Unit::kWholeMiB},
+    {"Tactic Device request: #MB Available: #MB", &LogRun::free_for_tactic, Unit::kWholeMiB},
+    {"allocator error allocating #-byte", &LogRun::tactic_request},
 });
 
 // 8003 is 8.0.3, and 100300 is 10.3.0.
@@ -105,6 +109,7 @@ class Parser {
 
   void start_run(bool continues) {
     LogRun next{.line = number_, .continues = continues};
+    if (!continues || !run().loaded_size) still_loading_ = 0;
     if (continues) {
       next.version = run().version;
       next.device = run().device;
@@ -133,27 +138,67 @@ class Parser {
   // An application's log goes on to its next engine without saying so.
   bool is_next_engine(const Rule& rule) {
     if (rule.phase == Phase::kBuild) return run().was_loaded();
-    return rule.phase == Phase::kLoad &&
-           (run().*rule.figure || run().deserialized || run().context);
+    if (rule.phase != Phase::kLoad) return false;
+    if (rule.figure == &LogRun::loaded_size) return run().was_loaded();
+    return still_loading_ == 0 && (run().deserializations > 0 || run().contexts > 0);
+  }
+
+  // A server loads engines side by side. Their weights then go to the file that has that size.
+  void take_weights(const LogRun::Figure& weights) {
+    still_loading_ = std::max(still_loading_ - 1, 0);
+    ++run().deserializations;
+    if (!weights) return;
+    if (!run().overlaps) {
+      const LogRun::Figure& file = run().loaded_size;
+      if (!file || weights->bytes <= 2 * file->bytes + kSlack) run().deserialized = weights;
+      return;
+    }
+    LogRun* best = nullptr;
+    int64_t least = kSlack + 1;
+    for (size_t i = runs_.size(), seen = 0; i-- > 0 && runs_[i].overlaps && seen < kMostAtOnce;
+         ++seen) {
+      const int64_t gap = std::abs(runs_[i].loaded_size->bytes - weights->bytes);
+      if (runs_[i].deserialized || gap > least) continue;
+      best = &runs_[i];
+      least = gap;
+    }
+    if (best != nullptr) best->deserialized = weights;
+  }
+
+  void note_load(const LogRun::Reading& size) {
+    run().loaded_size = size;
+    if (still_loading_++ > 0) run().overlaps = runs_[runs_.size() - 2].overlaps = true;
   }
 
   void apply(const Rule& rule, std::string_view line) {
     const auto numbers = scan(line, rule.pattern);
     if (!numbers) return;
-    if (is_next_engine(rule)) start_run(true);
     const double value = (*numbers)[std::count(rule.pattern.begin(), rule.pattern.end(), '#') - 1];
     // trtexec's own options are in the logs of other programs too.
     if (rule.figure == &LogRun::workspace && !recognised_) return;
-    run().*rule.figure = reading(value, rule.unit);
+    // The counter falls if another thread frees something meanwhile, and that is no size.
+    const LogRun::Reading found = reading(value, rule.unit);
+    const LogRun::Figure size = value >= 0 ? LogRun::Figure(found) : std::nullopt;
+    if (!size && rule.figure == &LogRun::loaded_size) return;
+    if (is_next_engine(rule)) start_run(true);
+    if (rule.figure == &LogRun::loaded_size) {
+      note_load(found);
+    } else if (rule.figure == &LogRun::deserialized) {
+      take_weights(size);
+    } else if (rule.figure != &LogRun::context || !run().overlaps) {
+      run().*rule.figure = size;
+    }
 
     const bool is_context = rule.figure == &LogRun::context;
     run().contexts += is_context;
+    if (is_context && !run().overlaps) still_loading_ = 0;  // some logs have no line for weights
     if (!is_context && rule.figure != &LogRun::deserialized) return;
     const auto now = scan(line.substr(line.find(is_context ? "creation:" : "deserialization:")),
                           "now: CPU #, GPU # (");
-    if (!now) return;
+    if (!now || (*now)[1] < 0) return;
     run().counter = reading((*now)[1], Unit::kWholeMiB);
-    if (is_context && run().contexts == 1) {
+    const bool is_alone = run().deserializations == 0 && !run().overlaps;
+    if (is_context && run().contexts == 1 && is_alone && value >= 0 && value <= (*now)[1]) {
       run().counter_before_context = reading((*now)[1] - value, Unit::kWholeMiB);
     }
   }
@@ -172,7 +217,8 @@ class Parser {
     const std::string name(after(line, "Init ", ":").value_or(""));
     auto& starts = run().starts;
     const auto is_same = [&](const LogRun::Start& start) { return start.name == name; };
-    if (starts.size() < kMostLibraries && std::none_of(starts.begin(), starts.end(), is_same)) {
+    if ((*change)[0] >= 0 && starts.size() < kMostLibraries &&
+        std::none_of(starts.begin(), starts.end(), is_same)) {
       starts.push_back(
           {name, reading((*change)[0], Unit::kWholeMiB), reading((*change)[1], Unit::kWholeMiB)});
     }
@@ -188,6 +234,10 @@ class Parser {
       if (block_sum_ > 0 && block_sum_ == (*total)[0])
         run().largest_block = reading(largest_block_, Unit::kBytes);
       block_sum_ = largest_block_ = 0;
+      run().plan_has_workspace = run().largest_block.has_value();
+    } else if (scan(line, "Detected # inputs") && run().planned_activations) {
+      // 8.5 prints that total without the blocks, just before this line.
+      run().plan_has_workspace |= run().planned_activations->line == number_ - 1;
     }
   }
 
@@ -233,9 +283,12 @@ class Parser {
   }
 
   static constexpr size_t kMostLibraries = 16;
+  static constexpr size_t kMostAtOnce = 256;
+  static constexpr int64_t kSlack = 4 * kMiB;  // between a file and its weights
 
   std::vector<LogRun> runs_{1};
   int number_ = 0;
+  int still_loading_ = 0;  // engines whose file has had its line, and whose weights have not
   bool recognised_ = false;
   bool has_figures_ = false;
   bool in_gpu_block_ = false;

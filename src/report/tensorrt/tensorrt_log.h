@@ -34,6 +34,7 @@ struct LogRun {
   // Of the build.
   Figure workspace, planned_weights, built_weights, planned_activations, assigned_blocks, scratch;
   Figure largest_block;  // of those that planned_activations is the plain sum of, if it is
+  bool plan_has_workspace = false;  // planned_activations includes the whole workspace limit
   Figure build_allocator_device, build_host;
   Figure largest_scratch;
   std::string largest_scratch_layer;
@@ -44,12 +45,17 @@ struct LogRun {
   Figure counter;                 // TensorRT's own count of what it holds on the GPU
   Figure counter_before_context;  // the first
   int contexts = 0;
+  int deserializations = 0;  // lines, whether or not their figure can be believed
+  // It loaded while another engine did. TensorRT's changes are those of one counter for the whole
+  // process, so they need not be this engine's.
+  bool overlaps = false;
 
   // Snapshots of the process and of the whole GPU.
   std::vector<Start> starts;
   Figure last_host, last_device;
 
   Figure failed_allocation;
+  Figure tactic_request, free_for_tactic;  // the last that was skipped for lack of memory
   bool lacked_workspace = false;
   bool loads_eagerly = false;
   std::vector<Inventory::Layer> layers;  // in a verbose build
@@ -57,7 +63,7 @@ struct LogRun {
   bool was_built() const {
     return planned_activations || scratch || build_allocator_device || built_weights;
   }
-  bool was_loaded() const { return loaded_size || deserialized || context; }
+  bool was_loaded() const { return loaded_size || deserializations > 0 || contexts > 0; }
 };
 
 // None if nothing in the text is TensorRT's.
