@@ -1,13 +1,13 @@
 // tare bench: how fast an engine is, and whether its ledger is true.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/failure.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "cli/commands/profile.h"
 #include "cli/common/clock.h"
+#include "cli/common/series.h"
 #include "cuda/runtime/probe.h"
 #include "engine/accounting.h"
 
@@ -20,17 +20,17 @@ constexpr int kGpuRounds = 30;
 constexpr int kRunsPerRound = 20;
 constexpr double kLongestRound = 0.15;
 constexpr int kLeastCpuRuns = 5;
-constexpr int kMostCpuRuns = 20000;  // keeps the samples from showing in the memory measured
+constexpr int kMostCpuRuns = 20000;
 constexpr double kCpuSeconds = 1;
 
 struct Latency {
-  std::vector<float> sorted;  // milliseconds
+  Series<float> samples;  // milliseconds
   int64_t runs = 0;
 
   double at(double share) const {
-    return sorted[std::lround(share * static_cast<double>(sorted.size() - 1))];
+    return samples.sorted_at({std::lround(share * static_cast<double>(samples.size() - 1))})[0];
   }
-  double mean() const { return std::accumulate(sorted.begin(), sorted.end(), 0.0) / sorted.size(); }
+  double mean() const { return samples.sum() / static_cast<double>(samples.size()); }
 };
 
 struct Comparison {
@@ -74,8 +74,8 @@ class Bench final : public Command {
     unwrap(session_.context().run());  // warms up
     const double first = time_one_run(session_.context());
 
-    Latency latency = on_gpu() ? time_on_gpu(first) : time_on_cpu();
-    std::sort(latency.sorted.begin(), latency.sorted.end());
+    Latency latency;
+    on_gpu() ? time_on_gpu(first, latency) : time_on_cpu(latency);
     report::Report report = summary(latency, measure_memory());
     if (profile_ || !trace_.empty()) add_profile(report, first);
     json ? print_json(report.data) : print("{}", report::to_text(report));
@@ -85,28 +85,27 @@ class Bench final : public Command {
  private:
   bool on_gpu() const { return session_.engine().device() == Device::kCuda; }
 
-  Latency time_on_cpu() {
-    Latency latency;
+  void time_on_cpu(Latency& latency) {
     const Clock clock;
     const auto wants_more = [&](int64_t runs) {
       if (samples_ > 0) return runs < samples_;
       return runs < kLeastCpuRuns || (runs < kMostCpuRuns && clock.seconds() < kCpuSeconds);
     };
     for (; wants_more(latency.runs); ++latency.runs) {
-      latency.sorted.push_back(static_cast<float>(1e3 * time_one_run(session_.context())));
+      latency.samples.add(static_cast<float>(1e3 * time_one_run(session_.context())));
     }
-    return latency;
   }
 
-  Latency time_on_gpu(double seconds_a_run) {
+  void time_on_gpu(double seconds_a_run, Latency& latency) {
     const int runs =
         static_cast<int>(std::clamp<double>(kLongestRound / seconds_a_run, 1, kRunsPerRound));
-    Latency latency = {std::vector<float>(samples_ > 0 ? samples_ : kGpuRounds)};
-    latency.runs = runs * std::ssize(latency.sorted);
-    cuda::time_on_device(
-        session_.device(), [&](Stream stream) { unwrap(session_.context().enqueue(stream)); }, runs,
-        latency.sorted);
-    return latency;
+    const auto enqueue = [&](Stream stream) { unwrap(session_.context().enqueue(stream)); };
+    for (int left = samples_ > 0 ? samples_ : kGpuRounds; left > 0; left -= kGpuRounds) {
+      std::vector<float> rounds(std::min(left, kGpuRounds));
+      cuda::time_on_device(session_.device(), enqueue, runs, rounds);
+      for (const float round : rounds) latency.samples.add(round);
+    }
+    latency.runs = runs * latency.samples.size();
   }
 
   // Against the ledger as it was built, which nothing on this machine has corrected.

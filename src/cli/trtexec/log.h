@@ -7,6 +7,8 @@
 
 namespace tare::trtexec {
 
+std::string line_start(char severity);
+
 // Each line of the text gets the prefix. 'I' and 'V' go to standard output, 'W' and 'E' do not.
 void log(char severity, std::string_view text);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/dim.h"
 #include "base/file.h"
@@ -18,8 +19,6 @@ class Samples {
   explicit Samples(std::vector<float> values) : sorted_(std::move(values)) {
     std::sort(sorted_.begin(), sorted_.end());
   }
-  template <class Part>
-  Samples(std::span<const Query> queries, Part part) : Samples(parts_of(queries, part)) {}
 
   double sum() const { return std::accumulate(sorted_.begin(), sorted_.end(), 0.0); }
   double mean() const { return sum() / static_cast<double>(sorted_.size()); }
@@ -27,45 +26,54 @@ class Samples {
     return (sorted_[(sorted_.size() - 1) / 2] + sorted_[sorted_.size() / 2]) / 2.0;
   }
 
-  std::string statistics(const std::vector<double>& percentiles) const {
-    std::string line = fmt::format("min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms",
-                                   sorted_.front(), sorted_.back(), mean(), median());
-    const int64_t count = std::ssize(sorted_);
-    for (const double percent : percentiles) {
-      const auto above = static_cast<int64_t>((100 - percent) * static_cast<double>(count) / 100);
-      line += fmt::format(", percentile({:g}%) = {:g} ms", percent,
-                          sorted_[std::max<int64_t>(count - 1 - above, 0)]);
-    }
-    return line;
-  }
-
  private:
-  template <class Part>
-  static std::vector<float> parts_of(std::span<const Query> queries, Part part) {
-    std::vector<float> values;
-    for (const Query& query : queries) values.push_back(std::invoke(part, query));
-    return values;
-  }
-
   std::vector<float> sorted_;
 };
 
-// An item at a time, as there may be millions.
-void export_array(const std::string& path, size_t count,
-                  const std::function<std::string(size_t)>& item) {
-  if (path.empty()) return;
-  constexpr size_t kPiece = 1 << 16;
-  NewFile file(path);
-  std::string text = "[\n";
-  for (size_t i = 0; i < count; ++i) {
-    text += (i == 0 ? "  " : ", ") + item(i) + "\n";
-    if (text.size() < kPiece) continue;
-    file.write(std::as_bytes(std::span(text)));
-    text.clear();
+template <class Part>
+std::string statistics(const cli::Series<Query>& queries, Part part,
+                       const std::vector<double>& percentiles) {
+  const int64_t count = queries.size();
+  std::vector<int64_t> places = {0, count - 1, (count - 1) / 2, count / 2};
+  for (const double percent : percentiles) {
+    const auto above = static_cast<int64_t>((100 - percent) * static_cast<double>(count) / 100);
+    places.push_back(std::clamp<int64_t>(count - 1 - above, 0, count - 1));
   }
-  file.write(std::as_bytes(std::span(text += "]\n")));
-  file.commit();
+  const std::vector<float> at = queries.sorted_at(places, part);
+  std::string line =
+      fmt::format("min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms", at[0], at[1],
+                  queries.sum(part) / static_cast<double>(count), (at[2] + at[3]) / 2.0);
+  for (size_t i = 0; i < percentiles.size(); ++i) {
+    line += fmt::format(", percentile({:g}%) = {:g} ms", percentiles[i], at[4 + i]);
+  }
+  return line;
 }
+
+// A JSON array that is written as it is made, since it may have millions of numbers.
+class ExportedArray {
+ public:
+  explicit ExportedArray(const std::string& path) : file_(path) {}
+
+  void start_item(std::string_view text) {
+    append(std::exchange(is_empty_, false) ? "  " : "\n, ");
+    append(text);
+  }
+  void append(std::string_view text) {
+    constexpr size_t kPiece = 1 << 16;
+    if ((pending_ += text).size() < kPiece) return;
+    file_.write(std::as_bytes(std::span(pending_)));
+    pending_.clear();
+  }
+  void finish() {
+    file_.write(std::as_bytes(std::span(pending_ += "\n]\n")));
+    file_.commit();
+  }
+
+ private:
+  NewFile file_;
+  std::string pending_ = "[\n";
+  bool is_empty_ = true;
+};
 
 Json times_of(const Query& query) {
   const double computes = query.start + query.h2d;
@@ -95,15 +103,40 @@ std::string values_text(const Array& array, bool as_json) {
   return text;
 }
 
+void print_values(Runner& runner, const Port& port, bool as_json,
+                  const std::function<void(std::string_view)>& print) {
+  std::string_view gap;
+  runner.output(port, [&](const Array& piece) {
+    print(std::exchange(gap, as_json ? ", " : " "));
+    print(values_text(piece, as_json));
+  });
+}
+
 // NAME.SIDE.D0.D1.TYPE.raw, in the working folder whatever the name.
-void write_raw(std::string name, std::string_view side, const Array& array) {
-  constexpr std::array kTypes = {"fp32", "fp16", "int64", "int32", "int8", "uint8", "bool"};
+void write_raw(Runner& runner, const Port& port, bool is_input) {
+  std::string name = port.name + (is_input ? ".input" : ".output");
   std::replace(name.begin(), name.end(), '/', '_');
-  name += fmt::format(".{}", side);
-  for (const int64_t extent : array.dims()) name += fmt::format(".{}", extent);
-  NewFile file(fmt::format("{}.{}.raw", name, kTypes.at(static_cast<size_t>(array.type()))));
-  file.write(array.bytes());
+  for (const int64_t extent : runner.dims(port)) name += fmt::format(".{}", extent);
+  const std::string_view type = port.type == DataType::kFloat32    ? "fp32"
+                                : port.type == DataType::kFloat16  ? "fp16"
+                                : port.type == DataType::kBfloat16 ? "bf16"
+                                                                   : name_of(port.type);
+  NewFile file(fmt::format("{}.{}.raw", name, type));
+  const auto write = [&](const Array& piece) { file.write(piece.bytes()); };
+  is_input ? runner.input(port, write) : runner.output(port, write);
   file.commit();
+}
+
+void report_averages(const cli::Series<Query>& queries, int runs) {
+  int64_t seen = 0;
+  std::array<double, 3> sums = {};
+  queries.each([&](const Query& query) {
+    sums = {sums[0] + query.compute, sums[1] + query.latency(), sums[2] + query.enqueue};
+    if (++seen % runs != 0) return;
+    info("Average on {} runs - GPU latency: {:g} ms - Host latency: {:g} ms (enqueue {:g} ms)",
+         runs, sums[0] / runs, sums[1] / runs, sums[2] / runs);
+    sums = {};
+  });
 }
 
 }  // namespace
@@ -133,26 +166,23 @@ void report_layers(const Engine& engine, const Flags& flags) {
 }
 
 void report_times(const Trace& trace, const Flags& flags) {
-  const std::span<const Query> queries = trace.queries;
+  const cli::Series<Query>& queries = trace.queries;
+  double start = INFINITY;
   double end = 0;
-  for (const Query& query : queries) end = std::max(end, query.start + query.latency());
-  const double seconds = (end - queries.front().start) / 1e3;
-  const int64_t count = std::ssize(queries) * flags.batch;
+  queries.each([&](const Query& query) {
+    start = std::min(start, query.start);
+    end = std::max(end, query.start + query.latency());
+  });
+  const double seconds = (end - start) / 1e3;
+  const int64_t count = queries.size() * flags.batch;
   info("Warmup completed {} queries over {:g} ms", trace.warm_ups * flags.batch, flags.warm_up_ms);
   info(
       "Timing trace has {} queries over {:g} s\n\n=== Trace details ===\nTrace averages of {} "
       "runs:",
       count, seconds, flags.average_runs);
-  for (size_t first = 0; first + flags.average_runs <= queries.size();
-       first += flags.average_runs) {
-    const auto mean = [&](auto part) {
-      return Samples(queries.subspan(first, flags.average_runs), part).mean();
-    };
-    info("Average on {} runs - GPU latency: {:g} ms - Host latency: {:g} ms (enqueue {:g} ms)",
-         flags.average_runs, mean(&Query::compute), mean(&Query::latency), mean(&Query::enqueue));
-  }
+  report_averages(queries, flags.average_runs);
   const auto line = [&](const char* name, auto part) {
-    info("{}: {}", name, Samples(queries, part).statistics(flags.percentiles));
+    info("{}: {}", name, statistics(queries, part, flags.percentiles));
   };
   info("\n=== Performance summary ===\nThroughput: {:g} qps", static_cast<double>(count) / seconds);
   line("Latency", &Query::latency);
@@ -161,28 +191,36 @@ void report_times(const Trace& trace, const Flags& flags) {
   line("GPU Compute Time", &Query::compute);
   line("D2H Latency", &Query::d2h);
   info("Total Host Walltime: {:g} s\nTotal GPU Compute Time: {:g} s", seconds,
-       Samples(queries, &Query::compute).sum() / 1e3);
-  export_array(flags.export_times, queries.size(),
-               [&](size_t i) { return times_of(queries[i]).dump(-1); });
+       queries.sum(&Query::compute) / 1e3);
+  if (flags.export_times.empty()) return;
+  ExportedArray file(flags.export_times);
+  queries.each([&](const Query& query) { file.start_item(times_of(query).dump(-1)); });
+  file.finish();
 }
 
 void report_tensors(const Engine& engine, Runner& runner, const Flags& flags) {
-  if (!flags.dump_output && !flags.dump_raw && flags.export_output.empty()) return;
-  const std::vector<Array> outputs = runner.outputs();
-  if (flags.dump_output) info("Output Tensors:");
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = engine.outputs()[i].name;
-    if (flags.dump_output)
-      info("{}: ({})\n{}", name, text(outputs[i].dims()), values_text(outputs[i], false));
-    if (flags.dump_raw) write_raw(name, "output", outputs[i]);
+  if (flags.dump_output) {
+    info("Output Tensors:");
+    for (const Port& port : engine.outputs()) {
+      info("{}: ({})", port.name, text(runner.dims(port)));
+      fmt::print("{}", line_start('I'));
+      print_values(runner, port, false, [](std::string_view text) { fmt::print("{}", text); });
+      fmt::print("\n");
+    }
   }
-  for (size_t i = 0; flags.dump_raw && i < runner.inputs().size(); ++i)
-    write_raw(engine.inputs()[i].name, "input", runner.inputs()[i]);
-  export_array(flags.export_output, outputs.size(), [&](size_t i) {
-    return fmt::format(R"({{"name": {}, "dimensions": "{}", "values": [{}]}})",
-                       Json(engine.outputs()[i].name).dump(), text(outputs[i].dims()),
-                       values_text(outputs[i], true));
-  });
+  if (flags.dump_raw) {
+    for (const Port& port : engine.outputs()) write_raw(runner, port, false);
+    for (const Port& port : engine.inputs()) write_raw(runner, port, true);
+  }
+  if (flags.export_output.empty()) return;
+  ExportedArray file(flags.export_output);
+  for (const Port& port : engine.outputs()) {
+    file.start_item(fmt::format(R"({{"name": {}, "dimensions": "{}", "values": [)",
+                                Json(port.name).dump(), text(runner.dims(port))));
+    print_values(runner, port, true, [&](std::string_view text) { file.append(text); });
+    file.append("]}");
+  }
+  file.finish();
 }
 
 void report_profile(const Engine& engine, Runner& runner, const Flags& flags) {
@@ -211,8 +249,11 @@ void report_profile(const Engine& engine, Runner& runner, const Flags& flags) {
                                    {"percentage", share}});
   }
   if (flags.dump_profile) log('I', table);
-  export_array(flags.export_profile, rows.size() - 1,
-               [&](size_t i) { return rows[i].dump(-1); });  // with no total
+  if (flags.export_profile.empty()) return;
+  rows.pop_back();  // the total
+  ExportedArray file(flags.export_profile);
+  for (const Json& row : rows) file.start_item(row.dump(-1));
+  file.finish();
 }
 
 }  // namespace tare::trtexec

@@ -8,6 +8,7 @@
 #include "base/dim.h"
 #include "base/failure.h"
 #include "base/file.h"
+#include "base/units.h"
 #include "cli/common/clock.h"
 #include "cli/trtexec/log.h"
 #include "engine/implicit_batch.h"
@@ -87,8 +88,7 @@ Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
 }
 
 // The ranges are trtexec's.
-void randomise(const Array& array) {
-  std::mt19937 random;
+void randomise(const Array& array, std::mt19937& random) {
   for (int64_t i = 0; i < array.count(); ++i) {
     const uint32_t bits = random();
     const float real = static_cast<float>(bits >> 8U) / (1U << 23U) - 1;
@@ -104,20 +104,20 @@ void randomise(const Array& array) {
   }
 }
 
-void load(const Array& array, const std::string& input, const std::string& path) {
-  const File file(path);
-  if (file.size() == std::ssize(array.bytes())) return file.read(0, array.bytes());
-  const std::string sizes =
-      fmt::format("{} has {} bytes, and input '{}' as {} {} takes {}", path, file.size(), input,
-                  name_of(array.type()), text(array.dims()), array.bytes().size());
-  if (file.size() < std::ssize(array.bytes())) fail("{}", sizes);
+void check_size(const std::string& path, const Port& port, const Dims& dims) {
+  const int64_t has = File(path).size();
+  const int64_t takes = element_count(dims) * size_of(port.type);
+  if (has == takes) return;
+  const std::string sizes = fmt::format("{} has {} bytes, and input '{}' as {} {} takes {}", path,
+                                        has, port.name, name_of(port.type), text(dims), takes);
+  if (has < takes) fail("{}", sizes);
   warning("{}. The rest is not read. The file must hold raw values, with no header.", sizes);
-  file.read(0, array.bytes());
 }
 
 }  // namespace
 
-Runner::Runner(const Engine& engine, const Flags& flags) : engine_(engine), flags_(flags) {
+Runner::Runner(const Engine& engine, const Flags& flags, int64_t room)
+    : engine_(engine), flags_(flags) {
   check_names(flags.shapes, engine.inputs(), "--shapes");
   check_names(flags.input_files, engine.inputs(), "--loadInputs");
   for (int i = 0; i < flags.streams; ++i) contexts_.push_back(unwrap(engine.create_context()));
@@ -125,92 +125,118 @@ Runner::Runner(const Engine& engine, const Flags& flags) : engine_(engine), flag
     const Dims dims = shape_to_run(engine, flags, port);
     for (Context& context : contexts_) unwrap(context.set_shape(port.name, dims));
   }
+  for (const Port& port : engine.outputs())
+    largest_output_ = std::max(largest_output_, bytes(port));
+  int64_t copies = largest_output_ * flags.streams;
+  for (const Port& port : engine.inputs()) copies += bytes(port);
+  transfers_ = engine.device() == Device::kCuda && !flags.no_transfers;
+  if (transfers_ && copies > room) {
+    transfers_ = false;
+    warning("Transfers are not timed: their {} on the host would pass the budget.",
+            size_text(copies));
+  }
+
   for (const Port& port : engine.inputs()) {
-    const Array& values = inputs_.emplace_back(blank(port));
     const std::string* path = find(flags.input_files, port.name);
-    path != nullptr ? load(values, port.name, *path) : randomise(values);
+    if (path != nullptr) check_size(*path, port, dims(port));
     info("Using {} for input {}", path != nullptr ? "values loaded from " + *path : "random values",
          port.name);
-    info("Input binding for {} with dimensions {} is created.", port.name, text(values.dims()));
-    for (Context& context : contexts_) unwrap(context.write(port.name, values.bytes()));
+    info("Input binding for {} with dimensions {} is created.", port.name, text(dims(port)));
+    std::vector<std::byte>& copy = inputs_.emplace_back(transfers_ ? bytes(port) : 0);
+    int64_t done = 0;
+    input(port, [&](const Array& piece) {
+      for (Context& context : contexts_) unwrap(context.write(port.name, piece.bytes(), done));
+      if (transfers_) std::ranges::copy(piece.bytes(), copy.begin() + done);
+      done += std::ssize(piece.bytes());
+    });
   }
-  // A CPU reads its inputs where they now are, and a second copy would lie outside the ledger.
-  if (engine.device() == Device::kCpu && !flags.dump_raw) inputs_.clear();
 }
 
-Array Runner::blank(const Port& port) {
+Dims Runner::dims(const Port& port) {
   const std::span<const int64_t> dims = unwrap(contexts_[0].shape(port.name));
-  return {port.type, {dims.begin(), dims.end()}};
+  return {dims.begin(), dims.end()};
 }
 
-std::vector<Array> Runner::outputs() {
-  std::vector<Array> arrays;
-  for (const Port& port : engine_.outputs())
-    unwrap(contexts_[0].read(port.name, arrays.emplace_back(blank(port)).bytes()));
-  return arrays;
+void Runner::each_piece(const Port& port, const std::function<void(const Array&, int64_t)>& visit) {
+  constexpr int64_t kPiece = 8192;
+  const int64_t count = element_count(dims(port));
+  for (int64_t done = 0; done < count; done += kPiece) {
+    visit(Array(port.type, {std::min(kPiece, count - done)}), done * size_of(port.type));
+  }
 }
 
-Trace Runner::time_stream(Context& context, const std::function<double()>& now) {
-  const bool on_gpu = engine_.device() == Device::kCuda;
-  const bool transfers = on_gpu && !flags_.no_transfers;
-  int64_t largest = 0;
-  for (const Port& port : engine_.outputs()) largest = std::max(largest, port.bytes);
-  std::vector<std::byte> results(transfers ? largest : 0);
+void Runner::input(const Port& port, const Take& take) {
+  std::optional<File> file;
+  if (const std::string* path = find(flags_.input_files, port.name)) file.emplace(*path);
+  std::mt19937 random;
+  each_piece(port, [&](const Array& piece, int64_t offset) {
+    file ? file->read(offset, piece.bytes()) : randomise(piece, random);
+    take(piece);
+  });
+}
 
-  Trace trace;
+void Runner::output(const Port& port, const Take& take) {
+  each_piece(port, [&](const Array& piece, int64_t offset) {
+    unwrap(contexts_[0].read(port.name, piece.bytes(), offset));
+    take(piece);
+  });
+}
+
+void Runner::time_stream(Context& context, const std::function<double()>& now, Trace& trace) {
+  std::vector<std::byte> results(transfers_ ? largest_output_ : 0);
+  const auto run_once = [&](const Compute& compute) {
+    Query query{.start = now()};
+    for (size_t i = 0; transfers_ && i < inputs_.size(); ++i) {
+      unwrap(context.write(engine_.inputs()[i].name, inputs_[i]));
+      query.h2d = static_cast<float>(now() - query.start);
+    }
+    compute(query);
+    const cli::Clock clock;
+    for (size_t i = 0; transfers_ && i < engine_.outputs().size(); ++i) {
+      const Port& port = engine_.outputs()[i];
+      const int64_t bytes = element_count(unwrap(context.shape(port.name))) * size_of(port.type);
+      unwrap(context.read(port.name, std::span(results).first(bytes)));
+      query.d2h = since(clock);
+    }
+    return query;
+  };
+  int64_t timed = 0;
   const auto wants_more = [&] {
-    return flags_.duration_s < 0 || std::ssize(trace.queries) < std::max(flags_.iterations, 1) ||
+    return flags_.duration_s < 0 || timed < std::max(flags_.iterations, 1) ||
            now() < flags_.warm_up_ms + 1e3 * flags_.duration_s;
   };
+  const bool on_gpu = engine_.device() == Device::kCuda;
   with_compute(context, on_gpu ? std::optional(flags_.build.device) : std::nullopt,
                [&](const Compute& compute) {
                  for (; wants_more(); sleep_for(flags_.idle_ms)) {
-                   Query query{.start = now()};
-                   for (size_t i = 0; transfers && i < inputs_.size(); ++i) {
-                     unwrap(context.write(engine_.inputs()[i].name, inputs_[i].bytes()));
-                     query.h2d = static_cast<float>(now() - query.start);
-                   }
-                   compute(query);
-                   const cli::Clock clock;
-                   for (size_t i = 0; transfers && i < engine_.outputs().size(); ++i) {
-                     const Port& port = engine_.outputs()[i];
-                     const int64_t bytes =
-                         element_count(unwrap(context.shape(port.name))) * size_of(port.type);
-                     unwrap(context.read(port.name, std::span(results).first(bytes)));
-                     query.d2h = since(clock);
-                   }
+                   const Query query = run_once(compute);
+                   const std::lock_guard lock(trace.mutex);
                    if (query.start < flags_.warm_up_ms) {
                      ++trace.warm_ups;
                    } else if (flags_.duration_s >= 0) {
-                     trace.queries.push_back(query);
+                     trace.queries.add(query);
+                     ++timed;
                    }
                  }
                });
-  return trace;
 }
 
-Trace Runner::time() {
+void Runner::time(Trace& trace) {
   sleep_for(flags_.sleep_ms);
   const cli::Clock clock;
-  std::vector<Result<Trace>> traces(contexts_.size(), Trace());
+  std::vector<Status> outcomes(contexts_.size());
   const auto work = [&](size_t i) {
-    traces[i] =
-        guarded([&] { return time_stream(contexts_[i], [&] { return 1e3 * clock.seconds(); }); });
+    outcomes[i] = guarded([&] {
+      time_stream(
+          contexts_[i], [&] { return 1e3 * clock.seconds(); }, trace);
+    });
   };
   {
     std::vector<std::jthread> threads;
     for (size_t i = 1; i < contexts_.size(); ++i) threads.emplace_back(work, i);
     work(0);
   }
-  Trace all;
-  for (Result<Trace>& result : traces) {
-    const Trace trace = unwrap(std::move(result));
-    all.warm_ups += trace.warm_ups;
-    all.queries.insert(all.queries.end(), trace.queries.begin(), trace.queries.end());
-  }
-  std::sort(all.queries.begin(), all.queries.end(),
-            [](const Query& a, const Query& b) { return a.start < b.start; });
-  return all;
+  for (const Status& outcome : outcomes) unwrap(outcome);
 }
 
 std::vector<std::vector<float>> Runner::profile() {

@@ -1,6 +1,9 @@
 // Running an engine over and over, on one or more streams.
 #pragma once
 
+#include <mutex>
+
+#include "cli/common/series.h"
 #include "cli/trtexec/flags.h"
 #include "graph/array.h"
 #include "tare/engine.h"
@@ -20,27 +23,38 @@ struct Query {
 
 struct Trace {
   int64_t warm_ups = 0;
-  std::vector<Query> queries;  // after those, by start
+  cli::Series<Query> queries;  // after those, as they ended
+  std::mutex mutex;            // for several streams
 };
 
 class Runner {
  public:
-  // Makes the contexts, and gives them their shapes and inputs.
-  Runner(const Engine& engine, const Flags& flags);
+  using Take = std::function<void(const Array& piece)>;
 
-  Trace time();
+  // Makes the contexts, and gives them their shapes and inputs. `room` is what the budget leaves on
+  // the host.
+  Runner(const Engine& engine, const Flags& flags, int64_t room);
+
+  void time(Trace& trace);
   std::vector<std::vector<float>> profile();  // by step: its milliseconds in each pass
-  const std::vector<Array>& inputs() const { return inputs_; }
-  std::vector<Array> outputs();  // of the last run
+
+  // Tensors pass in pieces, as a whole copy would lie outside the ledger.
+  Dims dims(const Port& port);
+  void input(const Port& port, const Take& take);
+  void output(const Port& port, const Take& take);  // of the last run
 
  private:
-  Array blank(const Port& port);
-  Trace time_stream(Context& context, const std::function<double()>& now);
+  int64_t bytes(const Port& port) { return element_count(dims(port)) * size_of(port.type); }
+  void each_piece(const Port& port, const std::function<void(const Array&, int64_t offset)>& visit);
+  void time_stream(Context& context, const std::function<double()>& now, Trace& trace);
 
   const Engine& engine_;
   const Flags& flags_;
   std::vector<Context> contexts_;
-  std::vector<Array> inputs_;
+  // For timing the copies to and from a GPU.
+  bool transfers_ = false;
+  std::vector<std::vector<std::byte>> inputs_;
+  int64_t largest_output_ = 0;
 };
 
 }  // namespace tare::trtexec

@@ -6,7 +6,6 @@
 #include "base/failure.h"
 #include "base/temporary_path.h"
 #include "base/units.h"
-#include "cli/common/build_flags.h"
 #include "cli/common/clock.h"
 #include "cli/trtexec/building.h"
 #include "cli/trtexec/log.h"
@@ -15,31 +14,25 @@
 namespace tare::trtexec {
 namespace {
 
-void check_paths(const Flags& flags) {
-  for (const std::string& output : {flags.save_engine, flags.export_times, flags.export_output,
-                                    flags.export_profile, flags.export_layers}) {
-    if (cli::is_same_file(output, flags.onnx) || cli::is_same_file(output, flags.load_engine)) {
-      fail("writing {} would overwrite the model or engine; choose another name", output);
-    }
-  }
-}
-
-// The ledger is for one context, and each further stream has its own.
-void check_budget(const Ledger& ledger, const Flags& flags) {
+// The ledger is for one context, and each further stream has its own. Gives what the budget leaves
+// on the host.
+int64_t check_budget(const Ledger& ledger, const Flags& flags) {
   Ledger all = ledger;
   for (Ledger::Line& line : all.lines)
     line.bytes *= line.scope == Ledger::Scope::kContext ? flags.streams : 1;
   if (flags.streams > 1)
     info("With {} streams the peak is {}.", flags.streams, size_text(all.peak()));
   const std::optional<int64_t> budget = flags.build.budget ? flags.build.budget : ledger.budget;
-  if (!budget || all.peak() <= *budget) return;
+  if (!budget || all.peak() <= *budget) {
+    return budget && all.bounds_host ? *budget - all.peak() : INT64_MAX;
+  }
   fail(ErrorCode::kDoesNotFit, "this run would take {}, over the budget of {}. {}",
        size_text(all.peak()), size_text(*budget),
        ledger.peak() <= *budget ? "Use fewer streams."
                                 : "Build the engine again from --onnx, with that --budget.");
 }
 
-void measure(const std::string& path, const Flags& flags) {
+void measure(const std::string& path, const Flags& flags, int64_t room) {
   const cli::Clock clock;
   const Engine engine =
       unwrap(Engine::load(path, {.device = flags.build.device, .exclusive = true}));
@@ -48,9 +41,11 @@ void measure(const std::string& path, const Flags& flags) {
   if (flags.skip_inference) return;
   if (engine.device() == Device::kCpu)
     info("This engine runs on the CPU. Lines that speak of the GPU give the CPU's times.");
-  Runner runner(engine, flags);
+  Runner runner(engine, flags, room);
   info("Starting inference");
-  report_times(runner.time(), flags);
+  Trace trace;
+  runner.time(trace);
+  report_times(trace, flags);
   report_tensors(engine, runner, flags);
   report_profile(engine, runner, flags);
 }
@@ -58,7 +53,6 @@ void measure(const std::string& path, const Flags& flags) {
 void work(std::span<const std::string> words) {
   info("This is tare {}, not TensorRT. Its engines load only in tare.", version());
   const Flags flags = parse_flags(words);
-  check_paths(flags);
   std::string path = flags.load_engine.empty() ? flags.save_engine : flags.load_engine;
   std::optional<TemporaryPath> unsaved;
   if (path.empty()) path = unsaved.emplace().path();
@@ -72,9 +66,9 @@ void work(std::span<const std::string> words) {
   info("{} engine with size: {:g} MiB", flags.load_engine.empty() ? "Created" : "Loaded",
        static_cast<double>(File(path).size()) / kMiB);
   info("=== Memory of the whole process, on {} ===\n{}", ledger.target, ledger.text());
-  check_budget(ledger, flags);
+  const int64_t room = check_budget(ledger, flags);
   if (!flags.skip_inference || flags.dump_layers || !flags.export_layers.empty())
-    measure(path, flags);
+    measure(path, flags, room);
 }
 
 }  // namespace
