@@ -88,6 +88,15 @@ def gpu():
         pytest.skip("no NVIDIA GPU")
 
 
+@pytest.fixture(scope="session")
+def emulated(tare_binary):
+    """emulated(sm) is the environment in which tare finds an emulated GPU of that architecture."""
+    folder = tare_binary.parents[1] / "tests/emulator"
+    if not (folder / "libcuda.so.1").exists():
+        pytest.skip(f"no emulator in {folder}: run `make everything`")
+    return lambda sm: {"LD_LIBRARY_PATH": str(folder), "TARE_EMULATED_SM": str(sm)}
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def target(request):
     """Runs a test once for each value of --target that names this machine."""

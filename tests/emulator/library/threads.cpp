@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <memory>
@@ -188,7 +189,9 @@ std::string run_grid(const Kernel& kernel, Coordinates blocks, int threads, int 
           std::span(pool).first(threads)};
   place = {.block_size = {static_cast<unsigned>(threads), 1, 1}, .grid_size = blocks};
   static bool reversed = false;
-  for (Bits i = 0; i < Bits{blocks.x} * blocks.y * blocks.z && grid.fault.empty(); ++i) {
+  // For testing what is to find faults: a broken GPU leaves out the last block.
+  static const int left_out = std::getenv("TARE_EMULATED_BROKEN") != nullptr ? 1 : 0;
+  for (Bits i = 0; i + left_out < Bits{blocks.x} * blocks.y * blocks.z && grid.fault.empty(); ++i) {
     place.block = {static_cast<unsigned>(i % blocks.x),
                    static_cast<unsigned>(i / blocks.x % blocks.y),
                    static_cast<unsigned>(i / blocks.x / blocks.y)};
