@@ -164,9 +164,14 @@ int64_t weight_bytes(const Problem& problem, const Tactic& tactic) {
 
 Choice choose_tactic(const Problem& problem, std::vector<Tactic> tactics, const TacticRules& rules,
                      const WeightStore* stored) {
-  ensure(std::any_of(tactics.begin(), tactics.end(),
-                     [](const Tactic& tactic) { return tactic.declined.empty(); }),
-         "some tactic applies to every layer");
+  if (std::ranges::none_of(tactics, [](const Tactic& tactic) { return tactic.declined.empty(); })) {
+    std::string reasons;
+    for (const Tactic& tactic : tactics) {
+      reasons += fmt::format("\n  {}: {}", tactic.name, tactic.declined);
+    }
+    fail(ErrorCode::kUnsupported, "no kernel can run this {} on the target{}{}", problem.op->name(),
+         reasons.empty() ? "" : ":", reasons);
+  }
   apply_rules(tactics, rules);
   if (stored != nullptr) {
     const double bearable = fastest(tactics) * kWorthSecondCopy;
