@@ -24,7 +24,7 @@ COMPILE := cmake --build --preset $(PRESET) --parallel $(JOBS)
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_FILES = $(call files,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 
-# CMake and tare look here for CUDA's header and NVRTC, when pip had to supply them.
+# Programs outside the build folder look here for NVRTC, when pip had to supply it.
 export VIRTUAL_ENV := $(CURDIR)/build/venv
 
 .PHONY: tare demo test wheel installed-wheel deb test-ray bench lint format everything configure

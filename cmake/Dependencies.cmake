@@ -28,7 +28,8 @@ endif()
 
 # Only headers: the driver, NVRTC and NVML are opened at run time.
 if(TARE_CUDA)
-  file(GLOB wheels "$ENV{VIRTUAL_ENV}/lib/python3*/site-packages/nvidia/cu*")
+  set(packages lib/python3*/site-packages/nvidia/cu*)
+  file(GLOB wheels "$ENV{VIRTUAL_ENV}/${packages}" ${PROJECT_SOURCE_DIR}/build/venv/${packages})
   find_path(TARE_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${wheels}
             PATH_SUFFIXES include)
 endif()

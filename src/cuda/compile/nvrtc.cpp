@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "base/failure.h"
@@ -52,6 +53,12 @@ std::vector<std::string> usual_places() {
   }
   if (const char* home = std::getenv("HOME")) prefixes.push_back(std::string(home) + "/.local");
   prefixes.insert(prefixes.end(), {"/usr/local/cuda*", "/usr/local"});
+  // The program's own prefix, which for a wheel's is its environment; and, for one in a checkout's
+  // build/PRESET/bin, where scripts/install puts it.
+  std::error_code no_proc;
+  const auto own =
+      std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path().parent_path();
+  if (!no_proc) prefixes.insert(prefixes.end(), {own, own.parent_path() / "venv"});
   for (const std::string& prefix : prefixes) {
     for (const char* folder : {"lib*", "lib/python3*/*-packages/nvidia/cu*/lib"}) {
       for (std::string& path : matches(fmt::format("{}/{}/libnvrtc.so.*", prefix, folder))) {
