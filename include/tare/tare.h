@@ -4,3 +4,4 @@
 #include "tare/build.h"
 #include "tare/engine.h"
 #include "tare/network.h"
+#include "tare/stored_engine.h"

@@ -5,7 +5,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN tare module.cpp runner.cpp)
-target_link_libraries(_core PRIVATE tare_loader tare_report)
+target_link_libraries(_core PRIVATE tare_loader)
 
 install(TARGETS _core DESTINATION tare COMPONENT python)
 # The program itself rather than a script that starts it, so that no Python is in its measurements.

@@ -5,12 +5,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/failure.h"
-#include "base/units.h"
-#include "engine/accounting.h"
-#include "report/engine/ledger_json.h"
+#include "errors.h"
 #include "runner.h"
-#include "runtime/loaded.h"
+#include "tare/stored_engine.h"
 
 namespace tare::python {
 namespace {
@@ -25,81 +22,61 @@ std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.siz
 void raise_failure(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const Failure& failure) {
-    const ErrorCode code = failure.error().code;
+  } catch (const Raised& raised) {
+    const ErrorCode code = raised.error.code;
     const char* name = code == ErrorCode::kInvalidArgument ? "ArgumentError"
                        : code == ErrorCode::kDoesNotFit    ? "DoesNotFitError"
                                                            : "Error";
     const nb::object type = nb::module_::import_("tare._errors").attr(name);
-    PyErr_SetObject(type.ptr(), text_of(failure.error().message).ptr());
+    PyErr_SetObject(type.ptr(), text_of(raised.error.message).ptr());
   }
 }
 
-// An engine that is open but not loaded, and so may be for another machine.
-class Stored {
- public:
-  explicit Stored(std::shared_ptr<const File> file)
-      : engine_(open_engine(std::move(file), Purpose::kRun)) {}
-
-  int descriptor() const { return engine_.file->descriptor(); }
-  nb::object name() const { return text_of(program().name); }
-  int threads() const { return program().threads; }
-  bool is_for_gpu() const { return program().target.device == Device::kCuda; }
-  bool shares_ram() const { return program().target.gpu.shared_ram; }
-  nb::list inputs() const { return ports(program().inputs); }
-  nb::list outputs() const { return ports(program().outputs); }
-
-  std::vector<int> counted_axes() const {
-    std::vector<int> axes;
-    for (const Program::Port& port : program().outputs) {
-      axes.push_back(port.count < 0 ? -1 : port.counted_axis);
-    }
-    return axes;
+nb::list ports_of(const std::vector<Port>& ports) {
+  nb::list list;
+  for (const Port& port : ports) {
+    list.append(nb::make_tuple(text_of(port.name), name_of(port.type), port.min, port.max));
   }
+  return list;
+}
 
-  nb::tuple ledger(bool exclusive) const {
-    const Ledger ledger = make_ledger(program(), program().target.platform, exclusive);
-    return nb::make_tuple(text_of(ledger_json(ledger).dump()), text_of(ledger.text()));
+// The fields of tare._ledger.Ledger, with a line's kinds as their numbers.
+nb::tuple fields_of(const Ledger& ledger) {
+  nb::list lines;
+  for (const auto& [name, memory, part, scope, basis, bytes] : ledger.lines) {
+    lines.append(nb::make_tuple(text_of(name), static_cast<int>(memory), static_cast<int>(part),
+                                static_cast<int>(scope), static_cast<int>(basis), bytes));
   }
+  return nb::make_tuple(text_of(ledger.target), ledger.peak(), ledger.total(Ledger::Memory::kHost),
+                        ledger.total(Ledger::Memory::kDevice), ledger.device_startup, ledger.budget,
+                        ledger.reserve, lines, text_of(ledger.text()));
+}
 
-  void save(const nb::bytes& path) const {
-    NewFile copy(string_of(path));
-    const nb::gil_scoped_release unlocked;
-    const File& file = *engine_.file;
-    std::vector<std::byte> buffer(kMiB);
-    while (copy.size() < file.size()) {
-      const std::span piece(buffer.data(), std::min(kMiB, file.size() - copy.size()));
-      file.read(copy.size(), piece);
-      copy.write(piece);
-    }
-    copy.commit();
-  }
+using Stored = StoredEngine;
 
-  Engine load(int device, bool exclusive, bool check_memory) const {
-    return Engine::Impl::load(
-        engine_.file,
-        {.device = device, .exclusive = exclusive, .check_free_memory = check_memory});
-  }
-
- private:
-  const Program& program() const { return engine_.program; }
-
-  nb::list ports(const std::vector<Program::Port>& planned) const {
-    nb::list list;
-    for (const Port& port : describe(program(), planned)) {
-      list.append(nb::make_tuple(text_of(port.name), name_of(port.type), port.min, port.max));
-    }
-    return list;
-  }
-
-  EngineFile engine_;
-};
-
-Stored open_path(const nb::bytes& path) { return Stored(std::make_shared<File>(string_of(path))); }
+Stored open_path(const nb::bytes& path) { return checked(Stored::open(string_of(path))); }
 
 Stored open_bytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes) {
-  return Stored(
-      std::make_shared<File>("the engine", std::as_bytes(std::span(bytes.data(), bytes.size()))));
+  return checked(Stored::open(std::as_bytes(std::span(bytes.data(), bytes.size()))));
+}
+
+void save(const Stored& stored, const nb::bytes& path) {
+  const std::string name = string_of(path);
+  const nb::gil_scoped_release unlocked;
+  checked(stored.save(name));
+}
+
+// The engine, and what it has to say if the process holds more than was stated.
+nb::tuple load(const Stored& stored, int device, bool exclusive, bool check_memory) {
+  std::string warning;
+  Engine engine = [&] {
+    const nb::gil_scoped_release unlocked;
+    return checked(stored.load({.device = device,
+                                .exclusive = exclusive,
+                                .check_free_memory = check_memory,
+                                .on_warning = [&](std::string_view text) { warning = text; }}));
+  }();
+  return nb::make_tuple(std::move(engine), text_of(warning));
 }
 
 void define(nb::module_& module) {
@@ -108,24 +85,31 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // other libraries keep their users' objects until after the end
 
   module.def("version", version);
-  module.def("parse_size", parse_size);
-  module.def("size_text", size_text);
+  module.def("parse_size", [](std::string_view text) { return checked(size_from_text(text)); });
+  module.def("size_text", size_to_text);
   module.def("open_path", open_path);
   module.def("open_bytes", open_bytes, Unlocked());
 
   nb::class_<Stored>(module, "Stored")
       .def_prop_ro("descriptor", &Stored::descriptor)
-      .def_prop_ro("name", &Stored::name)
+      .def_prop_ro("name", [](const Stored& self) { return text_of(self.name()); })
       .def_prop_ro("threads", &Stored::threads)
-      .def_prop_ro("is_for_gpu", &Stored::is_for_gpu)
-      .def_prop_ro("shares_ram", &Stored::shares_ram)
-      .def_prop_ro("inputs", &Stored::inputs)
-      .def_prop_ro("outputs", &Stored::outputs)
+      .def_prop_ro("is_for_gpu", [](const Stored& self) { return self.device() == Device::kCuda; })
+      .def_prop_ro("shares_ram",
+                   [](const Stored& self) {
+                     const Ledger ledger = self.ledger();
+                     return ledger.bounds_host && ledger.bounds_device;
+                   })
+      .def_prop_ro("inputs", [](const Stored& self) { return ports_of(self.inputs()); })
+      .def_prop_ro("outputs", [](const Stored& self) { return ports_of(self.outputs()); })
       .def_prop_ro("counted_axes", &Stored::counted_axes)
-      .def("ledger", &Stored::ledger)
-      .def("save", &Stored::save)
-      .def("load", &Stored::load, Unlocked());
-  const nb::class_<Engine> loaded(module, "Loaded");
+      .def("ledger",
+           [](const Stored& self, bool exclusive) { return fields_of(self.ledger(!exclusive)); })
+      .def("save", save)
+      .def("load", load);
+  nb::class_<Engine>(module, "Loaded").def("ledger", [](const Engine& self) {
+    return fields_of(self.ledger());
+  });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<Engine, int, std::vector<int>>())
       .def("set_input", &Runner::set_input, nb::arg(), nb::arg().none())

@@ -1,16 +1,12 @@
 #include "runner.h"
 
-#include <unistd.h>
-
 #include <utility>
 
-#include "base/failure.h"
-#include "base/numbers.h"
+#include "errors.h"
 
 namespace tare::python {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 constexpr uintptr_t kAlignment = 16;  // that Context::bind() asks for
 
 nb::dlpack::dtype dlpack_type(DataType type) {
@@ -50,41 +46,25 @@ Runner::Runner(Engine engine, int gpu, std::vector<int> counted_axes)
     : engine_(std::move(engine)),
       gpu_(gpu),
       counted_axes_(std::move(counted_axes)),
-      inputs_(engine_.inputs().size()) {
-  context();
-}
-
-// A forked child has none of a context's threads, so it can neither use nor destroy it.
-Runner::~Runner() {
-  if (process_ != getpid()) (void)context_.release();
-}
-
-Context& Runner::context() {
-  if (const pid_t process = getpid(); process != process_) {
-    (void)context_.release();
-    const ContextOptions options = {.own_buffers = engine_.device() == Device::kCuda};
-    context_ = std::make_unique<Context>(unwrap(engine_.create_context(options)));
-    process_ = process;
-  }
-  return *context_;
-}
+      context_(checked(engine_.create_context({.own_buffers = engine_.device() == Device::kCuda}))),
+      inputs_(engine_.inputs().size()) {}
 
 void Runner::attach(const Array& array, const Port& port) {
   const bool on_gpu = engine_.device() == Device::kCuda;
   if (!is_on_host(array)) {
     if (array.device_type() != nb::device::cuda::value &&
         array.device_type() != nb::device::cuda_managed::value) {
-      fail(kInvalid, "'{}' is on neither the host nor an NVIDIA GPU (DLPack's device type {})",
-           port.name, array.device_type());
+      refuse("'{}' is on neither the host nor an NVIDIA GPU (DLPack's device type {})", port.name,
+             array.device_type());
     }
     if (!on_gpu || array.device_id() != gpu_) {
-      fail(kInvalid, "'{}' is on GPU {}, but the engine is on {}", port.name, array.device_id(),
-           on_gpu ? fmt::format("GPU {}", gpu_) : "the CPU");
+      refuse("'{}' is on GPU {}, but the engine is on {}", port.name, array.device_id(),
+             on_gpu ? fmt::format("GPU {}", gpu_) : "the CPU");
     }
   }
   const bool is_copied = on_gpu && is_on_host(array);
-  unwrap(
-      context_->bind(port.name, is_copied || array.size() == 0 ? nullptr : bytes_of(array).data()));
+  checked(
+      context_.bind(port.name, is_copied || array.size() == 0 ? nullptr : bytes_of(array).data()));
 }
 
 bool Runner::set_input(size_t index, nb::handle value) {
@@ -94,7 +74,7 @@ bool Runner::set_input(size_t index, nb::handle value) {
   if (!nb::try_cast(value, array, false) || !array.is_valid() || !is_usable(array, port)) {
     return false;
   }
-  unwrap(context().set_shape(port.name, {array.shape_ptr(), array.ndim()}));
+  checked(context_.set_shape(port.name, {array.shape_ptr(), array.ndim()}));
   attach(array, port);
   inputs_[index] = std::move(array);
   return true;
@@ -111,39 +91,41 @@ std::vector<Dims> Runner::output_shapes() {
 }
 
 Dims Runner::found_shape(size_t index) {
-  const auto dims = context().shape(engine_.outputs().at(index).name);
+  const auto dims = context_.shape(engine_.outputs().at(index).name);
   // Here the bad input is the caller's arrays, whose shapes do not go together.
-  if (!dims && dims.error().code == ErrorCode::kBadInput)
-    fail(kInvalid, "{}", dims.error().message);
-  const std::span<const int64_t> found = unwrap(dims);
+  if (!dims && dims.error().code == ErrorCode::kBadInput) refuse("{}", dims.error().message);
+  const std::span<const int64_t> found = checked(dims);
   return {found.begin(), found.end()};
 }
 
 void Runner::run(const nb::list& outputs, std::optional<uintptr_t> stream) {
   const std::vector<Array> inputs = std::exchange(inputs_, std::vector<Array>(inputs_.size()));
-  for (const Array& input : inputs) ensure(input.is_valid(), "a converted input is usable");
+  for (const Array& input : inputs) {
+    if (!input.is_valid()) refuse("an input could not be made dense and aligned");
+  }
   std::vector<Array> results;
   for (const nb::handle output : outputs) {
     const Port& port = engine_.outputs().at(results.size());
     results.push_back(nb::cast<Array>(output, false));
-    ensure(is_usable(results.back(), port), "a new array is dense and aligned");
+    if (!is_usable(results.back(), port)) refuse("the array for '{}' is not dense", port.name);
     attach(results.back(), port);
   }
 
   const nb::gil_scoped_release unlocked;
-  if (stream) return unwrap(context_->enqueue(reinterpret_cast<Stream>(*stream)));
-  if (engine_.device() == Device::kCpu) return unwrap(context_->run());
+  if (stream) return checked(context_.enqueue(reinterpret_cast<Stream>(*stream)));
+  if (engine_.device() == Device::kCpu) return checked(context_.run());
 
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (is_on_host(inputs[i])) {
-      unwrap(context_->write(engine_.inputs()[i].name, bytes_of(inputs[i])));
+      checked(context_.write(engine_.inputs()[i].name, bytes_of(inputs[i])));
     }
   }
-  unwrap(context_->run());
+  checked(context_.run());
   for (size_t i = 0; i < results.size(); ++i) {
     const Port& port = engine_.outputs()[i];
-    const int64_t bytes = element_count(found_shape(i)) * size_of(port.type);
-    unwrap(context_->read(port.name, bytes_of(results[i]).first(bytes)));
+    int64_t bytes = size_of(port.type);
+    for (const int64_t extent : found_shape(i)) bytes *= extent;
+    checked(context_.read(port.name, bytes_of(results[i]).first(bytes)));
   }
 }
 

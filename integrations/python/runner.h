@@ -2,9 +2,7 @@
 #pragma once
 
 #include <nanobind/ndarray.h>
-#include <sys/types.h>
 
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -22,7 +20,6 @@ class Runner {
   Runner(Engine engine, int gpu, std::vector<int> counted_axes);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
-  ~Runner();
 
   // False if the value is not a dense, aligned array of the input's type, and has to be made one.
   bool set_input(size_t index, nb::handle value);
@@ -36,14 +33,12 @@ class Runner {
  private:
   using Array = nb::ndarray<nb::ro>;
 
-  Context& context();
   void attach(const Array& array, const Port& port);
 
   Engine engine_;
   int gpu_;
   std::vector<int> counted_axes_;
-  std::unique_ptr<Context> context_;
-  pid_t process_ = 0;          // that made the context
+  Context context_;
   std::vector<Array> inputs_;  // kept alive until they have been read
 };
 

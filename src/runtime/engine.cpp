@@ -65,6 +65,7 @@ Engine Engine::Impl::load(std::shared_ptr<const File> source, const LoadOptions&
   engine->machine->load();
   count_memory();  // the driver may have found that a kernel needs a stack
   warn_of_larger_driver(*engine);
+  engine->options.on_warning = {};  // it need not outlive the call
   // An engine that came as bytes is a file in memory, which would be a second copy of the weights.
   if (!runs_read_file(program)) engine->file.file = nullptr;
   return Engine(engine);

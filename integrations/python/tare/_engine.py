@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -78,7 +79,10 @@ class Engine:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     ledger: Ledger
-    """The memory of a process that holds this engine alone, without Python and its libraries."""
+    """The memory of a process that holds this engine alone, without Python and its libraries.
+
+    It is as built, unless loading finds that something else has created a larger CUDA context.
+    """
 
     def __init__(
         self,
@@ -93,7 +97,7 @@ class Engine:
         self.name = stored.name
         self.inputs = ports(stored.inputs)
         self.outputs = ports(stored.outputs)
-        self.ledger = ledger_of(stored)
+        self.ledger = ledger_of(stored.ledger(True))
         self._stored = stored
         self._device = device
         self._options = (device, bool(exclusive), bool(check_memory))
@@ -132,7 +136,12 @@ class Engine:
 
     def _load(self) -> _core.Loaded:
         with self._lock:
-            self._loaded = self._loaded or self._stored.load(*self._options)
+            if self._loaded is None:
+                self._loaded, warning = self._stored.load(*self._options)
+                if warning:
+                    self.ledger = ledger_of(self._loaded.ledger())
+                if warning and self.ledger.budget is not None:
+                    warnings.warn(warning, RuntimeWarning, stacklevel=2)
             return self._loaded
 
     def _own_context(self) -> Context:
@@ -154,8 +163,8 @@ def load(
 ) -> Engine:
     """Opens an engine's file, or a copy of its bytes. Its weights are loaded when first needed.
 
-    `device` says which GPU. `exclusive` promises that nothing else in the process uses CUDA, and
-    lets tare halve the CUDA context. `check_memory` refuses what does not seem to fit.
+    `device` says which GPU. `exclusive` promises that nothing else in the process uses CUDA, so
+    the budget is held against all of it. `check_memory` refuses what does not seem to fit.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         stored = _core.open_bytes(memoryview(source).cast("B"))

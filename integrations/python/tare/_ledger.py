@@ -1,10 +1,9 @@
 """The ledger, as data, as text and as a table in a notebook."""
 
-import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from tare._core import Stored, size_text
+from tare._core import size_text
 from tare._tables import Bar, row, table
 
 
@@ -58,17 +57,12 @@ class Ledger:
         return table(caption, rows)
 
 
-def ledger_of(stored: Stored, exclusive: bool = True) -> Ledger:
-    encoded, text = stored.ledger(exclusive)
-    data = json.loads(encoded)
-    return Ledger(
-        target=data["target"],
-        peak=data["peak"],
-        host=data["host"]["peak"],
-        device=data["device"]["peak"],
-        device_startup=data["device"]["startup"],
-        budget=data["budget"],
-        reserve=data["reserve"],
-        lines=tuple(Line(**line) for line in data["lines"]),
-        _text=text,
+def ledger_of(fields: tuple[Any, ...]) -> Ledger:
+    """From what tare._core gives. Line's literals are in the order of tare/ledger.h."""
+    target, peak, host, device, startup, budget, reserve, numbered, text = fields
+    words = [get_args(Line.__annotations__[kind]) for kind in ("memory", "part", "per", "basis")]
+    lines = tuple(
+        Line(name, words[0][memory], words[1][part], words[2][per], words[3][basis], size)
+        for name, memory, part, per, basis, size in numbered
     )
+    return Ledger(target, peak, host, device, startup, budget, reserve, lines, text)

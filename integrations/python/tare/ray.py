@@ -122,7 +122,7 @@ def resources(
     stored = _open(engine)._stored
     if num_cpus is None:
         num_cpus = 1 if stored.is_for_gpu else stored.threads
-    ledger = ledger_of(stored, exclusive)
+    ledger = ledger_of(stored.ledger(exclusive))
     worker = _packing.worker_of(ledger, stored.shares_ram, num_cpus, _size(extra_memory))
     return _packing.request(worker, _nodes(worker.device > 0, gpu_memory))
 
