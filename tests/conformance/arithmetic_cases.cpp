@@ -138,6 +138,11 @@ std::vector<Case> attentions() {
       attention("masked keys", {2, 2, 6, 64}, 11, 64, {2, 1, 1, 11}),
       attention("masked pairs", {1, 2, 9, 32}, 9, 32, {1, 2, 9, 9}),
       attention("masked rows", {1, 1, 8, 32}, 6, 32, {1, 1, 8, 1}),
+      {"grouped heads",
+       [](Net& n) {
+         return n.op<ops::Attention>(
+             {0.3F}, {n.input({2, 6, 5, 16}), n.input({2, 2, 9, 16}), n.input({2, 2, 9, 8})});
+       }},
       {"any length",
        [](Net& n) {
          const ValueId x =

@@ -3,18 +3,14 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
-#include "graph/ops/normalize.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
-#include "graph/ops/reduce.h"
 #include "graph/ops/resize.h"
 #include "graph/ops/scan.h"
 #include "graph/ops/scatter.h"
-#include "graph/ops/softmax.h"
 #include "graph/ops/suppress.h"
 #include "graph/ops/top_k.h"
 #include "plan/lower/strides.h"
@@ -124,12 +120,6 @@ void add_matrix_products(Cases& all) {
       {"matmul_batched_weights", kPaddedRows, [](Net& net) {
          net.matmul(net.input({2, 3, 5, 24}, kFloat16), net.random({2, 1, 24, 10}, 0.3F, kFloat16));
        }});
-  all.push_back({"attention_masked", kRowMajor, [](Net& net) {
-                   const Dim keys = net.symbol(1, 70);
-                   net.op<ops::Attention>(
-                       {0.4F}, {net.input({2, 2, 7, 12}), net.input({2, 2, keys, 12}),
-                                net.input({2, 2, keys, 150}), net.input({2, 1, 1, keys})});
-                 }});
 }
 
 void add_elementwise(Cases& all) {
@@ -170,6 +160,8 @@ void add_maps(Cases& all) {
                      }});
     };
     add("max_pool", [](Net& net, ValueId x) { net.max_pool(x, {3, 2, 1}); });
+    add("depthwise_7x7", [](Net& net, ValueId x) { net.conv(x, 16, {7, 1, 3, 1, 16}); });
+    add("depthwise_sparse", [](Net& net, ValueId x) { net.conv(x, 16, {5, 2, 4, 2, 16}); });
     add("average_pool", [](Net& net, ValueId x) {
       net.op<ops::Pool>(
           {ops::Pool::Kind::kAverage, {{3, 2, 1, 1, 2}, {2, 1, 2, 1, 1}}, {1, 0}, {1, 0}}, {x});
@@ -194,35 +186,17 @@ void add_maps(Cases& all) {
   }
 }
 
-void add_lines(Cases& all) {
-  using Kind = ops::Reduce::Kind;
+void add_ordered(Cases& all) {
   const auto add = [&](const char* name, Lying lying, const Dims& dims, DataType type,
-                       const OpPtr& op) {
-    all.push_back(
-        {name, lying, [=](Net& net) { net.node(op, {net.input(to_shape(dims), type)}); }});
-  };
-  const auto reduce = [](Kind kind, std::vector<int> axes, bool last = false) {
-    return make_op<ops::Reduce>({kind, std::move(axes), last});
-  };
-  add("mean_packed", kChannelsLast, {3, 40, 7, 7}, kFloat16, reduce(Kind::kMean, {2, 3}));
-  add("mean_long", kChannelsLast, {1, 16, 60, 70}, kFloat16, reduce(Kind::kMean, {2, 3}));
-  add("sum_all", kRowMajor, {70, 300}, kInt32, reduce(Kind::kSum, {0, 1}));
-  add("product_apart", kRowMajor, {2, 37, 3}, kFloat32, reduce(Kind::kProduct, {0, 2}));
-  add("min_columns", kRowMajor, {9, 333}, kInt8, reduce(Kind::kMin, {0}));
-  add("max_empty", kRowMajor, {3, 0}, kFloat32, reduce(Kind::kMax, {1}));
-  add("arg_max", kRowMajor, {5, 400}, kInt32, reduce(Kind::kArgMax, {1}));
-  add("arg_min_last", kRowMajor, {2, 50, 8}, kInt32, reduce(Kind::kArgMin, {1}, true));
-  add("softmax_rows", kRowMajor, {5, 1000}, kFloat32, make_op<ops::Softmax>({1}));
-  add("softmax_long", kRowMajor, {2, 40001}, kFloat32, make_op<ops::Softmax>({1, true}));
-  add("softmax_planes", kRowMajor, {2, 5, 6, 8}, kFloat16, make_op<ops::Softmax>({1}));
-  add("layer_norm", kRowMajor, {3, 5, 96}, kFloat16, make_op<ops::Normalize>({{2}}));
-  add("instance_norm", kChannelsLast, {2, 8, 9, 7}, kFloat32, make_op<ops::Normalize>({{2, 3}}));
-  add("rms_norm", kRowMajor, {4, 7}, kFloat32, make_op<ops::Normalize>({{1}, 1e-3F, false}));
+                       const OpPtr& op) { all.push_back(one_input(name, lying, dims, type, op)); };
   add("scan_sum", kRowMajor, {3, 21, 2}, kInt64, make_op<ops::Scan>({1}));
   add("top_k_ties", kRowMajor, {2, 150}, kInt32, make_op<ops::TopK>({1, 40}));
   add("top_k_smallest", kRowMajor, {9, 3}, kFloat32, make_op<ops::TopK>({0, 9, false}));
-  all.push_back({"softmax_dynamic", kRowMajor, [](Net& net) {
-                   net.softmax(net.input({net.symbol(1, 5), net.symbol(1, 90)}), 1);
+  add("top_k_long", kRowMajor, {2, 8400}, kFloat16, make_op<ops::TopK>({1, 30}));
+  add("top_k_in_rounds", kRowMajor, {26000, 1}, kFloat32, make_op<ops::TopK>({0, 9, false}));
+  all.push_back({"top_k_dynamic", kRowMajor, [](Net& net) {
+                   const Dim length = net.symbol(1, 200);
+                   net.op<ops::TopK>({1, min(length, 70)}, {net.input({2, length}, kFloat16)});
                  }});
   for (const int reduction : {0, 1, 3}) {
     all.push_back({fmt::format("scatter_{}", reduction), kRowMajor, [reduction](Net& net) {
@@ -239,6 +213,7 @@ void add_lines(Cases& all) {
 }
 
 plan::Format format_of(Lying lying, int rank, int view, bool is_output) {
+  if (lying == kGroupsLast) return {{0, 3, 4, 1, 2}};
   const bool packed = lying == kChannelsLast || (lying == kToChannelsLast && is_output) ||
                       (lying == kFromChannelsLast && !is_output);
   if (packed && rank > 2) return {channels_last(rank), 16};
@@ -250,6 +225,11 @@ plan::Format format_of(Lying lying, int rank, int view, bool is_output) {
 }
 
 }  // namespace
+
+Case one_input(std::string name, Lying lying, const Dims& dims, DataType type, const OpPtr& op) {
+  return {std::move(name), lying,
+          [=](Net& net) { net.node(op, {net.input(to_shape(dims), type)}); }};
+}
 
 Net Case::net() const {
   Net net;
@@ -284,8 +264,8 @@ Problem Case::problem(const Net& net) const {
 const std::vector<Case>& cases() {
   static const Cases all = [] {
     Cases list;
-    for (const auto add :
-         {add_convolutions, add_matrix_products, add_elementwise, add_maps, add_lines}) {
+    for (const auto add : {add_convolutions, add_matrix_products, add_elementwise, add_maps,
+                           add_ordered, add_attention_cases, add_line_cases}) {
       add(list);
     }
     return list;

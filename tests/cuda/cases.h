@@ -15,6 +15,7 @@ enum class Lying : uint8_t {
   kRowMajor,      // dense
   kPaddedRows,    // row-major, with rows padded to 16 bytes
   kChannelsLast,  // with channels padded to 16 bytes
+  kGroupsLast,    // dense, with axes 1 and 2 innermost
   kToChannelsLast,
   kFromChannelsLast,
   kSecondTransposed,  // as kPaddedRows, with the last two axes of the second input exchanged
@@ -28,6 +29,10 @@ struct Case {
   Net net() const;
   Problem problem(const Net& net) const;
 };
+
+Case one_input(std::string name, Lying lying, const Dims& dims, DataType type, const OpPtr& op);
+void add_attention_cases(std::vector<Case>& all);
+void add_line_cases(std::vector<Case>& all);
 
 const std::vector<Case>& cases();
 const Case& find_case(std::string_view name);

@@ -74,6 +74,9 @@ const Window k3x3 = {.size = 3, .pad = 1};
 
 std::vector<Case> hopper_cases() {
   return {
+      {"AttentionInSeveralWaves",
+       {"wgmma.attention/64x64", "wgmma.attention/128x128"},
+       [](Net& net) { attention(net, 4500, 130, 16, true); }},
       {"Pointwise",
        {"wgmma*flat-64x*-groups1*", "wgmma*flat-192x*", "wgmma*flat*turns*", "wgmma*x256-*"},
        conv({3, 192, 19, 23}, 512, {}),
@@ -234,10 +237,10 @@ std::vector<Case> other_cases() {
          }
        }},
       {"Attention",
-       {"mma.attention/32*", "mma.attention/128*"},
+       {"mma.attention/32*", "mma.attention/128x64"},
        [](Net& net) { attention(net, 128, 128, 64, false); }},
       {"MaskedDynamicAttention",
-       {"mma.attention/64*"},
+       {"mma.attention/64x64"},
        [](Net& net) { attention(net, net.symbol(1, 70), net.symbol(1, 300), 40, true); }},
   };
 }

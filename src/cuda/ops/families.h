@@ -8,6 +8,7 @@ namespace tare::cuda {
 void offer_wgmma(const Problem& problem, const Target& target, Offers& offers);
 void offer_mma_stem(const Problem& problem, const Target& target, Offers& offers);
 void offer_mma_attention(const Problem& problem, const Target& target, Offers& offers);
+void offer_wgmma_attention(const Problem& problem, const Target& target, Offers& offers);
 void offer_window(const Problem& problem, const Target& target, Offers& offers);
 void offer_row_norm(const Problem& problem, const Target& target, Offers& offers);
 void offer_mma_product(const Problem& problem, const Target& target, Offers& offers);
@@ -16,7 +17,9 @@ void offer_plain_attention(const Problem& problem, const Target& target, Offers&
 void offer_elementwise(const Problem& problem, const Target& target, Offers& offers);
 void offer_maps(const Problem& problem, const Target& target, Offers& offers);
 void offer_lines(const Problem& problem, const Target& target, Offers& offers);
+void offer_split_lines(const Problem& problem, const Target& target, Offers& offers);
 void offer_ordered(const Problem& problem, const Target& target, Offers& offers);
+void offer_select(const Problem& problem, const Target& target, Offers& offers);
 void offer_suppress(const Problem& problem, const Target& target, Offers& offers);
 // For an operator that no family knows: the kernel file of its name, a thread for each result.
 void offer_general(const Problem& problem, const Target& target, Offers& offers);

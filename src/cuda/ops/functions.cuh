@@ -71,6 +71,10 @@ INLINE float fn_ceil(float a) { return ceilf(a); }
 INLINE float fn_round(float a) { return rintf(a); }
 INLINE float fn_sqrt(float a) { return sqrtf(a); }
 INLINE float fn_exp(float a) { return kRough ? __expf(a) : expf(a); }
+INLINE float rough_exp2(float a) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+}
 INLINE float fn_log(float a) { return logf(a); }
 INLINE float fn_erf(float a) { return erff(a); }
 INLINE float fn_asin(float a) { return asinf(a); }

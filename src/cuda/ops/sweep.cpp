@@ -55,6 +55,32 @@ std::vector<int64_t> marks(int rank, std::span<const int> axes) {
   return marked;
 }
 
+double sectors_touched(const Strided& tensor, const Sweep& sweep, int neighbours) {
+  constexpr double kSectorBytes = 32;
+  // The box that the neighbours cover.
+  Dims box(tensor.rank(), 1);
+  const Shape extents = sweep.extents();
+  int64_t rest = std::min(neighbours, kWarpThreads);
+  for (auto axis = sweep.order.rbegin(); axis != sweep.order.rend(); ++axis) {
+    box[*axis] = std::clamp<int64_t>(extents[*axis].at_usual(), 1, rest);
+    rest = std::max<int64_t>(rest / box[*axis], 1);
+  }
+  if (!box.empty()) box[sweep.axis] *= sweep.run;
+
+  int64_t elements = 1;
+  int64_t contiguous = 1;
+  const std::vector<int> order = memory_order(tensor);
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    if (run_length(tensor, *axis) == 0) continue;
+    const int64_t extent = tensor.shape[*axis].at_usual();
+    elements *= extent;
+    if (tensor.strides[*axis].at_usual() == contiguous) contiguous *= std::min(box[*axis], extent);
+  }
+  const auto size = static_cast<double>(size_of(tensor.type));
+  const double access = size * static_cast<double>(std::max<int64_t>(contiguous, 1));
+  return size * static_cast<double>(elements) * std::max(1.0, kSectorBytes / access);
+}
+
 double sweep_seconds(const Problem& problem, const Target& target, const Dim& threads,
                      double instructions) {
   // A lone thread manages an instruction in about five clocks; a full GPU half of its peak rate of

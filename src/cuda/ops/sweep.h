@@ -34,6 +34,10 @@ int whole_run(const Dim& extent, int most);
 Shape at_least_one(Shape extents);
 std::vector<int64_t> marks(int rank, std::span<const int> axes);  // 1 on these axes, else 0
 
+// The bytes of the 32-byte sectors that accesses to a tensor touch, when so many threads that are
+// neighbours in the sweep each take a run.
+double sectors_touched(const Strided& tensor, const Sweep& sweep, int neighbours);
+
 // The time of a kernel that moves the problem's bytes and runs about this many instructions on each
 // of `threads`.
 double sweep_seconds(const Problem& problem, const Target& target, const Dim& threads,

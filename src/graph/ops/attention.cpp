@@ -30,6 +30,11 @@ Dims broadcast_strides(const Dims& dims) {
 
 }  // namespace
 
+int64_t Attention::group(const Shape& q, const Shape& k) {
+  const bool known = q[1].is_constant() && k[1].is_constant() && k[1].constant() > 0;
+  return known ? std::max<int64_t>(q[1].constant() / k[1].constant(), 1) : 1;
+}
+
 Shape Attention::signature() const { return {bits_of(scale)}; }
 
 std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs,
@@ -42,10 +47,10 @@ std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs,
   const Shape& q = inputs[0].shape;
   const Shape& k = inputs[1].shape;
   const Shape& v = inputs[2].shape;
-  for (const int axis : {0, 1}) {
-    require.equal(q[axis], k[axis], "the queries' and keys' batches and heads");
-    require.equal(q[axis], v[axis], "the queries' and values' batches and heads");
-  }
+  require.equal(q[0], k[0], "the queries' and keys' batches");
+  require.equal(q[0], v[0], "the queries' and values' batches");
+  require.equal(q[1], k[1] * group(q, k), "the queries' heads and a multiple of the keys'");
+  require.equal(k[1], v[1], "the keys' and values' heads");
   require.equal(q[3], k[3], "the queries' and keys' widths");
   require.equal(k[2], v[2], "the numbers of keys and values");
   for (int axis = 0; axis < 4 && inputs.size() == 4; ++axis) {
@@ -65,7 +70,7 @@ void Attention::reference(std::span<const Array> inputs, std::span<const Array> 
   const Dims mask_strides = broadcast_strides(mask.dims());
   std::vector<double> scores(keys);
   for_each_index({dims[0], dims[1], dims[2]}, [&](const Dims& at, int64_t row) {
-    const int64_t head = row / dims[2];
+    const int64_t head = row / dims[2] / (dims[1] / inputs[1].dims()[1]);
     const float* q = inputs[0].as<float>().data() + row * depth;
     for (int64_t s = 0; s < keys; ++s) {
       const float* k = inputs[1].as<float>().data() + (head * keys + s) * depth;
@@ -87,10 +92,13 @@ std::optional<Tile> Attention::tile(std::span<const Shape> inputs, const Shape& 
                                     const Box& window) const {
   const Range keys = {0, inputs[1][2]};
   const Range depth = {0, inputs[1][3]};
+  const int64_t shared = group(inputs[0], inputs[1]);
+  if (window[1].begin % shared != 0 || window[1].end % shared != 0) return std::nullopt;
+  const Range heads = {floor_div(window[1].begin, shared), floor_div(window[1].end, shared)};
   Tile tile{shared_from_this(),
             {{window[0], window[1], window[2], depth},
-             {window[0], window[1], keys, depth},
-             {window[0], window[1], keys, window[3]}}};
+             {window[0], heads, keys, depth},
+             {window[0], heads, keys, window[3]}}};
   if (inputs.size() == 4) tile.inputs.push_back(broadcast_window(inputs[3], window, 3));
   return tile;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/ops/elementwise.h"
 #include "graph/ops/matmul.h"
@@ -207,8 +208,45 @@ Replacement attention(Editor& editor, const Node& node) {
   return reshaped(editor, result, output.shape);
 }
 
+// The tensor of which `id` has each head several times in a row.
+Replacement before_repeating(const Editor& editor, ValueId id) {
+  const Node* merge = editor.plain<ops::Reshape>(id);
+  const Node* repeat = merge != nullptr ? editor.plain<ops::Slice>(merge->inputs[0]) : nullptr;
+  if (repeat == nullptr) return {};
+  const Shape& once = editor[repeat->inputs[0]].shape;
+  if (once.size() != 5 || once[2] != 1 || !once[1].is_constant()) return {};
+  std::vector<ops::Cut> cuts = repeat->op->as<ops::Slice>()->axes;
+  const Dim copies = std::exchange(cuts[2], {0, 1}).size;
+  const bool only_repeats =
+      make_op<ops::Slice>({cuts})->signature() == ops::slice_of(whole(once))->signature();
+  if (!only_repeats || !copies.is_constant() || copies.constant() < 1 ||
+      editor[id].shape != Shape{once[0], once[1] * copies, once[3], once[4]}) {
+    return {};
+  }
+  return repeat->inputs[0];
+}
+
+Replacement share_heads(Editor& editor, const Node& node) {
+  if (node.op->as<ops::Attention>() == nullptr) return {};
+  const Replacement sources[] = {before_repeating(editor, node.inputs[1]),
+                                 before_repeating(editor, node.inputs[2])};
+  if (!sources[0] || !sources[1] || editor[*sources[0]].shape[1] != editor[*sources[1]].shape[1]) {
+    return {};
+  }
+  Node shared = node;
+  for (const int i : {0, 1}) {
+    Shape shape = editor.shape(*sources[i]);
+    shape.erase(shape.begin() + 2);
+    shared.inputs[1 + i] = reshaped(editor, *sources[i], shape);
+  }
+  return editor.add(shared, editor[node.outputs[0]].type);
+}
+
 }  // namespace
 
-void recognise_attention(Graph& graph) { Editor::sweep(graph, attention); }
+void recognise_attention(Graph& graph) {
+  Editor::sweep(graph, attention);
+  Editor::sweep(graph, share_heads);
+}
 
 }  // namespace tare::passes

@@ -23,11 +23,14 @@ class Attention {
         pitch_(scores_pitch(keys_)),
         scale_(call.real("scale")),
         epilogue_(call, Axes::range(0, std::min(3, y_.rank)), {3}) {
-    const auto has_shape = [&](const Tensor& tensor, int64_t rows, int64_t columns) {
-      return tensor.rank == 4 && tensor.shape == PerAxis{y_.shape[0], y_.shape[1], rows, columns};
+    const auto has_shape = [&](const Tensor& tensor, int64_t heads, int64_t rows, int64_t columns) {
+      return tensor.rank == 4 && tensor.shape == PerAxis{y_.shape[0], heads, rows, columns};
     };
-    call.expect(y_.rank == 4 && has_shape(q_, y_.shape[2], q_.shape[3]) &&
-                    has_shape(k_, keys_, q_.shape[3]) && has_shape(v_, keys_, y_.shape[3]),
+    const int64_t key_heads = k_.shape[1];
+    call.expect(y_.rank == 4 && has_shape(q_, y_.shape[1], y_.shape[2], q_.shape[3]) &&
+                    has_shape(k_, key_heads, keys_, q_.shape[3]) &&
+                    has_shape(v_, key_heads, keys_, y_.shape[3]) &&
+                    (key_heads > 0 ? y_.shape[1] % key_heads : y_.shape[1]) == 0,
                 "queries, keys and values that match");
     const PerAxis scores = {y_.shape[0], y_.shape[1], y_.shape[2], keys_};
     for (int axis = 0; axis < 4 && mask_ != nullptr; ++axis) {
@@ -52,12 +55,13 @@ class Attention {
   void attend(int64_t head, const Block& queries, float* scratch) const {
     PerAxis at = {};
     y_.locate({0, 1}, head, at);
+    const PerAxis shared = {at[0], at[1] / (y_.shape[1] / k_.shape[1])};
     float* scores = scratch + product_scratch(true);
     multiply_block(MatrixLeft({q_, {2}, {3}, q_.offset(at)}, q_.shape[3]),
-                   Right({k_, {3}, {2}, k_.offset(at)}), {queries.row, queries.rows, 0, keys_},
+                   Right({k_, {3}, {2}, k_.offset(shared)}), {queries.row, queries.rows, 0, keys_},
                    scores, pitch_, scratch);
 
-    const Right values({v_, {2}, {3}, v_.offset(at)});
+    const Right values({v_, {2}, {3}, v_.offset(shared)});
     for (int64_t i = 0; i < queries.rows; ++i) {
       at[2] = queries.row + i;
       weigh(scores + i * pitch_, at, scratch);

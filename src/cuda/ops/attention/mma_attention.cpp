@@ -1,64 +1,55 @@
-// Attention on tensor cores, by mma_attention.cu.
+// Attention on mma.sync, by mma_attention.cu.
 #include <algorithm>
 
+#include "cuda/ops/attention/attention.h"
 #include "cuda/ops/families.h"
 #include "graph/ops/attention.h"
 
 namespace tare::cuda {
 namespace {
 
-constexpr int64_t kMostFeatures = 160;  // the sums take half as many registers
-constexpr int kKeys = 64;
+struct WarpTiling {
+  int warps;
+  int tiles;  // of 16 queries, for each warp
+  int keys;
+  int columns = 0;
 
-bool is_loadable(const Strided& tensor) {
-  const Dim& features = tensor.shape[3];
-  return tensor.type == DataType::kFloat16 && run_length(tensor, 3) == 8 &&
-         features.is_constant() && features.constant() % 8 == 0 &&
-         features.constant() <= kMostFeatures;
-}
-
-int shared_bytes(const Problem& problem, int warps) {
-  const Dim features = max(problem.inputs[0].shape[3], problem.inputs[2].shape[3]);
-  return static_cast<int>((16 * warps + 4 * kKeys) * (2 * round_up(features.constant(), 16) + 16));
-}
-
-Dim count_blocks(const Problem& problem, int warps) {
-  const Shape& shape = problem.outputs[0].shape;
-  return shape[0] * shape[1] * ceil_div(shape[2], 16 * warps);
-}
-
-Kernel make_kernel(const Problem& problem, int warps) {
-  KernelSource source("mma_attention.cu", problem);
-  source.tensor("q", 0);
-  source.tensor("k", 1);
-  source.tensor("v", 2);
-  if (problem.inputs.size() > 3) {
-    source.declare("#define MASKED");
-    source.tensor("mask", 3);
+  int queries() const { return 16 * warps * tiles; }
+  int registers(const AttentionSizes& s) const {
+    const int mask = !s.masked ? 0 : s.mask_has_rows ? tiles * keys / 2 : keys / 4;
+    return 56 + mask + tiles * (keys + columns) / 2;
   }
-  source.epilogue();
-  source.constant("kKeyFeatures", problem.inputs[1].shape[3].constant());
-  source.constant("kValueFeatures", problem.inputs[2].shape[3].constant());
-  source.real("kScale", problem.op->as<ops::Attention>()->scale);
-  const bool narrow = problem.inputs[2].shape[3].constant() <= 64 && problem.inputs.size() == 3;
-  return source.finish({{count_blocks(problem, warps), 1, 1},
-                        32 * warps,
-                        shared_bytes(problem, warps),
-                        narrow && warps >= 4 ? 16 / warps : 1});
-}
+  int shared_bytes(const AttentionSizes& s) const {
+    const int key_pitch = static_cast<int>(2 * round_up(s.key_features, 16) + 16);
+    return queries() * key_pitch + 2 * keys * (key_pitch + 2 * columns + 16);
+  }
+  int resident(const AttentionSizes& s, const Gpu& gpu) const {
+    const auto by_memory = static_cast<int>(gpu.shared_per_block / shared_bytes(s));
+    return std::min({65536 / (32 * warps * registers(s)), by_memory, 16 / warps});
+  }
+};
 
-double estimate_seconds(const Problem& problem, int warps, const Target& target) {
-  const double rounds = ceil_div(problem.inputs[1].shape[2].at_usual(), kKeys);
-  const double features = (problem.inputs[1].shape[3] + problem.inputs[2].shape[3]).constant();
-  const double blocks =
-      ceil_div(count_blocks(problem, warps).at_usual(), target.gpu.multiprocessors);
-  // Seconds of one multiprocessor. The softmax leaves the tensor cores about a third of their peak.
-  const double multiply = 2.0 * 16 * kKeys * features * rounds * target.gpu.multiprocessors /
-                          (0.35 * target.fp16_flops);
-  const double load =
-      2.0 * kKeys * features * rounds * target.gpu.multiprocessors / (2 * target.memory_bandwidth);
-  return launch_seconds(target) + std::max(blocks * warps, 6.0) * multiply +
-         (blocks + 1.0 / warps) * load / 2 + memory_seconds(target, problem.bytes()) / 2;
+Cost warp_cost(const Problem& problem, const WarpTiling& t, const Target& target) {
+  const AttentionSizes s = AttentionSizes::of(problem);
+  const int64_t tiles = attention_tiles(problem, t.queries(), t.columns).at_usual();
+  const int64_t blocks = ceil_div(tiles, target.gpu.multiprocessors);
+  const auto waves = static_cast<double>(ceil_div(blocks, t.resident(s, target.gpu)));
+  const auto keys = static_cast<double>(round_up(s.keys, t.keys));
+  const auto features = static_cast<double>(round_up(s.key_features, 16) + t.columns);
+  // For one of a multiprocessor's four schedulers, in units of an H100's.
+  const double slowness = 990e12 / 132 / (target.fp16_flops / target.gpu.multiprocessors);
+  const double rows = static_cast<double>(ceil_div(blocks * t.warps, 4)) * t.tiles * keys;
+  const double loaded = 2 * keys * features * static_cast<double>(tiles);
+  return {{{"launch, ns", Lane::kSerial, 1, 1e9 * launch_seconds(target)},
+           {"waves", Lane::kSerial, 900, waves},
+           {"multiplies", Lane::kMultiply, 0.027, rows * features * slowness},
+           {"operands", Lane::kMultiply, 0.008, rows * features / t.tiles},
+           {"scores", Lane::kMultiply, 2.2, rows},
+           {"masks", Lane::kMultiply, 1.0, when(s.masked, rows * (s.mask_has_rows ? 2 : 1))},
+           {"a lone warp's scores", Lane::kLatency, 0.07, waves * t.tiles * keys * features},
+           {"turns", Lane::kLatency, 200, waves * keys / t.keys},
+           {"loads, ns", Lane::kLoad, 1, 1e9 * loaded / (1.7 * target.memory_bandwidth)},
+           {"memory, ns", Lane::kMemory, 1, 1e9 * memory_seconds(target, problem.bytes())}}};
 }
 
 }  // namespace
@@ -66,19 +57,34 @@ double estimate_seconds(const Problem& problem, int warps, const Target& target)
 void offer_mma_attention(const Problem& problem, const Target& target, Offers& offers) {
   if (problem.op->as<ops::Attention>() == nullptr) return;
   if (target.gpu.sm < 80) return decline(offers, "mma.attention", "it needs sm_80");
-  if (!std::all_of(problem.inputs.begin(), problem.inputs.begin() + 3, is_loadable) ||
-      problem.inputs[1].shape[2].lowest() < 1) {
-    return decline(
-        offers, "mma.attention",
-        fmt::format("the heads are not fp16 in multiples of 8, up to {}", kMostFeatures));
+  if (const std::string reason = why_no_fragments(problem); !reason.empty()) {
+    return decline(offers, "mma.attention", reason);
   }
-  for (const int warps : {2, 4, 8}) {
-    if (shared_bytes(problem, warps) > target.gpu.shared_per_block) continue;
-    offers.push_back({{.name = fmt::format("mma.attention/{}x{}", 16 * warps, kKeys),
-                       .seconds = estimate_seconds(problem, warps, target),
+  const AttentionSizes sizes = AttentionSizes::of(problem);
+  const size_t before = offers.size();
+  for (WarpTiling t :
+       {WarpTiling{2, 1, 64}, {4, 1, 64}, {8, 1, 64}, {4, 2, 64}, {4, 1, 32}, {2, 1, 16}}) {
+    t.columns = column_share(sizes, 256, 16);
+    if (t.registers(sizes) > 248 || t.resident(sizes, target.gpu) < 1) continue;
+    if (t.keys < 64 && offers.size() > before) break;  // only for heads too wide for the others
+    const Cost cost = warp_cost(problem, t, target);
+    const Launch launch = {{attention_tiles(problem, t.queries(), t.columns), 1, 1},
+                           32 * t.warps,
+                           t.shared_bytes(sizes),
+                           t.resident(sizes, target.gpu)};
+    offers.push_back({{.name = fmt::format("mma.attention/{}x{}{}", t.queries(), t.keys,
+                                           t.tiles > 1 ? "-paired" : ""),
+                       .seconds = cost.seconds(),
                        .may_overwrite = operand_views(problem)},
-                      [warps](const Problem& p) { return make_kernel(p, warps); }});
+                      [t, launch](const Problem& chosen) {
+                        KernelSource source("mma_attention.cu", chosen);
+                        declare_fragments(source, chosen, t.keys, t.columns);
+                        source.constant("kTiles", t.tiles);
+                        return source.finish(launch);
+                      },
+                      cost});
   }
+  if (offers.size() == before) decline(offers, "mma.attention", "a head outgrows shared memory");
 }
 
 }  // namespace tare::cuda

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cuda/ops/families.h"
+#include "cuda/ops/merged_axes.h"
 #include "cuda/ops/sweep.h"
 #include "graph/ops/elementwise.h"
 
@@ -11,46 +12,8 @@ namespace {
 constexpr int kSectorBytes = 32;
 constexpr int kLongestRun = 16;
 
-std::vector<Strided*> tensors_of(Problem& problem) {
-  std::vector<Strided*> tensors = {problem.outputs.data()};
-  for (Strided& operand : problem.operands) tensors.push_back(&operand);
-  return tensors;
-}
-
-// The same work on as few axes as possible: longer runs, and fewer divisions to find a position.
-Problem merged(Problem problem) {
-  const auto is_position = [](const Term& term) { return term.fn == Fn::kIndex; };
-  const std::vector<Term>& terms = problem.epilogue.terms;
-  if (std::any_of(terms.begin(), terms.end(), is_position)) return problem;
-
-  const std::vector<Strided*> tensors = tensors_of(problem);
-  const Strided& y = problem.outputs[0];
-  const auto stride = [](const Strided* tensor, int axis) {
-    return tensor->shape[axis] == 1 ? Dim(0) : tensor->strides[axis];
-  };
-  Shape extents;
-  std::vector<int> kept;  // the innermost of each group of merged axes
-  for (const int axis : memory_order(y)) {
-    if (y.shape[axis] == 1) continue;
-    const auto continues = [&](const Strided* tensor) {
-      return stride(tensor, kept.back()) == stride(tensor, axis) * y.shape[axis];
-    };
-    if (!kept.empty() && std::all_of(tensors.begin(), tensors.end(), continues) &&
-        (extents.back() * y.shape[axis]).highest() < INT32_MAX / 2) {
-      extents.back() *= y.shape[axis];
-      kept.back() = axis;
-    } else {
-      extents.push_back(y.shape[axis]);
-      kept.push_back(axis);
-    }
-  }
-  for (Strided* tensor : tensors) {
-    Shape strides;
-    for (const int axis : kept) strides.push_back(stride(tensor, axis));
-    tensor->shape = extents;
-    tensor->strides = std::move(strides);
-  }
-  return problem;
+Problem merged(const Problem& problem) {
+  return merge_axes(problem, problem.output_view(), Dims(problem.outputs[0].rank())).problem;
 }
 
 int innermost(const Strided& tensor) { return memory_order(tensor).back(); }

@@ -1,4 +1,4 @@
-// Depthwise convolution and max pooling with channels last, by window.cu.
+// Depthwise convolution and max pooling with channels last, by window.cu and depthwise_rows.cu.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -14,19 +14,28 @@ namespace tare::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int64_t kMostSpan = 100;  // inputs behind a thread's tile, whose loads are unrolled
+constexpr int64_t kMostSpan = 100;        // inputs behind a thread's tile, whose loads are unrolled
+constexpr int64_t kMostHeldByRows = 124;  // inputs and sums in registers
 
 struct WindowTile {
   int wide;
   int high;
   int vector;
+  bool by_rows = false;
 };
 
+constexpr WindowTile kWindowTiles[] = {
+    {1, 1, 8},       {1, 1, 4},       {2, 1, 8},       {2, 2, 4},       {4, 2, 4},
+    {7, 1, 4},       {7, 2, 2},       {2, 2, 2},       {1, 1, 1},       {4, 1, 2, true},
+    {7, 1, 2, true}, {7, 2, 2, true}, {8, 2, 2, true}, {7, 1, 4, true}, {14, 1, 2, true},
+    {7, 4, 2, true}, {8, 1, 1, true}};
+
+int64_t side_of(const Axes& axes, Axis a, int outputs) {
+  return (outputs - 1) * axes.window[a].stride + axes.window[a].reach();
+}
+
 int64_t span_of(const Axes& axes, const WindowTile& tile) {
-  const auto side = [&](Axis a, int outputs) {
-    return (outputs - 1) * axes.window[a].stride + axes.window[a].reach();
-  };
-  return side(kW, tile.wide) * side(kH, tile.high);
+  return side_of(axes, kW, tile.wide) * side_of(axes, kH, tile.high);
 }
 
 // From [channel][tap] to [tap][channel].
@@ -54,7 +63,7 @@ Dim count_items(const Problem& problem, const Axes& axes, const WindowTile& tile
 Kernel make_kernel(const Problem& problem, const Axes& axes, const WindowTile& tile) {
   const bool weighted = problem.inputs.size() > 1;
   const Dim items = count_items(problem, axes, tile);
-  KernelSource source("window.cu", problem);
+  KernelSource source(tile.by_rows ? "depthwise_rows.cu" : "window.cu", problem);
   source.tensor("x", 0);
   source.declare(fmt::format("using Weight = {};", cuda_type(problem.inputs.back().type)));
   if (weighted) {
@@ -71,7 +80,7 @@ Kernel make_kernel(const Problem& problem, const Axes& axes, const WindowTile& t
   source.constant("kTileW", tile.wide);
   source.constant("kTileH", tile.high);
   source.dim("items", items);
-  return source.finish({{ceil_div(items, kThreads), 1, 1}, kThreads, 0, 4});
+  return source.finish({{ceil_div(items, kThreads), 1, 1}, kThreads, 0, tile.by_rows ? 3 : 4});
 }
 
 double estimate_seconds(const Problem& problem, const Axes& axes, const WindowTile& tile,
@@ -79,7 +88,9 @@ double estimate_seconds(const Problem& problem, const Axes& axes, const WindowTi
   // A thread's instructions: a load, a test and conversions for each input; then the arithmetic.
   const double inputs = span_of(axes, tile) * axes.window[kD].size;
   const double outputs = tile.wide * tile.high * tile.vector;
-  const double weights = problem.inputs.size() > 1 ? axes.taps() * (1.0 + tile.vector) : 0;
+  const double weights = problem.inputs.size() > 1
+                             ? axes.taps() * (1.0 + tile.vector) * (tile.by_rows ? tile.high : 1)
+                             : 0;
   const double instructions =
       50 + inputs * (4 + tile.vector) + outputs * (axes.taps() + 3.0) + weights;
   const double threads = count_items(problem, axes, tile).at_usual();
@@ -111,20 +122,21 @@ void offer_window(const Problem& problem, const Target& target, Offers& offers) 
   const Axes axes = Axes::of(conv != nullptr ? conv->axes : pool->axes);
   const int64_t plane_taps = axes.window[kW].size * axes.window[kH].size;
   const int widest = std::gcd(std::max(run_length(x, 1), 1), static_cast<int>(channels.constant()));
-  for (WindowTile tile : {WindowTile{1, 1, 8},
-                          {1, 1, 4},
-                          {2, 1, 8},
-                          {2, 2, 4},
-                          {4, 2, 4},
-                          {7, 1, 4},
-                          {7, 2, 2},
-                          {2, 2, 2},
-                          {1, 1, 1}}) {
-    if (tile.vector > widest || (tile.vector == 1 && widest > 1 && plane_taps <= 25)) continue;
-    if (span_of(axes, tile) > kMostSpan || (conv != nullptr && plane_taps * tile.vector > 72))
-      continue;
+  const bool is_large = conv != nullptr && plane_taps > 9;
+  const auto applies = [&](const WindowTile& tile) {
+    if (tile.by_rows) {
+      const int64_t held = side_of(axes, kW, tile.wide) + tile.wide * tile.high;
+      return is_large && held * tile.vector <= kMostHeldByRows &&
+             tile.vector >= std::min(widest, 2) && (tile.high == 1 || axes.window[kH].size > 1);
+    }
+    return !(tile.vector == 1 && widest > 1 && plane_taps <= 25) &&
+           span_of(axes, tile) <= kMostSpan && (conv == nullptr || plane_taps * tile.vector <= 72);
+  };
+  for (const WindowTile& tile : kWindowTiles) {
+    if (tile.vector > widest || !applies(tile)) continue;
     if (count_items(problem, axes, tile).highest() > INT32_MAX) continue;
-    Offer offer = {{.name = fmt::format("{}/{}x{}x{}", family, tile.high, tile.wide, tile.vector),
+    Offer offer = {{.name = fmt::format("{}/{}{}x{}x{}", family, tile.by_rows ? "rows-" : "",
+                                        tile.high, tile.wide, tile.vector),
                     .seconds = estimate_seconds(problem, axes, tile, target),
                     .may_overwrite = operand_views(problem)},
                    [axes, tile](const Problem& p) { return make_kernel(p, axes, tile); }};

@@ -3,8 +3,10 @@
 // A team of kTeam threads shares a line of p.length runs, spread over p.line_extent(axis). The
 // sweep numbers the lines. If memory runs along the line (kAlong), teammates are neighbours and a
 // run is part of one line. Otherwise neighbours take neighbouring lines, and a run holds kRun of
-// them.
+// them. With kParts above 1, as many teams in different blocks take turns along the line.
 #include "sweep.cuh"
+
+enum { kSum, kMean, kProduct, kMax, kMin, kArgMax, kArgMin };  // kKind
 
 using Wide = Params::Tensor_x::Wide;
 using Run = Wide[kRun];
@@ -47,43 +49,63 @@ INLINE void over_line(T (&values)[kRun], Combine combine) {
   for (int i = kSeparate; i < kRun; ++i) values[i] = values[0];
 }
 
+INLINE Index elements_in_line(const Params& p) { return p.length * (kAlong ? kRun : 1); }
+
 // A thread's share of its line. With kHeldRuns it is read once and stays in registers.
 class Share {
  public:
-  INLINE explicit Share(const Params& p) : p_(p), member_(threadIdx.x / kApart % kTeam) {
-    const Unsigned number = static_cast<Unsigned>(blockIdx.x) * kLines +
-                            (kAlong ? threadIdx.x / kTeam : threadIdx.x % kLines);
-    start_ = position_of(p, number);
-    // Threads past the last line stay for the barriers, with nothing to read.
-    length_ = number < p.count ? p.length : 0;
-    leads_ = number < p.count && member_ == 0;
+  INLINE explicit Share(const Params& p)
+      : p_(p),
+        member_(threadIdx.x / kApart % kTeam),
+        number_(static_cast<Unsigned>(blockIdx.x) * kLines +
+                (kAlong ? threadIdx.x / kTeam : threadIdx.x % kLines)),
+        start_(position_of(p, number_)),
+        // Threads past the last line stay for the barriers, with nothing to read.
+        length_(exists() ? p.length : 0) {
     await_predecessor();
 #pragma unroll
     for (int i = 0; i < kHeldRuns; ++i) {
-      const Index step = member_ + i * kTeam;
-      if (step < length_) load_row<kAxis>(p.x, position(step).at, held_[i]);
+      if (step(i) < length_) load_row<kAxis>(p.x, position(step(i)).at, held_[i]);
     }
   }
 
+  INLINE Unsigned number() const { return number_; }
+  INLINE bool exists() const { return number_ < p_.count; }
   INLINE const Position& start() const { return start_; }
-  INLINE bool leads() const { return leads_; }
+  INLINE bool leads() const { return exists() && member_ == 0; }
+
+  // The last of its runs, if it has any.
+  INLINE void peek(Run& run) const {
+    if (turns() > 0) load_row<kAxis>(p_.x, position(step(turns() - 1)).at, run);
+  }
 
   // Calls visit(position, run).
-  template <class Visit>
+  template <bool kBackwards = false, class Visit>
   INLINE void each(Visit visit) const {
     if (kHeldRuns > 0) {
 #pragma unroll
       for (int i = 0; i < kHeldRuns; ++i) {
-        const Index step = member_ + i * kTeam;
-        if (step < length_) visit(position(step), held_[i]);
+        if (step(i) < length_) visit(position(step(i)), held_[i]);
       }
       return;
     }
-#pragma unroll 4
-    for (Index step = member_; step < length_; step += kTeam) {
-      Run run;
-      load_row<kAxis>(p_.x, position(step).at, run);
-      visit(position(step), run);
+    // The compiler would not move a load before the store of an earlier visit.
+    constexpr int kAhead = kRun <= 8 ? 4 : 1;
+    const Index count = turns();
+    const auto place = [&](Index turn) {
+      return position(step(kBackwards ? count - 1 - turn : turn));
+    };
+#pragma unroll 1
+    for (Index turn = 0; turn < count; turn += kAhead) {
+      Run runs[kAhead];
+#pragma unroll
+      for (int i = 0; i < kAhead; ++i) {
+        load_row<kAxis>(p_.x, place(least(turn + i, count - 1)).at, runs[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < kAhead; ++i) {
+        if (turn + i < count) visit(place(turn + i), runs[i]);
+      }
     }
   }
 
@@ -113,6 +135,18 @@ class Share {
         [](Wide a, Wide b) { return kLargest ? larger(a, b) : smaller(a, b); });
   }
 
+  // The variance is summed about the mean, which loses nothing when the mean is large.
+  INLINE void moments(Run& mean, Run& variance) const {
+    const Wide count = elements_in_line(p_) > 0 ? elements_in_line(p_) : 1;
+    fill(mean, Wide{0});
+    if (kCentred) sum(mean, [](int, Wide x) { return x; });
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) mean[i] /= count;
+    sum(variance, [&](int i, Wide x) { return (x - mean[i]) * (x - mean[i]); });
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) variance[i] /= count;
+  }
+
   // Finishes result(i, element) for every element. A thread writes only where it alone has read.
   template <class Result>
   INLINE void map(Result result) const {
@@ -125,6 +159,11 @@ class Share {
   }
 
  private:
+  INLINE Index step(Index turn) const {
+    return (turn * kParts + (kParts > 1 ? static_cast<int>(blockIdx.y) : 0)) * kTeam + member_;
+  }
+  INLINE Index turns() const { return ceil_div<Index>(length_ - step(0), kTeam * kParts); }
+
   INLINE Position position(Index step) const {
     Position where = start_;
     advance(
@@ -134,10 +173,13 @@ class Share {
 
   const Params& p_;
   int member_;
+  Unsigned number_;
   Position start_;
   Index length_;
-  bool leads_;
   Run held_[kHeld];
 };
 
-INLINE Index elements_in_line(const Params& p) { return p.length * (kAlong ? kRun : 1); }
+INLINE void finish_moments(const Params& p, const Position& where, float mean, float variance) {
+  narrow(mean, address(p.y, where.at)[0]);
+  narrow(variance, address(p.y, where.at)[p.variance_offset]);
+}

@@ -1,8 +1,6 @@
 // Reduces each line to one result. The position of an extreme is along kLineAxis.
 #include "lines.cuh"
 
-enum { kSum, kMean, kProduct, kMax, kMin, kArgMax, kArgMin };
-
 template <class Result>
 INLINE void finish_lines(const Params& p, const Share& share, const Result (&results)[kRun]) {
   if (!share.leads()) return;
