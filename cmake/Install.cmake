@@ -36,6 +36,9 @@ tare_install_library(tare_runtime runtime runtime "Loads and runs tare's engines
 tare_install_library(tare_full builder tare "Builds, loads and runs tare's engines"
                      build.h network.h tare.h)
 
+tare_install_library(tare_vision_library vision vision "Runs tare's engines on pictures and video" vision.h)
+install(DIRECTORY include/tare/vision DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tare COMPONENT vision-dev)
+
 install(EXPORT tensorrt NAMESPACE tare:: FILE tare-tensorrt.cmake DESTINATION ${config_folder}
         COMPONENT tensorrt)
 
@@ -80,6 +83,10 @@ tare_package(runtime-dev libtare-runtime-dev libdevel "The runtime's C and C++ h
 tare_package(builder libtare${abi} libs "The library that builds engines, and runs them too.")
 tare_package(builder-dev libtare-dev libdevel "The builder's C++ headers." builder runtime-dev)
 tare_package(cli tare science "The tare command.")
+tare_package(vision libtare-vision${abi} libs "The library that runs engines on pictures and video." cli)
+tare_package(vision-dev libtare-vision-dev libdevel "Its C and C++ headers." vision runtime-dev)
+# It opens Pango by name.
+set(CPACK_DEBIAN_CLI_PACKAGE_RECOMMENDS "libpangoft2-1.0-0, fonts-dejavu-core")
 if(TARGET tare_gstreamer)
   tare_package(gstreamer tare-gstreamer video "The GStreamer elements, and the tare app command." cli)
   # GStreamer opens these by name, so dpkg-shlibdeps cannot see them.

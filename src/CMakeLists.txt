@@ -37,5 +37,7 @@ endfunction()
 
 tare_library(tare_runtime tare_runtime PARTS base engine loader)
 tare_library(tare_full tare PARTS base engine loader builder)
+tare_library(tare_vision_library tare_vision PARTS base engine loader vision)
+add_library(tare::vision ALIAS tare_vision_library)
 add_library(tare::runtime ALIAS tare_runtime)
 add_library(tare::tare ALIAS tare_full)

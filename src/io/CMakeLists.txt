@@ -1,1 +1,1 @@
-tare_part(io FOLDERS tensors pictures USES tare_graph JPEG::JPEG PNG::PNG)
+tare_part(io FOLDERS tensors pictures USES tare_graph JPEG::JPEG PNG::PNG ${TARE_EXIF})

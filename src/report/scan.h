@@ -1,4 +1,4 @@
-// Reading text that has been through terminals, Windows and forum posts.
+// Finding figures in logs and forum posts.
 #pragma once
 
 #include <array>
@@ -7,17 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace tare::report {
 
 // Whether a file that starts like this is text, in UTF-8 or UTF-16.
 bool looks_like_text(std::string_view start);
 
-// As UTF-8, without a byte-order mark or colour codes, every line ending in \n but perhaps the
-// last.
-std::string plain_text(std::string_view bytes);
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separator);
-std::string_view trimmed(std::string_view text);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

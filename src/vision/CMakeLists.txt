@@ -1,8 +1,6 @@
-find_library(TARE_YAML yaml REQUIRED)
-
 # What a process that runs models on pictures needs. It holds nothing of the builder.
 tare_part(vision FOLDERS config preprocess decode track draw pipeline
-          USES tare_loader tare_io tare_report hwy::hwy ${TARE_YAML})
+          USES tare_loader tare_io hwy::hwy ${TARE_YAML} ${TARE_INIH})
 get_target_property(instruction_sets tare_cpu_runtime COMPILE_DEFINITIONS)
 set_source_files_properties(preprocess/cpu_scaler.cpp PROPERTIES COMPILE_DEFINITIONS "${instruction_sets}")
 set_source_files_properties(preprocess/cpu_scaler.cpp PROPERTIES COMPILE_OPTIONS -O2)
@@ -13,8 +11,14 @@ endif()
 
 # The other end of pipeline/engines.h, in the `tare` program.
 tare_part(vision_build FOLDERS pipeline/build USES tare_vision tare_builder)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS preprocess/sampling.h preprocess/scale.cu)
-file(READ preprocess/sampling.h source)
-file(READ preprocess/scale.cu kernel)
-string(REGEX REPLACE "#(pragma once|include)[^\n]*" "" source "${source}${kernel}")
-file(CONFIGURE OUTPUT scale_source.inc CONTENT "R\"cuda(@source@)cuda\"\n" @ONLY)
+
+# NAME_source.inc: a kernel and its header, as one string.
+function(tare_embed_vision_kernel name header kernel)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header} ${kernel})
+  file(READ ${header} declarations)
+  file(READ ${kernel} source)
+  string(REGEX REPLACE "#(pragma once|include)[^\n]*" "" source "${declarations}${source}")
+  file(CONFIGURE OUTPUT ${name}_source.inc CONTENT "R\"cuda(@source@)cuda\"\n" @ONLY)
+endfunction()
+tare_embed_vision_kernel(scale preprocess/sampling.h preprocess/scale.cu)
+tare_embed_vision_kernel(sieve decode/sieve_job.h decode/sieve.cu)

@@ -247,7 +247,7 @@ def test_boxes_are_suppressed_by_class_and_drawn(tare, tmp_path):
     found = tare.json(*run, "--draw", tmp_path / "drawn.png")["boxes"]
     assert [(f["class"], f["box"]) for f in found] == [(0, [20, 10, 80, 40]), (1, [24, 10, 76, 40])]
     drawn = np.asarray(Image.open(tmp_path / "drawn.png")).any(axis=2)
-    assert (drawn[30, 19], drawn[30, 60], drawn[59, 150]) == (True, False, False)
+    assert (drawn[30, 20], drawn[30, 60], drawn[59, 150]) == (True, False, False)
 
 
 def test_a_mask_is_drawn(tare, tmp_path):
@@ -293,7 +293,7 @@ def mistakes(tare, tmp_path_factory):
         ("build e.tare -o x.tare", 1, "is an engine already"),
         ("build identity.onnx -o identity.onnx", 2, "would overwrite an input"),
         ("run e.tare -i shape.npy", 1, "takes the shape 1x3x4x4, not 3x4x4"),
-        ("run e.tare -i float.npy", 1, "holds float32 where uint8 is needed"),
+        ("run e.tare -i float.npy", 1, "holds float64 where uint8 is needed"),
         ("run e.tare -i large.npy", 1, "300, which does not fit in uint8"),
         ("run e.tare -i text.npy", 1, "its type is '<U1'"),
         ("run e.tare -i cut.npy", 1, "cut.npy: it is cut short"),

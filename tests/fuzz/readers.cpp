@@ -28,7 +28,7 @@ void picture(std::string_view input) {
   const Image image(stored("picture", input));
   if (int64_t{image.width()} * image.height() > 1 << 16) return;
   int rows = 0;
-  image.read(7, 5, [&](int y, std::span<const Pixel> row) {
+  image.read(7, 5, [&](int y, std::span<const DeepPixel> row) {
     ensure(y >= 0 && y < 5 && row.size() == 7, "a row lies within its picture");
     ++rows;
   });
@@ -36,7 +36,7 @@ void picture(std::string_view input) {
 }
 
 void labels(std::string_view input) {
-  ensure(!read_labels(stored("labels.txt", input)).empty(), "there is a label");
+  ensure(!vision::LabelFile(stored("labels.txt", input)).names(0).empty(), "there is a label");
 }
 
 void log(std::string_view input) {

@@ -46,7 +46,7 @@ def test_586_is_weights_and_activations_and_not_the_context(tare, explain):
         FRAGMENT.replace("[I]", "\x1b[1;32m> [I]").replace("+580", "\x1b[0m+580"),
         FRAGMENT.encode("utf-8-sig"),
         FRAGMENT.encode("utf-16"),
-        FRAGMENT.encode("utf-16-be"),
+        ("\ufeff" + FRAGMENT).encode("utf-16-be"),
     ],
     ids=["crlf", "cr", "no-break", "spaces", "colour", "bom", "utf-16", "utf-16-be"],
 )

@@ -15,6 +15,7 @@ from tests.video import samples
 from tests.video.samples import SIDE, boxes_in, boxes_of_quarters, repointed, write_config
 
 INCLUDE = Path(__file__).parents[2] / "include"
+YOLO = {"parse_bbox_instance_mask_func_name": "NvDsInferParseYoloSeg", "num_detected_classes": 3}
 
 
 @pytest.fixture
@@ -221,15 +222,16 @@ def test_a_users_parser(run, tmp_path):
         ({"onnx_file": "absent.onnx"}, "absent.onnx"),
         ({"custom_network_config": "c.txt", "model_file": "absent"}, "model-file: cannot open"),
         ({"onnx_file": "m.onnx", "parse_bbox_func_name": "NvDsSSD"}, "tare/video_parser.h"),
-        ({"onnx_file": "m.onnx", "network_type": 3}, "network-type=100"),
+        ({"onnx_file": "detector.onnx", "network_type": 3, **YOLO}, "prototypes of masks"),
         ({"onnx_file": "segmenter.onnx"}, "for a model that finds no boxes, network-type"),
         ({"onnx_file": "segmenter.onnx", "model_color_format": 2}, "Check model-color-format"),
         ({"onnx_file": "segmenter.onnx", "infer_dims": "3;8;8"}, "the model takes 3x32x32"),
-        ({}, "names no model"),
+        ({"batch_size": 1}, "names no model"),
     ],
 )
 def test_refusals_say_what_to_do(run, tmp_path, keys, advice):
     samples.segmenter(tmp_path)
+    samples.detector(tmp_path)
     (tmp_path / "m.engine").write_bytes(b"ptrt")
     assert advice in run(write_config(tmp_path / "c.txt", property=keys), status=1).stderr
 

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "support/harness.h"
-#include "vision/config/app_config.h"
+#include "vision/decode/labels.h"
 #include "vision/decode/masks.h"
 #include "vision/decode/parsers.h"
 
@@ -63,7 +63,7 @@ TEST(InferConfig, NamesTheLineOfAMistake) {
               HasSubstr("y:3: expected a value"));
 
   std::vector<std::string> warnings;
-  config_of("intervall=2\n[custom]\n", [&](auto text) { warnings.emplace_back(text); });
+  config_of("intervall=2\n[custom]\nkey=1", [&](auto text) { warnings.emplace_back(text); });
   EXPECT_THAT(warnings,
               ElementsAre(HasSubstr(":3: intervall: unknown key"), HasSubstr("[custom]")));
 }
@@ -74,10 +74,7 @@ TEST(InferConfig, EveryPublicSampleParsesWithNoUnknownKey) {
   const Warn warn = [](auto text) { EXPECT_THAT(std::string(text), Not(HasSubstr("unknown"))); };
   int runnable = 0;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.path().filename().string().starts_with("deepstream_app")) {
-      EXPECT_EQ(read_app_config(file.path(), warn).models.at(0).overrides.at("interval"), "2");
-      continue;
-    }
+    if (file.path().filename().string().starts_with("deepstream_app")) continue;
     const InferConfig config = read_infer_config(file.path(), {}, warn);
     EXPECT_NE(config.model.empty(), config.refusal.empty()) << file;
     if (config.refusal.empty()) check_parser(config);
@@ -86,47 +83,71 @@ TEST(InferConfig, EveryPublicSampleParsesWithNoUnknownKey) {
   EXPECT_GE(runnable, 6);
 }
 
-TEST(AppConfig, ExpandsSourcesAndOrdersModels) {
-  std::vector<std::string> warnings;
-  const AppConfig app = parse_app_config(
-      "[source0]\nenable=1\ntype=3\nuri=file://../in/%d.mp4\nnum-sources=2\n"
-      "[source1]\nenable=0\nuri=off.mp4\n"
-      "[source2]\nenable=1\ntype=1\ncamera-v4l2-dev-node=3\ncamera-width=640\ncamera-fps-n=30\n"
-      "[source3]\nenable=1\ntype=5\ncamera-csi-sensor-id=1\n"
-      "[secondary-gie1]\nenable=1\nconfig-file=c.txt\noperate-on-gie-id=1\n"
-      "[secondary-gie0]\nenable=1\nconfig-file=b.txt\n[primary-gie]\nenable=1\nconfig-file=a.txt\n"
-      "[tracker]\nenable=1\n[nvds-analytics]\nenable=0\n[sink0]\nenable=1\ntype=4\n",
-      "/c/app.txt", [&](auto text) { warnings.emplace_back(text); });
-  ASSERT_EQ(app.sources.size(), 4);
-  EXPECT_EQ(app.sources[1].file, "/c/../in/1.mp4");
-  EXPECT_EQ(app.sources[2].device + app.sources[2].camera_fields(),
-            "/dev/video3,width=640,framerate=30/1");
-  EXPECT_THAT(app.sources[3].pipeline, HasSubstr("nvarguscamerasrc sensor-id=1 !"));
-  ASSERT_EQ(app.models.size(), 3);
-  EXPECT_EQ(app.models[0].path + app.models[1].path, "/c/a.txt/c/b.txt");
-  EXPECT_THAT(warnings, ElementsAre(testing::EndsWith(": [tracker] [sink0] of type 4")));
-
-  const auto on_objects = [&](int model, const std::string& keys) {
-    return parse_infer_config("[property]\n" + keys, "", app.models[model].overrides, no_warning)
-        .on_objects;
+TEST(Settings, RefuseWhatWouldTakeLongOrMuchMemory) {
+  const auto failure = [](const std::string& text) {
+    return Settings::parse(text, "y").error().message;
   };
-  EXPECT_FALSE(on_objects(0, "process-mode=2"));
-  EXPECT_TRUE(on_objects(1, ""));
-  EXPECT_FALSE(on_objects(1, "process-mode=1"));
-  EXPECT_TRUE(on_objects(2, "process-mode=1"));
+  EXPECT_THAT(failure("a: " + std::string(100000, '[')), HasSubstr("the limit is 4096 brackets"));
+  std::string aliases = "a: &all\n  k: " + std::string(100000, 'x') + "\n";
+  std::string groups;
+  for (int i = 0; i < 1000; ++i) aliases += fmt::format("g{}: *all\n", i);
+  for (int i = 0; i < 1025; ++i) groups += fmt::format("[g{}]\nk=1\n", i);
+  EXPECT_THAT(failure(aliases), HasSubstr("its aliases come to over"));
+  EXPECT_THAT(failure(groups), HasSubstr("the limit is 1024 groups"));
+  EXPECT_THAT(failure("infer_config {\n  unique_id: 1\n}"), HasSubstr("nvinferserver"));
 }
 
-TEST(AppConfig, NamesTheLineOfAMistakeInAModelsKeys) {
-  for (const std::string key : {"batch-size=0", "interval=-1", "process-mode=3"}) {
-    const std::string text = "[secondary-gie0]\nenable=1\nconfig-file=a.txt\n" + key;
-    EXPECT_THAT(failure_of([&] { parse_app_config(text, "app.txt", no_warning); }),
-                HasSubstr("app.txt:4: " + key.substr(0, key.find('='))));
-  }
+TEST(Settings, KeepLongValuesAndQuotedMarks) {
+  const std::string list(100000, 'u');
+  Settings settings =
+      unwrap(Settings::parse("[g] # x\nlist=" + list + "\n  Roi-A='a #b' # c\nd=e:f=g;h ;i", "k"));
+  Group& group = settings.groups().at(0);
+  EXPECT_EQ(group.text("list"), list);
+  EXPECT_EQ(group.text("roi-a"), "a #b");
+  EXPECT_THAT(group.texts("d"), ElementsAre("e:f=g", "h", "i"));
+  EXPECT_THAT(group.keys("roi-"), ElementsAre("Roi-A"));
 }
 
-std::vector<std::string> texts_of(const std::vector<Finding>& findings) {
+LabelFile labels_of(const std::string& text) {
+  const TempFolder folder;
+  write_file(folder / "labels", text);
+  return LabelFile(folder / "labels");
+}
+
+TEST(Labels, KeepTheirPlaces) {
+  const auto names = [](const std::string& text, int classes) {
+    return labels_of(text).names(classes);
+  };
+  EXPECT_THAT(names("red;;green;blue;\n", 4), ElementsAre("red", "", "green", "blue"));
+  EXPECT_THAT(names("car;\n\nperson;walker\n \nsign\n \n", 4),
+              ElementsAre("car", "person", "", "sign"));
+  EXPECT_THAT(names("1 bicycle\n2: bus\n0,person\n", 0), ElementsAre("person", "bicycle", "bus"));
+  EXPECT_THAT(names("1 person\n3 car\n", 5), ElementsAre("", "person", "", "car", ""));
+  EXPECT_THAT(names("2 euros\n1 euro\n", 2), ElementsAre("1 euro", "2 euros"));
+  EXPECT_THAT(names("30 mph\n20 mph\n", 2), ElementsAre("30 mph", "20 mph"));
+  EXPECT_THAT(names("0.5 l\n1.5 l\n", 2), ElementsAre("0.5 l", "1.5 l"));
+  EXPECT_THAT(names("{0: 'a, b',\n 1: \"c's\"}", 2), ElementsAre("a, b", "c's"));
+  EXPECT_THAT(failure_of([] { labels_of("caf\xE9\n"); }), HasSubstr("is not UTF-8"));
+
+  const Dims two = {3, 2};
+  EXPECT_THAT(labels_of("a;b;c\nx;y").names_of_outputs(two),
+              ElementsAre(ElementsAre("a", "b", "c"), ElementsAre("x", "y")));
+  EXPECT_THAT(labels_of("a;b;c").names_of_outputs(two), ElementsAre(ElementsAre("a", "b", "c")));
+  EXPECT_THAT(labels_of("a\nb\nc").names_of_outputs(two), ElementsAre(ElementsAre("a", "b", "c")));
+}
+
+TEST(Export, ReadsNamesAsPythonPrintsThem) {
+  EXPECT_THAT(
+      names_in_literal(R"({0: 'a\\b', 1: "it's 9", 2: 'say "\'"', 3: 'x\xa0\u200b猫'})").value(),
+      ElementsAre("a\\b", "it's 9", "say \"'\"", "x\u00a0\u200b猫"));
+  EXPECT_THAT(names_in_literal("['a', 'b']").value(), ElementsAre("a", "b"));
+  for (const char* text : {"{0: 'a'", "{99999999: 'a'}", "{0: ['a']}", "{}"})
+    EXPECT_FALSE(names_in_literal(text)) << text;
+}
+
+std::vector<std::string> texts_of(std::span<const Finding> findings) {
   std::vector<std::string> texts;
-  for (const auto& [item, label, score, box] : findings) {
+  for (const auto& [item, label, score, box, angle] : findings) {
     texts.push_back(fmt::format("{} {:.2f}: {:.1f} {:.1f} {:.1f} {:.1f}", label, score, box[0],
                                 box[1], box[2], box[3]));
   }
@@ -136,7 +157,7 @@ std::vector<std::string> texts_of(const std::vector<Finding>& findings) {
 // Three boxes of class 0 that overlap by 9/11 with the next, one far away, and one of class 1.
 std::vector<std::string> clustered(const std::string& keys) {
   const InferConfig config = config_of(keys);
-  Candidates candidates(config, 200, 200);
+  Candidates candidates(config, 200, 200, no_warning);
   candidates.add(0, 0.3F, {2, 0, 22, 20});
   candidates.add(0, 0.9F, {0, 0, 20, 20});
   candidates.add(0, 0.3F, {4, 0, 24, 20});
@@ -163,20 +184,42 @@ TEST(Clustering, FollowsEachMode) {
   EXPECT_THAT(clustered("cluster-mode=2\n[class-attrs-0]\nthreshold=0.5"),
               ElementsAre(best, other));
   EXPECT_THAT(clustered(""), ElementsAre(best, far, other));
-  EXPECT_THAT(clustered(all + "eps=0.1\ngroup-threshold=2"),
-              ElementsAre("0 0.90: 2.0 0.0 22.0 20.0"));
-  EXPECT_THAT(clustered("cluster-mode=1" + all + "eps=0.2\nminBoxes=3"),
+  EXPECT_THAT(clustered(all + "eps=0.1\ngroup-threshold=2\ntopk=1"), ElementsAre(best, far, other));
+  EXPECT_EQ(clustered("cluster-mode=4" + all + "post-cluster-threshold=0.5").size(), 5);
+  EXPECT_EQ(clustered("cluster-mode=1" + all + "eps=0.5").size(), 5);
+  EXPECT_THAT(clustered("cluster-mode=1" + all + "eps=0.4\nminBoxes=3\npost-cluster-threshold=0.9"),
               ElementsAre("0 0.90: 1.2 0.0 21.2 20.0"));
-  EXPECT_THAT(clustered("cluster-mode=3" + all + "eps=0.2\ndbscan-min-score=1"), ElementsAre(best));
+  // Only the first box has both of the others as neighbours.
+  EXPECT_THAT(clustered("cluster-mode=1" + all + "eps=0.2\nminBoxes=3"),
+              ElementsAre("0 0.30: 2.0 0.0 22.0 20.0"));
+  EXPECT_THAT(clustered("cluster-mode=1" + all + "eps=0.4\nminBoxes=1\ndbscan-min-score=1"),
+              ElementsAre("0 0.90: 1.2 0.0 21.2 20.0"));
+  EXPECT_THAT(clustered("cluster-mode=3" + all + "eps=0.2\nminBoxes=2\ndbscan-min-score=9"),
+              ElementsAre(best));
 }
 
-TEST(Clustering, KeepsTheBestOfTooMany) {
-  const InferConfig config = config_of("cluster-mode=4");
-  Candidates candidates(config, 200, 200);
-  for (int i = 0; i < 20000; ++i) candidates.add(0, i == 3 ? 0.9F : 0.5F, {0, 0, 9, 9});
-  const std::vector<Finding> kept = candidates.cluster();
-  EXPECT_EQ(kept.size(), Candidates::kMost);
-  EXPECT_EQ(kept[0].score, 0.9F);
+TEST(Clustering, ACrowdHidesNoLoneBox) {
+  const InferConfig config = config_of("cluster-mode=2");
+  Candidates candidates(config, 200, 200, no_warning);
+  for (int i = 0; i < 20000; ++i) candidates.add(0, 0.9F, {0, 0, 9, 9});
+  candidates.add(0, 0.3F, {50, 50, 90, 90});
+  EXPECT_EQ(candidates.cluster().size(), 2);
+}
+
+TEST(Clustering, SaysOnceWhenItCutsTheObjects) {
+  for (const auto& [keys, most] : {std::pair("", 20), {"cluster-mode=4", 4096}}) {
+    const InferConfig config = config_of(keys);
+    int warnings = 0;
+    Candidates candidates(config, 8000, 200, [&](std::string_view) { ++warnings; });
+    for (int frame = 0; frame < 2; ++frame) {
+      for (int i = 0; i < 5000; ++i)
+        candidates.add(0, i == 4999 ? 0.9F : 0.5F, around(static_cast<float>(i) + 1, 9, 1, 9));
+      const std::span<const Finding> kept = candidates.cluster();
+      EXPECT_EQ(kept.size(), most);
+      EXPECT_EQ(kept[0].score, 0.9F);
+    }
+    EXPECT_EQ(warnings, 1);
+  }
 }
 
 struct Given {
@@ -196,8 +239,8 @@ std::vector<std::string> parsed(const std::string& parser, int classes,
                                 const std::vector<Given>& given) {
   const InferConfig config = config_of(fmt::format(
       "cluster-mode=4\nparse-bbox-func-name={}\nnum-detected-classes={}", parser, classes));
-  Candidates candidates(config, 320, 160);
-  choose_box_parser(config, outputs_of(given))(outputs_of(given), candidates);
+  Candidates candidates(config, 320, 160, no_warning);
+  choose_box_parser(config, outputs_of(given)).parse(outputs_of(given), candidates);
   return texts_of(candidates.cluster());
 }
 
@@ -216,6 +259,27 @@ TEST(Parsers, FindOneBoxInEveryLayout) {
   EXPECT_THAT(parsed(custom + "V4", 2,
                      {{"confs", {1, 2}, {0.1, 0.6}}, {"boxes", {1, 1, 4}, {0.1, 0.1, 0.3, 0.3}}}),
               box);
+
+  EXPECT_THAT(parsed("NvDsInferParseCustomEfficientNMS", 2,
+                     {{"n", {1}, {1}},
+                      {"b", {2, 4}, {32, 16, 96, 48, 0, 0, 9, 9}},
+                      {"s", {2}, {0.6, 0.9}},
+                      {"c", {2}, {1, 0}}}),
+              box);
+  EXPECT_THAT(parsed("NvDsInferParseCustomDDETRTAO", 2,
+                     {{"pred_logits", {2, 2}, {3, 1, -2, std::log(1.5F)}},
+                      {"pred_boxes", {2, 4}, {0.5, 0.5, 0.5, 0.5, 0.2, 0.2, 0.2, 0.2}}}),
+              box);
+
+  // With no metadata, keypoints and angles are not taken for scores.
+  EXPECT_THAT(failure_of([&] {
+                parsed(yolo, 0, {{"o", {7, 8}, std::vector<float>(56, 154)}});
+              }),
+              HasSubstr("a score of 154"));
+  EXPECT_THAT(failure_of([&] {
+                parsed(yolo, 2, {{"o", {7, 8}, {}}});
+              }),
+              HasSubstr("must keep its metadata"));
 
   // The second of two cells, whose centre is taken to be (160.5, 0.5).
   std::vector<float> edges(16);

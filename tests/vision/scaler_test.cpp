@@ -84,7 +84,8 @@ struct Case {
 
   std::array<double, 3> pixel_at(int x, int y) const {
     const auto& [from, to] = placement;
-    if (x < to.left || x >= to.right() || y < to.top || y >= to.bottom()) return {};
+    if (x < to.left || x >= to.right() || y < to.top || y >= to.bottom())
+      return {format.padding, format.padding, format.padding};
     const auto source = [&](int at, int old_size, int new_size) {
       const double centre = (at + 0.5) * old_size / new_size;
       return format.bilinear ? std::clamp(centre - 0.5, 0.0, old_size - 1.0) : std::floor(centre);
@@ -151,6 +152,7 @@ Case random_case(int seed, int largest_frame = 90, int largest_input = 50) {
                 heads(),
                 1.0F / 128,
                 {104, 117, 123}}};
+  if (seed % 2 == 0) made.format.padding = kLetterboxGrey;
   if (seed % 4 == 0) made.format.mean.resize(made.format.count());
   for (uint8_t& mean : made.format.mean) mean = random();
   Rect box = {0, 0, width, height};
@@ -160,7 +162,7 @@ Case random_case(int seed, int largest_frame = 90, int largest_input = 50) {
     box.height = up_to(height - box.top);
   }
   const bool keep_aspect = heads();
-  made.placement = place(box, made.format, keep_aspect, heads());
+  made.placement = place(box, {0, 0, width, height}, made.format, keep_aspect, heads());
   return made;
 }
 
@@ -209,7 +211,7 @@ TEST(ScalingKernel, CompilesForOrinAndNano) {
     target.gpu.cuda_version = 0;
     const auto nvrtc = guarded([&] { return cuda::Compiler({target}).version(); });
     if (!nvrtc) GTEST_SKIP() << nvrtc.error().message;
-    EXPECT_NE(scaling_kernel(target).find("kernel"), std::string::npos) << name;
+    EXPECT_NE(vision_kernels(target).sieve.find("kernel"), std::string::npos) << name;
   }
 }
 
@@ -222,7 +224,7 @@ TEST(ScalingKernel, MatchesTheCpuOnGpu) {
   const TempFolder folder;
   unwrap(build(network, folder / "copy.tare", {.target = "cuda"}));
   Context context = unwrap(unwrap(Engine::load(folder / "copy.tare")).create_context());
-  const std::string code = scaling_kernel(find_target("cuda", 0));
+  const std::string code = vision_kernels(find_target("cuda", 0)).scale;
 
   for (int seed = 0; seed < 240; ++seed) {
     // The last are larger than the staging buffer.
@@ -239,7 +241,7 @@ TEST(ScalingKernel, MatchesTheCpuOnGpu) {
 }
 
 // Three objects in batches of two, through a network that doubles its input.
-void check_batches(const std::string& target, const std::string& code) {
+void check_batches(const std::string& target, const Kernels& code) {
   Network network("double");
   network.output("y",
                  network.dynamic_input("x", {{1, 3, 9, 11}, {2, 3, 9, 11}}) * network.scalar(2));
@@ -269,23 +271,71 @@ void check_batches(const std::string& target, const std::string& code) {
   }
 }
 
-TEST(Model, GivesEachObjectItsPartOfABatch) { check_batches("cpu", ""); }
+TEST(Model, GivesEachObjectItsPartOfABatch) { check_batches("cpu", {}); }
 
 TEST(Model, GivesEachObjectItsPartOfABatchOnGpu) {
   TARE_NEEDS_TARGET("cuda");
-  check_batches("cuda", scaling_kernel(find_target("cuda", 0)));
-  check_batches("cuda", "");
+  check_batches("cuda", vision_kernels(find_target("cuda", 0)));
+  check_batches("cuda", {});
+}
+
+// The network's table is its input, whose planes are taken for the fields of a pose: a box, three
+// scores and two points.
+TEST(Model, FindsTheSameInFramesOnTheGpuAndThroughTheSieve) {
+  TARE_NEEDS_TARGET("cuda");
+  constexpr int kWidth = 55;
+  constexpr int kHeight = 26;
+  constexpr int64_t kFields = 13;
+  Network network("table");
+  const Tensor x = network.dynamic_input("x", {{1, 3, kHeight, kWidth}, {3, 3, kHeight, kWidth}});
+  const std::vector<float> sizes = {55, 26, 9, 9, 1, 1, 1, 55, 26, 1, 55, 26, 1};
+  network.output("y", reshape(x, {0, kFields, 330}) * network.constant({kFields, 1}, sizes));
+  const TempFolder folder;
+  unwrap(build(network, folder / "table.tare", {.target = "cuda"}));
+  const Engine engine = unwrap(Engine::load(folder / "table.tare"));
+
+  Network bytes("bytes");  // for a frame on the GPU
+  bytes.output("y", bytes.input("x", {kWidth * kHeight}) * bytes.scalar(1));
+  unwrap(build(bytes, folder / "bytes.tare", {.target = "cuda"}));
+  Context memory = unwrap(unwrap(Engine::load(folder / "bytes.tare")).create_context());
+
+  const Warn warn = [](std::string_view text) { ADD_FAILURE() << text; };
+  const Export pose = {
+      .task = Export::Task::kPose, .names = {"a", "b", "c"}, .points = 2, .point_fields = 3};
+  const InferConfig config = config_of_export(pose, "", {{"pre-cluster-threshold", "0.9"}}, warn);
+  Model plain(config, engine, {}, {}, warn);
+  Model sifting(config, engine, {}, vision_kernels(find_target("cuda", 0)), warn);
+  std::mt19937 random(1);
+  for (const int levels : {1, 235, 256, 240}) {  // so none pass, a few, and many more than before
+    std::vector<uint8_t> pixels(size_t{3} * 3 * kWidth * kHeight);
+    for (uint8_t& sample : pixels) sample = random() % levels;
+    std::vector<Picture> expected;
+    for (size_t i = 0; i < 3; ++i)
+      expected.push_back(
+          {Frame::of(Frame::Format::kRgb, &pixels[i * pixels.size() / 3], kWidth, kHeight)});
+    std::vector<Picture> got = expected;
+    unwrap(memory.write("x", std::as_bytes(std::span(pixels).first(pixels.size() / 3))));
+    got[0].frame = Frame::of(Frame::Format::kRgb, unwrap(memory.buffer("x")), kWidth, kHeight);
+    got[0].frame.memory = Device::kCuda;
+    plain.run(expected);
+    sifting.run(got);
+    for (size_t i = 0; i < 3; ++i) {
+      EXPECT_EQ(expected[i].regions.size() > 1, levels > 1);
+      EXPECT_EQ(record_of(got[i].regions), record_of(expected[i].regions)) << levels;
+    }
+  }
 }
 
 TEST(Placement, IsNvinfers) {
   const InputFormat square = {416, 416};
   const Rect frame = {0, 0, 1920, 1080};
-  EXPECT_EQ(place(frame, square, false, true).to, (Rect{0, 0, 416, 416}));
-  EXPECT_EQ(place(frame, square, true, false).to, (Rect{0, 0, 416, 234}));
-  EXPECT_EQ(place(frame, square, true, true).to, (Rect{0, 91, 416, 234}));
-  EXPECT_EQ(place({0, 0, 100, 300}, square, true, true).to, (Rect{139, 0, 138, 416}));
-  EXPECT_EQ(place({3, 4, 11, 7}, square, false, false).from, (Rect{4, 4, 10, 6}));
-  EXPECT_EQ(place({9, 9, 1, 2}, square, false, false).from, (Rect{9, 9, 1, 2}));
+  EXPECT_EQ(place(frame, frame, square, false, true).to, (Rect{0, 0, 416, 416}));
+  EXPECT_EQ(place(frame, frame, square, true, false).to, (Rect{0, 0, 416, 234}));
+  EXPECT_EQ(place(frame, frame, square, true, true).to, (Rect{0, 91, 416, 234}));
+  EXPECT_EQ(place({0, 0, 100, 300}, frame, square, true, true).to, (Rect{139, 0, 138, 416}));
+  EXPECT_EQ(place({3, 4, 11, 7}, frame, square, false, false).from, (Rect{4, 4, 10, 6}));
+  EXPECT_EQ(place({11, 1061, 20, 19}, frame, square, false, false).from, (Rect{12, 1062, 20, 18}));
+  EXPECT_EQ(place({9, 9, 1, 2}, frame, square, false, false).from, (Rect{9, 10, 1, 2}));
 }
 
 }  // namespace

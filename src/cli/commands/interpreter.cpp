@@ -3,31 +3,63 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/failure.h"
-#include "vision/decode/findings.h"
-#include "vision/decode/labels.h"
+#include "cli/commands/findings.h"
+#include "vision/decode/decoder.h"
+#include "vision/decode/plain_outputs.h"
+#include "vision/decode/records.h"
 
 namespace tare::cli {
 namespace {
 
-Array read_floats(Session& session, const Port& port) {
-  return read_output(session.context(), port.name, port.type).converted(DataType::kFloat32);
-}
+using vision::Finding;
+using vision::Output;
+using vision::OutputReader;
+using vision::Regions;
 
-template <class Test>
-const Port* find_output(const Session& session, Test test) {
-  const std::vector<Port>& outputs = session.engine().outputs();
-  const auto found = std::find_if(outputs.begin(), outputs.end(), test);
-  return found == outputs.end() ? nullptr : &*found;
-}
+constexpr double kUsualThreshold = 0.25;
+constexpr int64_t kMostMaskBytes = 256 * kMiB;
+constexpr int64_t kMaskShare =
+    32;  // of the room that is left, since masks are many times larger as JSON
 
-std::string output_shapes(Session& session) {
-  std::string shapes;
+// At their present shapes.
+std::vector<Output> outputs_of(Session& session) {
+  std::vector<Output> outputs;
   for (const Port& port : session.engine().outputs()) {
-    shapes += fmt::format("{}'{}' is {}", shapes.empty() ? "" : ", ", port.name,
-                          text(session.shape(port.name)));
+    if (!port.name.ends_with(".count"))
+      outputs.push_back({port.name, port.type, session.shape(port.name)});
   }
-  return shapes;
+  return outputs;
+}
+
+OutputReader reader_of(Session& session, const std::vector<Output>& outputs,
+                       int64_t working_bytes) {
+  const Device device = session.engine().device();
+  session.headroom().claim(OutputReader::buffer_bytes(outputs, device) + working_bytes,
+                           "decoding the outputs");
+  return {outputs, device};
+}
+
+vision::Verdict verdict_of(const Finding& found, const vision::Names& names) {
+  const bool is_named = found.label < std::ssize(names) && !names[found.label].empty();
+  return {0, found.label, is_named ? names[found.label] : std::to_string(found.label), found.score};
+}
+
+Regions whole_picture(const Session& session) {
+  if (!session.picture()) return {{}};
+  const Image& image = session.picture()->image();
+  return {{.box = {0, 0, image.width(), image.height()}}};
+}
+
+void add_objects(Json& result, const Regions& regions) {
+  Json::Array boxes;
+  for (const vision::Region& object : std::span(regions).subspan(1)) {
+    const Rect& box = object.box;
+    boxes.emplace_back(Json::Object{{"class", object.detection.class_id},
+                                    {"label", object.detection.label},
+                                    {"score", object.detection.score},
+                                    {"box", Dims{box.left, box.top, box.width, box.height}}});
+  }
+  result = vision::describe(std::move(result.set("boxes", boxes)), regions);
 }
 
 }  // namespace
@@ -35,97 +67,170 @@ std::string output_shapes(Session& session) {
 void Interpreter::declare(Options& options) {
   options.option("--labels", "FILE", "Names of classes: print the best five, or name the boxes",
                  labels_path_);
-  options.option("--draw", "FILE.png", "Draw the boxes, or a segmentation mask, on the picture",
+  options.option("--draw", "FILE.png", "Draw the objects, or a segmentation mask, on the picture",
                  drawing_);
   options.number("--threshold", "X", "The score that a box must pass (default: 0.25)", threshold_);
 }
 
 void Interpreter::read_labels() {
-  if (!labels_path_.empty()) labels_ = tare::read_labels(labels_path_);
+  if (!labels_path_.empty()) labels_.emplace(labels_path_);
 }
 
-std::string Interpreter::interpret(Session& session, Json& result) const {
+vision::Names Interpreter::names_for(int64_t classes) const {
+  if (!labels_) return {};
+  vision::Names names = labels_->names(classes);
+  if (std::ssize(names) == classes) return names;
+  fail("{} has {} labels, and the network has {} classes", labels_path_, names.size(), classes);
+}
+
+std::string Interpreter::interpret(Session& session, Json* result) const {
   if (!drawing_.empty() && !session.picture()) {
     fail(ErrorCode::kInvalidArgument, "--draw needs a JPEG or PNG input to draw on");
   }
-  const Port* boxes = find_output(session, [](const Port& port) { return port.name == "boxes"; });
-  const Port* scores = find_output(session, [](const Port& port) { return port.name == "scores"; });
-  if (session.picture() && boxes != nullptr && scores != nullptr &&
-      holds_boxes(session.shape("boxes"), session.shape("scores"))) {
-    return show_boxes(session, *boxes, *scores, result);
+  std::optional<Regions> regions = exported_objects(session);
+  if (!regions) regions = plain_objects(session);
+  const bool has_objects = regions.has_value();
+  std::string text;
+  if (!has_objects) {
+    if (threshold_ > 0) warn("--threshold is for boxes in a picture, and this run gives none");
+    regions = whole_picture(session);
+    const bool classifies =
+        session.exported() && session.exported()->task == Export::Task::kClassify;
+    if (labels_ || classifies) text = show_classes(session, regions->front(), result);
+    if (!drawing_.empty() && text.empty()) regions->front().masks.push_back(mask_of(session));
   }
-  if (!drawing_.empty()) show_mask(session);
-  return labels_.empty() ? "" : show_classes(session, result);
+
+  const Headroom headroom = session.headroom();
+  session.close();
+  if (!drawing_.empty()) draw_findings(session.picture()->image(), *regions, drawing_, headroom);
+  if (!has_objects) return text;
+  if (result != nullptr) add_objects(*result, *regions);
+  if (regions->size() > 1) return table_of_objects(*regions);
+  return fmt::format("No box scores above {}.\n", threshold_ > 0 ? threshold_ : kUsualThreshold);
 }
 
-std::string Interpreter::show_boxes(Session& session, const Port& boxes, const Port& scores,
-                                    Json& result) const {
-  const int64_t classes = scores.max.back();
-  if (!labels_.empty() && std::ssize(labels_) != classes) {
-    fail("{} has {} labels, and the network has {} classes", labels_path_, labels_.size(), classes);
+std::optional<Regions> Interpreter::exported_objects(Session& session) const {
+  if (!session.picture() || !session.exported() || !session.exported()->finds_objects())
+    return std::nullopt;
+  const ImageTensor& picture = *session.picture();
+  Export facts = *session.exported();
+  if (labels_) facts.names = names_for(std::ssize(facts.names));
+  vision::InferConfig config = vision::config_of_export(facts, session.path(), {}, warn);
+  if (threshold_ > 0) config.all_classes.threshold = static_cast<float>(threshold_);
+
+  std::vector<Output> shapes = outputs_of(session);
+  for (Output& output : shapes) {
+    if (!output.dims.empty() && output.dims[0] == picture.dims()[0])
+      output.dims.erase(output.dims.begin());
   }
-  const std::vector<Finding> found = best_boxes(
-      read_floats(session, boxes), read_floats(session, scores), static_cast<float>(threshold_));
-  const Image& image = session.picture()->image();
-  std::string text = fmt::format("{:<20}{:>6}{:>7}{:>7}{:>7}{:>7}\n", "label", "score", "left",
-                                 "top", "width", "height");
-  Json::Array list;
-  for (const Finding& finding : found) {
-    const auto [x0, y0, x1, y1] = finding.box;
-    const auto width = static_cast<float>(image.width());
-    const auto height = static_cast<float>(image.height());
-    const Dims box = {std::lround(x0 * width), std::lround(y0 * height),
-                      std::lround((x1 - x0) * width), std::lround((y1 - y0) * height)};
-    const std::string label =
-        labels_.empty() ? std::to_string(finding.label) : labels_[finding.label];
-    text += fmt::format("{:<20}{:6.3f}{:7}{:7}{:7}{:7}\n", label, finding.score, box[0], box[1],
-                        box[2], box[3]);
-    list.emplace_back(Json::Object{
-        {"class", finding.label}, {"label", label}, {"score", finding.score}, {"box", box}});
+  std::optional<vision::Decoder> decoder;
+  const Status made =
+      guarded([&] { decoder.emplace(config, shapes, picture.width(), picture.height(), warn); });
+  if (!made && (labels_ || !drawing_.empty())) unwrap(made);
+  if (!made) warn(made.error().message);  // the raw outputs may be all that is wanted
+  if (!made) return std::nullopt;
+
+  OutputReader reader = reader_of(session, shapes, decoder->working_bytes());
+  if (decoder->mask_bytes() > 0) {
+    decoder->allow_masks(std::clamp(session.headroom().bytes() / kMaskShare, kKiB, kMostMaskBytes));
   }
-  result.set("boxes", list);
-  if (!drawing_.empty()) {
-    Canvas canvas = read_canvas(image);
-    draw_boxes(canvas, found);
-    write_png(drawing_, canvas);
-  }
-  return found.empty() ? fmt::format("No box scores above {}.\n", threshold_) : text;
+  Regions regions = whole_picture(session);
+  decoder->decode(reader.read(session.context(), 0), picture.placement(), regions, 0);
+  return regions;
 }
 
-std::string Interpreter::show_classes(Session& session, Json& result) const {
-  const int64_t classes = std::ssize(labels_);
-  const Port* scores = find_output(
-      session, [&](const Port& port) { return holds_classes(session.shape(port.name), classes); });
-  if (scores == nullptr) {
-    fail("{} has {} labels, but no output has that many classes: {}", labels_path_, classes,
-         output_shapes(session));
+std::optional<Regions> Interpreter::plain_objects(Session& session) const {
+  std::vector<Output> shapes = outputs_of(session);
+  std::erase_if(shapes, [](const Output& output) {
+    return output.name != "boxes" && output.name != "scores";
+  });
+  if (shapes.size() == 2 && shapes[0].name != "boxes") std::swap(shapes[0], shapes[1]);
+  if (!session.picture() || shapes.size() != 2 ||
+      !vision::holds_boxes(shapes[0].dims, shapes[1].dims))
+    return std::nullopt;
+
+  const vision::Names names = names_for(shapes[1].dims[2]);
+  OutputReader reader =
+      reader_of(session, shapes, shapes[1].dims[1] * vision::Candidates::kBytesEach);
+  const vision::Outputs outputs = reader.read(session.context(), 0);
+  std::vector<Finding> found = vision::best_boxes(
+      outputs[0], outputs[1], static_cast<float>(threshold_ > 0 ? threshold_ : kUsualThreshold));
+  if (found.size() > vision::Candidates::kMostObjects) {
+    found.resize(vision::Candidates::kMostObjects);
+    warn(fmt::format("only the best {} boxes are kept; raise --threshold", found.size()));
   }
+  Regions regions = whole_picture(session);
+  const Rect whole = regions[0].box;
+  for (const Finding& each : found) {
+    const auto [left, top, right, bottom] = each.box;
+    if (std::min(right - left, bottom - top) > 8) {
+      warn(
+          "the output 'boxes' is not from 0 to 1, so it is not read as boxes; a config can name "
+          "its parser");
+      return std::nullopt;
+    }
+    const auto pixels = [](float fraction, int size) {
+      return static_cast<int>(
+          std::lround(std::clamp(fraction, -16.0F, 16.0F) * static_cast<float>(size)));
+    };
+    regions.push_back({{pixels(left, whole.width), pixels(top, whole.height),
+                        pixels(right - left, whole.width), pixels(bottom - top, whole.height)},
+                       0,
+                       verdict_of(each, names)});
+  }
+  return regions;
+}
+
+std::string Interpreter::show_classes(Session& session, vision::Region& whole, Json* result) const {
+  const auto names_of = [&](const Output& output) {
+    return labels_ ? labels_->names(vision::classes_in(output.dims)) : session.exported()->names;
+  };
+  const std::vector<Output> outputs = outputs_of(session);
+  const auto scores = std::find_if(outputs.begin(), outputs.end(), [&](const Output& output) {
+    return std::ssize(names_of(output)) == vision::classes_in(output.dims);
+  });
+  if (scores == outputs.end()) {
+    fail("{} has {} labels, but no output has that many classes: {}",
+         labels_ ? labels_path_ : session.path(), names_of({}).size(), vision::shapes_of(outputs));
+  }
+  const vision::Names names = names_of(*scores);
+  OutputReader reader = reader_of(session, {*scores}, 0);
   std::string text;
   Json::Array list;
-  int64_t item = 0;
-  for (const Finding& best : best_classes(read_floats(session, *scores), classes)) {
-    if (best.item != item) text += "\n";
-    item = best.item;
-    text += fmt::format("{:6.1f} %  {}\n", 100 * best.score, labels_[best.label]);
+  int item = 0;
+  for (const Finding& best :
+       vision::best_classes(reader.read(session.context(), 0)[0].values, std::ssize(names))) {
+    const vision::Verdict verdict = verdict_of(best, names);
+    if (whole.classes.empty()) whole.classes.push_back(verdict);
+    if (std::exchange(item, best.item) != best.item) text += "\n";
+    text += fmt::format("{:6.1f} %  {}\n", 100 * best.score, verdict.label);
     list.emplace_back(Json::Object{{"item", best.item},
                                    {"class", best.label},
-                                   {"label", labels_[best.label]},
+                                   {"label", verdict.label},
                                    {"score", best.score}});
   }
-  result.set("classes", list);
+  if (result != nullptr) result->set("classes", list);
   return text;
 }
 
-void Interpreter::show_mask(Session& session) const {
-  const Port* mask =
-      find_output(session, [&](const Port& port) { return holds_mask(session.shape(port.name)); });
-  if (mask == nullptr) {
-    fail("--draw needs outputs called 'boxes' and 'scores', or one with a height and a width: {}",
-         output_shapes(session));
+vision::Mask Interpreter::mask_of(Session& session) const {
+  const ImageTensor& picture = session.picture().value();
+  if (picture.placement().to != Rect{0, 0, picture.width(), picture.height()}) {
+    fail(ErrorCode::kUnsupported, "--draw cannot show the outputs of an export for the task '{}'",
+         session.exported()->task_name);
   }
-  Canvas canvas = read_canvas(session.picture()->image());
-  draw_mask(canvas, read_floats(session, *mask), !is_float(mask->type));
-  write_png(drawing_, canvas);
+  const std::vector<Output> outputs = outputs_of(session);
+  for (const Output& output : outputs) {
+    if (!vision::holds_mask(output.dims, picture.width(), picture.height())) continue;
+    const int64_t count = element_count(output.dims);
+    const int64_t classes = output.dims.size() == 4 ? std::min(output.dims[1], output.dims[3]) : 1;
+    return vision::best_mask(reader_of(session, {output}, count / output.dims[0] / classes)
+                                 .read(session.context(), 0)[0]);
+  }
+  fail(
+      "--draw needs a model with Ultralytics' metadata, outputs called 'boxes' and 'scores', or a "
+      "mask of the input's shape, and these are {}. For other detectors, use --config.",
+      vision::shapes_of(outputs));
 }
 
 }  // namespace tare::cli

@@ -50,7 +50,7 @@ class Run final : public Command {
     unwrap(session_.context().run());
 
     Json result = Json::Object{{"outputs", save_outputs()}};
-    const std::string findings = interpreter_.interpret(session_, result);
+    const std::string findings = interpreter_.interpret(session_, json ? &result : nullptr);
     json ? print_json(result) : print("{}", findings);
     return kDone;
   }
@@ -120,6 +120,7 @@ const Registration<Run> kRun({
     .name = "run",
     .summary = "Run an engine on tensors or pictures",
     .example = "tare run unet.tare --input image.npy --output results\n"
+               "tare run yolo11n.onnx --input photo.jpg --draw found.png\n"
                "tare run resnet50.onnx --input cat.png --mean 0.485,0.456,0.406 "
                "--std 0.229,0.224,0.225 --labels imagenet.txt\n"
                "tare run yolov3.cfg --input dog.jpg --labels coco.names --draw boxes.png\n"

@@ -1,28 +1,24 @@
 #include "cli/commands/run_config.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "base/failure.h"
 #include "base/numbers.h"
-#include "vision/draw/overlay.h"
-#include "vision/pipeline/cascade.h"
+#include "base/units.h"
+#include "cli/commands/findings.h"
+#include "tare/vision/pipeline.h"
+#include "vision/decode/records.h"
 
 namespace tare::cli {
 namespace {
 
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
-constexpr std::array<std::string_view, 8> kAllowed = {
-    "--input", "--output", "--draw", "--labels", "--budget", "--target", "--threads", "--device"};
+constexpr std::array<std::string_view, 9> kAllowed = {"--input",  "--output",    "--draw",
+                                                      "--labels", "--threshold", "--budget",
+                                                      "--target", "--threads",   "--device"};
 
-void print_findings(const Json& record) {
-  const Json::Array& objects = record["objects"].items();
-  if (!objects.empty()) {
-    print("{:<20}{:>6}{:>7}{:>7}{:>7}{:>7}\n", "label", "score", "left", "top", "width", "height");
-  }
-  for (const Json& object : objects) {
-    print("{:<20}{:6.3f}", object["label"].string().value(), object["score"].number().value());
-    for (const Json& number : object["box"].items()) print("{:7}", number.integer().value());
-    print("\n");
-  }
+void print_the_rest(const Json& record) {
   for (const Json& best : record["classes"].items()) {
     print("{:6.1f} %  {}\n", 100 * best["score"].number().value(), best["label"].string().value());
   }
@@ -76,21 +72,34 @@ void ConfigRun::run(const BuildOptions& options, bool json, const Save& save) co
   if (given_.contains("--output")) overrides.emplace("output-tensor-meta", "1");
   if (given_.contains("--device")) overrides["gpu-id"] = std::to_string(options.device);
   if (given_.contains("--labels")) {
-    overrides["labelfile-path"] = vision::real_path(File(value_of("--labels")).path());
+    overrides["labelfile-path"] = std::filesystem::absolute(File(value_of("--labels")).path());
   }
-  const vision::InferConfig config = vision::read_infer_config(path_, overrides, warn);
-  vision::check_runnable(config);
+  if (given_.contains("--threshold")) overrides["pre-cluster-threshold"] = value_of("--threshold");
+  const vision::ModelConfig config = unwrap(vision::ModelConfig::read(path_, overrides, warn));
 
-  Canvas canvas = read_canvas(Image(value_of("--input")));
+  const Image image(value_of("--input"));
+  if (image.is_deep())
+    warn(fmt::format("{} has 16 bits a sample, and a config's frames have 8", image.path()));
   // In steps, so that pictures of about one size share an engine.
-  const int64_t reserve = round_up(std::ssize(canvas.pixels) * 3, 4 * kMiB);
-  vision::Cascade cascade(
-      {config},
-      {"/proc/self/exe", {options.budget, options.target, options.threads}, reserve, true}, warn);
-  vision::Picture picture = {Frame::of(canvas)};
-  cascade.run({&picture, 1});
+  const int64_t picture_bytes =
+      round_up(int64_t{image.width()} * image.height() * 3 + image.decoding_bytes(), 4 * kMiB);
+  vision::Regions regions;
+  Headroom headroom;
+  {
+    vision::Pipeline pipeline =
+        unwrap(vision::Pipeline::open({config}, {"/proc/self/exe",
+                                                 {options.budget, options.target, options.threads},
+                                                 {{.name = "the picture", .bytes = picture_bytes}},
+                                                 true,
+                                                 warn}));
+    headroom = Headroom(pipeline.ledger());
+    Canvas canvas = read_canvas(image);
+    vision::Picture picture = {Frame::of(canvas)};
+    unwrap(pipeline.run({&picture, 1}));
+    regions = std::move(picture.regions);
+  }
 
-  const vision::Region& whole = picture.regions[0];
+  const vision::Region& whole = regions[0];
   if (given_.contains("--output")) {
     for (const vision::RawTensor& tensor : whole.tensors) {
       save(tensor.name, tensor.type, tensor.dims, std::as_bytes(tensor.values.data));
@@ -99,15 +108,12 @@ void ConfigRun::run(const BuildOptions& options, bool json, const Save& save) co
       save("mask", DataType::kUint8, {mask.height, mask.width}, std::as_bytes(mask.classes.data));
     }
   }
-  if (given_.contains("--draw")) {
-    vision::draw(picture.frame, picture.regions, {});
-    write_png(value_of("--draw"), canvas);
-  }
-  const Json record = vision::describe({}, picture.regions);
+  if (given_.contains("--draw")) draw_findings(image, regions, value_of("--draw"), headroom);
+  const Json record = vision::describe({}, regions);
   if (json) return print_json(record);
-  print_findings(record);
-  if (picture.regions.size() + whole.classes.size() + whole.masks.size() + whole.tensors.size() ==
-      1) {
+  print("{}", table_of_objects(regions));
+  print_the_rest(record);
+  if (regions.size() + whole.classes.size() + whole.masks.size() + whole.tensors.size() == 1) {
     print("Nothing passes the config's thresholds.\n");
   }
 }

@@ -1,8 +1,11 @@
 #include "cli/common/session.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "base/failure.h"
+#include "base/numbers.h"
 #include "base/units.h"
 #include "cli/common/clock.h"
 #include "runtime/loaded.h"
@@ -23,7 +26,7 @@ std::array<float, 3> parse_channels(const std::string& text) {
   return {values[0], values[1], values[2]};
 }
 
-void declare_pictures(Options& options, Normalization& how) {
+void declare_pictures(Options& options, Normalization& how, std::vector<std::string>& given) {
   const size_t first = options.entries.size();
   options.option(
       "--scale", "X", "Multiplies each pixel, which is 0 to 255 (default: 1/255)",
@@ -37,6 +40,10 @@ void declare_pictures(Options& options, Normalization& how) {
   options.flag("--bgr", "The network takes blue first; so do --mean and --std", how.bgr);
   for (Options::Entry& entry : std::span(options.entries).subspan(first)) {
     entry.group = "Options for JPEG and PNG inputs";
+    entry.take = [&given, name = entry.names, take = entry.take](const std::string& text) {
+      given.push_back(name);
+      take(text);
+    };
   }
 }
 
@@ -73,11 +80,39 @@ void Session::declare(Options& options, bool takes_engines) {
                  "A .npy, ONNX .pb, JPEG or PNG file; those with no name go to the inputs in order",
                  inputs_);
   options.flag("--no-memory-check", "Load even what does not seem to fit", skip_memory_check_);
-  declare_pictures(options, normalization_);
+  declare_pictures(options, normalization_, picture_flags_);
   flags_.declare(options);
 }
 
+// Ultralytics' predictor pads a picture only to a multiple of the stride, where the model allows
+// that.
+void Session::fit_model_to_picture() {
+  if (inputs_.size() != 1) return;
+  flags_.import_options.choose_shape = [this](const std::string& name,
+                                              Dims dims) -> std::optional<ShapeRange> {
+    const std::string path =
+        inputs_[0].substr(inputs_[0].starts_with(name + "=") ? name.size() + 1 : 0);
+    if (dims.size() != 4 || dims[2] >= 0 || dims[3] >= 0 || !is_image(File(path)))
+      return std::nullopt;
+    const std::optional<Export> facts =
+        Export::of(export_metadata(std::make_shared<const File>(path_)));
+    if (!facts || facts->width == 0 || facts->fit() != Fit::kLetterbox) return std::nullopt;
+    const Image image(path);
+    const Rect size =
+        fitted({0, 0, image.width(), image.height()}, facts->width, facts->height, Fit::kLetterbox)
+            .to;
+    return ShapeRange{{std::max<int64_t>(dims[0], 1), facts->channels,
+                       round_up(size.height, facts->stride), round_up(size.width, facts->stride)}};
+  };
+}
+
+void Session::close() {
+  context_.reset();
+  engine_.reset();
+}
+
 void Session::open(std::initializer_list<std::string_view> allowed_build_flags) {
+  fit_model_to_picture();
   std::shared_ptr<const File> file = flags_.engine_file(path_, allowed_build_flags);
   const Clock clock;
   engine_ = Engine::Impl::load(
@@ -85,6 +120,8 @@ void Session::open(std::initializer_list<std::string_view> allowed_build_flags) 
       {.device = device(), .exclusive = true, .check_free_memory = !skip_memory_check_});
   load_seconds_ = clock.seconds();
   context_ = unwrap(engine_->create_context());
+  const Status described = guarded([&] { exported_ = Export::of(program().metadata); });
+  if (!described) warn(described.error().message);
 
   for (const auto& [name, range] : flags_.import_options.shapes) {
     const auto& inputs = engine_->inputs();
@@ -146,6 +183,43 @@ void Session::write(const Port& port, int64_t offset, std::span<const std::byte>
   std::copy(bytes.begin(), bytes.end(), copies_->at(port.name).bytes().begin() + offset);
 }
 
+void Session::fill_picture(const Port& port, const Image& image, const TakePiece& write) {
+  const auto accepts = [&](const Dims& dims) {
+    return engine_->inputs().size() > 1 ||
+           (context_->set_shape(port.name, dims) && context_->shape(engine_->outputs()[0].name));
+  };
+  const ImageTensor tensor(image, port, exported_ ? exported_->fit() : Fit::kStretch, accepts);
+  const auto is_even = [](const std::array<float, 3>& values) {
+    return values[0] == values[1] && values[1] == values[2];
+  };
+  for (const std::string& flag : picture_flags_) {
+    if (!is_float(port.type) && flag != "--bgr") {
+      fail(ErrorCode::kInvalidArgument,
+           "{} cannot apply, since the input is {} and takes the pixels as they are", flag,
+           name_of(port.type));
+    }
+    if (tensor.channels() == 1 &&
+        !is_even(flag == "--mean" ? normalization_.mean : normalization_.deviation)) {
+      fail(ErrorCode::kInvalidArgument,
+           "--mean and --std take one number each for an input of one channel");
+    }
+  }
+  if (image.is_deep() && traits_of(port.type).highest < 65535 && !is_float(port.type)) {
+    warn(fmt::format("{} has 16 bits a sample, and is cut to 8 for an input of {}", image.path(),
+                     name_of(port.type)));
+  }
+  if (const int64_t held = tensor.reading_bytes(); held > 0) {
+    headroom().claim(held + kMiB,
+                     image.decoding_bytes() > 0
+                         ? "a progressive JPEG or an interlaced PNG is held whole, and this one"
+                         : "turning it upright");
+  }
+  set_shape(port, tensor.dims());
+  tensor.read(normalization_, write);
+  malloc_trim(0);  // the run needs the room
+  if (!picture_) picture_ = tensor;
+}
+
 void Session::fill_input(const Port& port, const std::string& path) {
   const TakePiece write = [&](int64_t offset, std::span<const std::byte> bytes) {
     this->write(port, offset, bytes);
@@ -153,11 +227,7 @@ void Session::fill_input(const Port& port, const std::string& path) {
   const std::string place = fmt::format("{} as input '{}'", path, port.name);
   if (is_image(File(path))) {
     const Image image(path);
-    const ImageTensor tensor = at_place(place, [&] { return ImageTensor(image, port); });
-    set_shape(port, tensor.dims());
-    tensor.read(normalization_, write);
-    if (!picture_) picture_ = tensor;
-    return;
+    return at_place(place, [&] { fill_picture(port, image, write); });
   }
   const TensorFile tensor(path);
   at_place(path, [&] { set_shape(port, tensor.dims()); });
@@ -170,6 +240,10 @@ std::vector<const Port*> Session::fill_inputs() {
   for (const Port& port : engine_->inputs()) {
     const auto file = files.find(port.name);
     file == files.end() ? left.push_back(&port) : fill_input(port, file->second);
+  }
+  if (!picture_ && !picture_flags_.empty()) {
+    fail(ErrorCode::kInvalidArgument, "{} is for JPEG and PNG inputs, and there is none",
+         picture_flags_[0]);
   }
   return left;
 }

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "cli/common/build_flags.h"
+#include "cli/common/headroom.h"
 #include "engine/program.h"
+#include "io/pictures/export.h"
 #include "io/pictures/image_tensor.h"
 #include "tare/engine.h"
 
@@ -20,6 +22,9 @@ class Session {
 
   // Builds the model if it is one, loads the engine and makes a context.
   void open(std::initializer_list<std::string_view> allowed_build_flags = {});
+
+  // Frees the engine and its context. The picture stays.
+  void close();
 
   // Fills the inputs that --input names, and gives the others.
   std::vector<const Port*> fill_inputs();
@@ -40,22 +45,28 @@ class Session {
 
   // The first picture among the inputs.
   const std::optional<ImageTensor>& picture() const { return picture_; }
+  const std::optional<Export>& exported() const { return exported_; }
+  Headroom headroom() const { return Headroom(engine_->ledger()); }
   double load_seconds() const { return load_seconds_; }
 
  private:
   std::map<std::string, std::string> files_by_input() const;
   void fill_input(const Port& port, const std::string& path);
+  void fill_picture(const Port& port, const Image& image, const TakePiece& write);
+  void fit_model_to_picture();
   void set_shape(const Port& port, const Dims& dims);
   void write(const Port& port, int64_t offset, std::span<const std::byte> bytes);
 
   std::string path_;
   std::vector<std::string> inputs_;
   Normalization normalization_;
+  std::vector<std::string> picture_flags_;  // those of normalization_ that were given
   bool skip_memory_check_ = false;
   BuildFlags flags_;
 
   std::optional<Engine> engine_;
   std::optional<Context> context_;
+  std::optional<Export> exported_;
   std::optional<ImageTensor> picture_;
   std::map<std::string, Array>* copies_ = nullptr;
   double load_seconds_ = 0;

@@ -9,6 +9,7 @@
 #include "import/onnx/model.h"
 #include "import/onnx/tensors.h"
 #include "import/refusals.h"
+#include "io/pictures/export.h"
 
 namespace tare::onnx {
 namespace {
@@ -40,6 +41,22 @@ const std::string& name_of(const Node& node) {
   return node.type;
 }
 
+// An Ultralytics export of open size takes that at which it was exported, unless it is given
+// another.
+ImportOptions with_exported_size(ImportOptions options, const Metadata& metadata) {
+  const Result<std::optional<Export>> facts = guarded([&] { return Export::of(metadata); });
+  if (!facts || !*facts || (*facts)->width == 0) return options;
+  const Dims size = {1, (*facts)->channels, (*facts)->height, (*facts)->width};
+  options.choose_shape = [size, choose = options.choose_shape](const std::string& name, Dims dims) {
+    std::optional<ShapeRange> range = choose ? choose(name, dims) : std::nullopt;
+    if (range || dims.size() != size.size()) return range;
+    std::transform(dims.begin(), dims.end(), size.begin(), dims.begin(),
+                   [](int64_t own, int64_t usual) { return own < 0 ? usual : own; });
+    return std::optional(ShapeRange{dims});
+  };
+  return options;
+}
+
 // Walks on past what is unsupported, so that all of it is reported at once.
 class Importer {
  public:
@@ -51,6 +68,7 @@ class Importer {
       composer_.warn(fmt::format("the model has opset {}, which is read as {}", model_.opset,
                                  lower::kNewestOpset));
     }
+    composer_.graph.metadata = export_metadata(file_.file());
     Scope scope = {.opset = model_.opset};
     declare(model_.graph, scope);
     // It is no use to ask for shapes if the model will then be refused.
@@ -93,7 +111,8 @@ class Importer {
         declared.push_back({port.name, type_of(port), port.shape});
       });
     }
-    const Exprs values = lower::add_inputs(composer_, declared, options);
+    const Exprs values = lower::add_inputs(composer_, declared,
+                                           with_exported_size(options, composer_.graph.metadata));
     for (size_t i = 0; i < values.size(); ++i) scope.values[declared[i].name] = values[i];
   }
 

@@ -19,13 +19,39 @@ struct Levels {
 }  // namespace
 
 Frame Frame::of(Canvas& canvas) {
-  Frame frame = {canvas.width, canvas.height};
-  auto* first = reinterpret_cast<uint8_t*>(canvas.pixels.data());
-  for (int c = 0; c < 3; ++c) frame.components[c] = {first + c, 3 * canvas.width, 3};
+  return of(Format::kRgb, canvas.pixels.data(), canvas.width, canvas.height);
+}
+
+Frame Frame::of(Format format, void* data, int width, int height, int stride) {
+  Frame frame = {width, height};
+  auto* const first = static_cast<uint8_t*>(data);
+  if (format == Format::kNv12 || format == Format::kI420) {
+    const bool is_paired = format == Format::kNv12;
+    if (stride == 0) stride = is_paired ? width + width % 2 : width;
+    const int half = (stride + 1) / 2;
+    uint8_t* const u = first + ptrdiff_t{stride} * height;
+    frame.yuv = Yuv{};
+    frame.components[0] = {first, stride};
+    for (int c = 0; c < 2; ++c) {
+      frame.components[1 + c] =
+          is_paired ? Component{u + c, stride, 2, 1, 1, 1}
+                    : Component{u + ptrdiff_t{c} * half * ((height + 1) / 2), half, 1, 1, 1, 1 + c};
+    }
+    return frame;
+  }
+  const bool is_grey = format == Format::kGrey;
+  const bool blue_first = format == Format::kBgr || format == Format::kBgra;
+  const int step = format == Format::kRgba || format == Format::kBgra ? 4 : 3;
+  for (int c = 0; c < 3; ++c) {
+    Component& each = frame.components[blue_first ? 2 - c : c];
+    each = is_grey ? Component{first, width} : Component{first + c, step * width, step};
+    if (stride != 0) each.stride = stride;
+  }
   return frame;
 }
 
-ColourMatrix Frame::to_rgb() const {
+ColourMatrix to_rgb(const Frame& frame) {
+  const std::optional<Frame::Yuv>& yuv = frame.yuv;
   if (!yuv) return {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}}};
   const Levels range(*yuv);
   const float green = 1 - yuv->red - yuv->blue;
@@ -38,7 +64,8 @@ ColourMatrix Frame::to_rgb() const {
           row(blue_of_u, 0)};
 }
 
-Pixel Frame::samples_of(const Pixel& rgb) const {
+Pixel samples_of(const Frame& frame, const Pixel& rgb) {
+  const std::optional<Frame::Yuv>& yuv = frame.yuv;
   if (!yuv) return rgb;
   const Levels range(*yuv);
   const auto sample = [](float value) {

@@ -10,30 +10,6 @@
 namespace tare {
 namespace {
 
-// Exif is a TIFF file: a byte order, the offset of a list, and entries of twelve bytes.
-int exif_orientation(std::string_view segment) {
-  constexpr std::string_view kStart("Exif\0\0", 6);
-  constexpr uint32_t kOrientationTag = 0x112;
-  if (!segment.starts_with(kStart)) return 1;
-  const std::string_view tiff = segment.substr(kStart.size());
-  const auto number = [&](size_t at, size_t bytes) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < bytes && at + bytes <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(tiff[at + (tiff[0] == 'M' ? i : bytes - 1 - i)]);
-    }
-    return value;
-  };
-  const size_t list = number(4, 4);
-  for (size_t i = 0; i < number(list, 2); ++i) {
-    const size_t entry = list + 2 + 12 * i;
-    const uint32_t value = number(entry + 8, 2);
-    if (number(entry, 2) == kOrientationTag && value >= 1 && value <= 8) {
-      return static_cast<int>(value);
-    }
-  }
-  return 1;
-}
-
 [[noreturn]] void on_error(j_common_ptr info) {
   std::array<char, JMSG_LENGTH_MAX> message = {};
   info->err->format_message(info, message.data());
@@ -70,21 +46,29 @@ class JpegDecoder final : public ImageDecoder {
     width = static_cast<int>(info_.image_width);
     height = static_cast<int>(info_.image_height);
     for (const auto* at = info_.marker_list; at != nullptr && orientation == 1; at = at->next) {
-      orientation = exif_orientation({reinterpret_cast<const char*>(at->data), at->data_length});
+      orientation = exif_orientation({at->data, at->data_length});
     }
-    if (info_.out_color_space == JCS_CMYK) inks_.resize(width);
-    if (inks_.empty()) info_.out_color_space = JCS_RGB;
+    if (info_.out_color_space != JCS_CMYK) info_.out_color_space = JCS_RGB;
+    samples_.resize(static_cast<size_t>(width) * (info_.out_color_space == JCS_CMYK ? 4 : 3));
+    if (jpeg_has_multiple_scans(&info_) == FALSE) return;
+    for (const jpeg_component_info& each : std::span(info_.comp_info, info_.num_components)) {
+      held_bytes += int64_t{sizeof(JBLOCK)} * (each.width_in_blocks + each.h_samp_factor) *
+                    (each.height_in_blocks + each.v_samp_factor);
+    }
   }
 
-  void next_row(std::span<Pixel> row) override {
-    JSAMPROW to = inks_.empty() ? row[0].data() : inks_[0].data();
+  void next_row(std::span<DeepPixel> row) override {
+    JSAMPROW from = samples_.data();
     input_.attempt([&] {
       if (info_.output_scanline == 0) jpeg_start_decompress(&info_);
-      jpeg_read_scanlines(&info_, &to, 1);
+      jpeg_read_scanlines(&info_, &from, 1);
     });
-    // By Adobe's convention, 255 is no ink.
-    for (size_t x = 0; x < inks_.size(); ++x) {
-      for (int c = 0; c < 3; ++c) row[x][c] = (inks_[x][c] * inks_[x][3] + 127) / 255;
+    const bool is_ink = info_.out_color_space == JCS_CMYK;  // by Adobe's convention, 255 is none
+    for (DeepPixel& pixel : row) {
+      for (int c = 0; c < 3; ++c) {
+        pixel[c] = kLevel * (is_ink ? (from[c] * from[3] + 127) / 255 : from[c]);
+      }
+      from += is_ink ? 4 : 3;
     }
   }
 
@@ -92,7 +76,7 @@ class JpegDecoder final : public ImageDecoder {
   CLibraryInput input_;
   jpeg_error_mgr errors_ = {};
   Decompressor info_;
-  std::vector<std::array<uint8_t, 4>> inks_;  // a row of a CMYK picture
+  std::vector<uint8_t> samples_;  // a row
 };
 
 }  // namespace

@@ -1,20 +1,14 @@
-// What one of nvinfer's config files says. docs/video.md lists the keys.
+// What one of nvinfer's config files says. docs/vision.md lists the keys.
 #pragma once
 
 #include <array>
 
-#include "io/pictures/frame.h"
-#include "tare/types.h"
-#include "vision/config/settings.h"
+#include "base/failure.h"
+#include "base/units.h"
+#include "io/pictures/export.h"
+#include "tare/vision/pipeline.h"
 
 namespace tare::vision {
-
-constexpr int kMaxSide = 16384;  // of a frame, and of a network's input
-constexpr int kMaxBatch = 1024;
-
-// Values that take the place of those in [property]. "default-process-mode" counts only if the file
-// has no process-mode.
-using Overrides = std::map<std::string, std::string>;
 
 // The sizes that an object may have, in the frame's pixels. A greatest size of 0 is no limit.
 struct SizeLimits {
@@ -32,7 +26,6 @@ struct ClassSettings {
   float most_overlap = 0.3F;
   int top_k = -1;
   float eps = 0;
-  int group_threshold = 0;
   int min_boxes = 0;
   float min_score = 0;
   SizeLimits size = {};
@@ -40,24 +33,19 @@ struct ClassSettings {
   int bottom_offset = 0;
 };
 
-// Where a model runs, and in how much memory.
-struct Resources {
-  std::optional<int64_t> budget = {};
-  std::string target = {};  // as BuildOptions has these
-  int threads = 0;
-
-  static Resources read(Group& group);
-};
-
 struct InferConfig {
-  enum class Kind : uint8_t { kDetector, kClassifier, kSegmenter, kOther };
+  enum class Kind : uint8_t { kDetector, kClassifier, kSegmenter, kInstances, kOther };
   enum class Colours : uint8_t { kRgb, kBgr, kGrey };
   enum class Precision : uint8_t { kFp32, kInt8, kFp16 };
-  enum class Clustering : uint8_t { kGroup, kDbscan, kNms, kDbscanThenNms, kNone };
+  enum class Clustering : uint8_t { kDefault, kDbscan, kNms, kDbscanThenNms, kNone };
 
   // With these, another process can read the same config.
   std::string path;
   Overrides overrides;
+
+  std::optional<Export> exported;  // what the model's metadata says
+  // There is no config, and all is done as Ultralytics' predictor does it.
+  bool is_bare = false;
 
   std::string model;    // ONNX, or Darknet's .cfg
   std::string weights;  // Darknet's
@@ -67,6 +55,7 @@ struct InferConfig {
   bool channels_last = false;
   int batch = 1;
   Precision precision = Precision::kFp32;
+  std::string calibration;  // TensorRT's cache of ranges
   int device = 0;
   Resources resources;
 
@@ -84,6 +73,7 @@ struct InferConfig {
   int on_model = -1;            // -1: any
   std::vector<int> on_classes;  // empty: all
   SizeLimits on_size;
+  int reinfer_interval = INT_MAX;
 
   Kind kind = Kind::kDetector;
   std::string labels;
@@ -92,24 +82,36 @@ struct InferConfig {
   std::string parser;
   std::string library;
   int classes = 0;  // 0: not given
-  Clustering clustering = Clustering::kGroup;
+  Clustering clustering = Clustering::kDefault;
   std::vector<int> dropped_classes;
   ClassSettings all_classes;
   std::map<int, ClassSettings> by_class;
+  bool crop_to_roi = false;
   float classifier_threshold = 0;
+  bool keep_instance_masks = true;
   float mask_threshold = 0;
   bool mask_channels_last = false;
   bool mentions_masks = false;  // TAO's UNets say so, and then call themselves kOther
 
   int channels() const { return colours == Colours::kGrey ? 1 : 3; }
-  void limit_batch(int frames);  // to as many as there can be at once; objects are not limited
+  bool finds_objects() const { return kind == Kind::kDetector || kind == Kind::kInstances; }
   const ClassSettings& of_class(int64_t label) const;
 };
 
-// Opens no file. `path` is for messages, and is where relative paths start.
+// These open no file. `path` is for messages, and is where relative paths start.
 InferConfig parse_infer_config(std::string_view text, const std::string& path,
                                const Overrides& overrides, const Warn& warn);
+InferConfig config_of_export(const Export& exported, const std::string& path,
+                             const Overrides& overrides, const Warn& warn);
+
+// A config, with its model's metadata; or a model or an engine that has metadata.
 InferConfig read_infer_config(const std::string& path, const Overrides& overrides,
                               const Warn& warn);
+
+// Whether the config's own model-engine-file is used, for lack of a model to build from.
+bool is_prebuilt(const InferConfig& config);
+
+// Of an ONNX file or an engine. Nothing if the file is neither, or is not such an export.
+std::optional<Export> export_in(const std::string& path);
 
 }  // namespace tare::vision

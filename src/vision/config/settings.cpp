@@ -1,296 +1,197 @@
-#include "vision/config/settings.h"
+#include "tare/vision/settings.h"
 
+#include <ini.h>
 #include <yaml.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <filesystem>
+#include <mutex>
 
-#include "report/scan.h"
+#include "base/failure.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace tare::vision {
 namespace {
 
-using report::split;
-using report::trimmed;
-
 constexpr size_t kNone = std::string_view::npos;
-constexpr size_t kMaxGroups = 1024;
+constexpr int kMostKeys = 1 << 16;      // YAML's aliases could otherwise multiply them
+constexpr int kMostBrackets = 1 << 12;  // libyaml takes the square of their depth
+constexpr int64_t kLargestText = 16 * kMiB;
 
-std::string lower(std::string_view text) {
-  std::string letters(trimmed(text));
-  for (char& c : letters) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return letters;
+// Without its quotes, or else without a comment after it.
+std::string bare(std::string_view value) {
+  if (value.starts_with('=')) value.remove_prefix(1);  // one of NVIDIA's samples has "onnx-file:="
+  const size_t closing =
+      value.starts_with('"') || value.starts_with('\'') ? value.find(value[0], 1) : kNone;
+  if (closing != kNone) {
+    const std::string_view after = trimmed(value.substr(closing + 1));
+    if (after.empty() || after.starts_with('#')) return std::string(value.substr(1, closing - 1));
+  }
+  return std::string(trimmed(value.substr(0, value.starts_with("# ") ? 0 : value.find(" #"))));
 }
 
-std::string_view without_comment(std::string_view text) {
-  return trimmed(text.substr(0, text.find(" #")));
+void read_key_file(std::span<const std::string_view> lines, Settings& settings) {
+  struct Reading {
+    std::span<const std::string_view> lines;
+    Settings& settings;
+    int line = 0;
+  } reading = {lines, settings};
+  const ini_reader next_line = [](char* to, int room, void* state) -> char* {
+    Reading& self = *static_cast<Reading*>(state);
+    if (self.line == std::ssize(self.lines)) return nullptr;
+    to[self.lines[self.line++].copy(to, room - 1)] = '\0';
+    return to;
+  };
+  const ini_handler take = [](void* state, const char* group, const char* key, const char* value) {
+    Reading& self = *static_cast<Reading*>(state);
+    const auto add = [&] {
+      self.settings.group(group, self.line).set(key, bare(value), self.line);
+    };
+    return *group != '\0' && guarded(add) ? 1 : 0;
+  };
+  static std::once_flag once;
+  std::call_once(once, [] {
+    ini_allow_multiline = ini_allow_inline_comments = ini_use_stack = false;
+    ini_stop_on_first_error = true;
+    ini_initial_alloc = ini_max_line = 2 * Settings::kMaxBytes;
+  });
+  const int wrong = ini_parse_stream(next_line, &reading, take, &reading);
+  if (wrong < 0) throw std::bad_alloc();
+  if (wrong == 0) return;
+  fail("{}:{}: expected key=value under a [group], not '{:.80}'", settings.path(), wrong,
+       trimmed(lines[wrong - 1]));
 }
 
-// "text" or 'text', with no such mark inside.
-std::string_view without_quotes(std::string_view text) {
-  const bool quoted = text.size() > 1 && (text[0] == '"' || text[0] == '\'') &&
-                      text.find(text[0], 1) == text.size() - 1;
-  return quoted ? text.substr(1, text.size() - 2) : text;
-}
+void read_yaml(std::string text, Settings& settings) {
+  const std::string& path = settings.path();
+  if (std::count_if(text.begin(), text.end(), [](char c) { return c == '[' || c == '{'; }) >
+      kMostBrackets) {
+    fail("{}: the limit is {} brackets", path, kMostBrackets);
+  }
+  // OpenCV's first line, which NVIDIA's trackers have, is not YAML.
+  if (const size_t at = text.find("%YAML:"); at != kNone) text[at] = '#';
+  yaml_parser_t parser;
+  yaml_document_t document;
+  if (yaml_parser_initialize(&parser) == 0) throw std::bad_alloc();
+  const std::shared_ptr<yaml_parser_t> parsing(&parser, yaml_parser_delete);
+  yaml_parser_set_input_string(&parser, reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  if (yaml_parser_load(&parser, &document) == 0) {
+    fail("{}:{}: this is not YAML: {}", path, parser.problem_mark.line + 1,
+         parser.problem != nullptr ? parser.problem : "out of memory");
+  }
+  const std::shared_ptr<yaml_document_t> loaded(&document, yaml_document_delete);
+  if (yaml_document_get_root_node(&document) == nullptr) return;
 
-bool is_blank(std::string_view line) {
-  return line.empty() || line.starts_with('#') || line.starts_with(';');
-}
-
-Group& open_group(std::vector<Group>& groups, std::string_view name, const std::string& file,
-                  int line) {
-  const std::string key = lower(name);
-  if (Group* group = find_group(groups, key)) return *group;
-  if (groups.size() == kMaxGroups) fail("{}: the limit is {} groups", file, kMaxGroups);
-  return groups.emplace_back(key, file, line);
-}
-
-std::vector<Group> parse_key_file(std::string_view text, const std::string& file) {
-  std::vector<Group> groups;
-  Group* group = nullptr;
-  int number = 0;
-  for (std::string_view line : split(text, "\n")) {
-    ++number;
-    line = trimmed(line);
-    if (is_blank(line)) continue;
-    if (const std::string_view head = without_comment(line);
-        head.starts_with('[') && head.ends_with(']')) {
-      group = &open_group(groups, head.substr(1, head.size() - 2), file, number);
-      continue;
+  int64_t visits = 0;
+  const auto line_of = [&](int id) {
+    return static_cast<int>(document.nodes.start[id - 1].start_mark.line) + 1;
+  };
+  const auto node = [&](int id, yaml_node_type_t type, std::string_view what) -> const auto& {
+    if (++visits > 2 * kMostKeys) fail("{}: the limit is {} keys and values", path, kMostKeys);
+    if (document.nodes.start[id - 1].type != type)
+      fail("{}:{}: expected {}", path, line_of(id), what);
+    return document.nodes.start[id - 1].data;
+  };
+  int64_t bytes = 0;
+  const auto scalar = [&](int id) {
+    const auto& word =
+        node(id, YAML_SCALAR_NODE, "a value or a list, with no further level").scalar;
+    bytes += static_cast<int64_t>(word.length);
+    if (bytes > kLargestText)
+      fail("{}: its aliases come to over {}", path, size_text(kLargestText));
+    return std::string(reinterpret_cast<const char*>(word.value));
+  };
+  const auto pairs = [&](int id) {
+    const auto& all =
+        node(id, YAML_MAPPING_NODE, "groups of indented 'key: value', or a [group]").mapping.pairs;
+    return std::span(all.start, all.top);
+  };
+  const auto is = [&](int id, yaml_node_type_t type) {
+    return document.nodes.start[id - 1].type == type;
+  };
+  for (const auto [name, keys] : pairs(1)) {
+    Group& group = settings.group(scalar(name), line_of(name));
+    if (is(keys, YAML_SCALAR_NODE) && scalar(keys).empty()) continue;
+    for (const auto [key, value] : pairs(keys)) {
+      std::string list = is(value, YAML_SEQUENCE_NODE) ? "" : scalar(value);
+      if (is(value, YAML_SEQUENCE_NODE)) {
+        const auto& items = node(value, YAML_SEQUENCE_NODE, "").sequence.items;
+        for (const int item : std::span(items.start, items.top)) list += scalar(item) + ";";
+      }
+      group.set(scalar(key), list, line_of(key));
     }
-    const size_t equals = line.find('=');
-    if (equals == kNone || group == nullptr) {
-      fail("{}:{}: expected {}, not '{:.80}'", file, number,
-           group == nullptr ? "a [group]" : "key=value or a [group]", line);
-    }
-    std::string key = lower(line.substr(0, equals));
-    if (key.ends_with(':')) key.pop_back();  // one of NVIDIA's own samples has "onnx-file:="
-    const std::string_view whole = trimmed(line.substr(equals + 1));
-    const bool is_quoted = without_quotes(whole) != whole;
-    const std::string_view value = is_quoted ? whole : without_comment(line.substr(equals + 1));
-    group->set(key, std::string(without_quotes(value)), number);
   }
-  return groups;
 }
-
-class YamlReader {
- public:
-  YamlReader(std::string_view text, const std::string& file) : file_(file) {
-    if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc();
-    yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text.data()),
-                                 text.size());
-  }
-  YamlReader(const YamlReader&) = delete;
-  YamlReader& operator=(const YamlReader&) = delete;
-  ~YamlReader() { yaml_parser_delete(&parser_); }
-
-  std::vector<Group> read() {
-    std::vector<Group> groups;
-    next();  // the start of the stream
-    next();  // and of the document
-    expect(next() == YAML_MAPPING_START_EVENT, "a group, as '[name]' or 'name:'");
-    while (next() != YAML_MAPPING_END_EVENT) {
-      expect(type_ == YAML_SCALAR_EVENT, "the name of a group");
-      Group& group = open_group(groups, scalar_, file_, line_);
-      if (next() == YAML_SCALAR_EVENT && scalar_.empty()) continue;
-      expect(type_ == YAML_MAPPING_START_EVENT, "indented lines of 'key: value' under a group");
-      while (next() != YAML_MAPPING_END_EVENT) read_entry(group);
-    }
-    return groups;
-  }
-
- private:
-  void read_entry(Group& group) {
-    expect(type_ == YAML_SCALAR_EVENT, "a key");
-    const std::string key = lower(scalar_);
-    const int line = line_;
-    if (next() == YAML_SCALAR_EVENT) return group.set(key, scalar_, line);
-    expect(type_ == YAML_SEQUENCE_START_EVENT, "a value or a list, with no alias or further level");
-    std::string list;
-    while (next() != YAML_SEQUENCE_END_EVENT) {
-      expect(type_ == YAML_SCALAR_EVENT, "a list of plain values");
-      list += scalar_ + ";";
-    }
-    group.set(key, list, line);
-  }
-
-  yaml_event_type_t next() {
-    yaml_event_t event;
-    if (yaml_parser_parse(&parser_, &event) == 0) {
-      fail("{}:{}: this is not YAML: {}", file_, parser_.problem_mark.line + 1,
-           parser_.problem != nullptr ? parser_.problem : "out of memory");
-    }
-    type_ = event.type;
-    line_ = static_cast<int>(event.start_mark.line) + 1;
-    if (type_ == YAML_SCALAR_EVENT) scalar_ = reinterpret_cast<char*>(event.data.scalar.value);
-    yaml_event_delete(&event);
-    return type_;
-  }
-
-  void expect(bool holds, std::string_view what) const {
-    if (!holds) fail("{}:{}: expected {}", file_, line_, what);
-  }
-
-  const std::string& file_;
-  yaml_parser_t parser_ = {};
-  yaml_event_type_t type_ = YAML_NO_EVENT;
-  std::string scalar_;
-  int line_ = 0;
-};
 
 }  // namespace
 
-std::vector<Group> parse_settings(std::string_view bytes, const std::string& file) {
-  if (std::ssize(bytes) > kMaxConfigBytes) {
-    fail("{}: the limit for a config is {}", file, size_text(kMaxConfigBytes));
-  }
-  std::string text = report::plain_text(bytes);
-  std::replace(text.begin(), text.end(), '\t', ' ');  // YAML would refuse one as an indent
-  if (text.find('\0') != kNone) fail("{} is not text, so it is not a config", file);
-  for (std::string_view line : split(text, "\n")) {
-    line = trimmed(line);
-    if (is_blank(line)) continue;
-    const bool is_key_file = line.starts_with('[') || line.find('=') < line.find(':');
-    return is_key_file ? parse_key_file(text, file) : YamlReader(text, file).read();
-  }
-  fail("{} holds no settings", file);
+Result<std::string> read_text(const std::string& path) {
+  return guarded([&] {
+    const std::string text = plain_text(read_file(path, kLargestText));
+    if (text.find('\0') != kNone) fail("{} is not text; save it as UTF-8", path);
+    return text;
+  });
 }
 
-Group* find_group(std::vector<Group>& groups, std::string_view name) {
-  const auto is_named = [&](const Group& group) { return group.name() == name; };
-  const auto found = std::find_if(groups.begin(), groups.end(), is_named);
-  return found == groups.end() ? nullptr : &*found;
-}
-
-std::string real_path(const std::string& path) {
+Result<Settings> Settings::read(const std::string& path) {
+  const Result<std::string> bytes = guarded([&] { return read_file(path, kMaxBytes); });
+  if (!bytes) return bytes.error();
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
-  return error ? path : real.string();
+  return parse(*bytes, error ? path : real.string());
 }
 
-std::optional<int> Group::number_after(std::string_view prefix) const {
-  if (!name_.starts_with(prefix)) return std::nullopt;
-  const char* last = name_.data() + name_.size();
-  int number = -1;
-  const bool is_whole = std::from_chars(name_.data() + prefix.size(), last, number).ptr == last;
-  return is_whole && number >= 0 ? std::optional(number) : std::nullopt;
+Result<Settings> Settings::parse(std::string_view bytes, const std::string& path) {
+  return guarded([&] {
+    if (std::ssize(bytes) > kMaxBytes)
+      fail("{}: the limit for a config is {}", path, size_text(kMaxBytes));
+    std::string text = plain_text(bytes);
+    std::replace(text.begin(), text.end(), '\t', ' ');  // YAML would refuse one as an indent
+    if (text.find('\0') != kNone) fail("{} is not UTF-8 text, so it is not a config", path);
+    const std::vector<std::string_view> lines = split(text, "\n");
+    const auto first = std::find_if(lines.begin(), lines.end(), [](std::string_view line) {
+      return !trimmed(line).empty() && trimmed(line)[0] != '#' && trimmed(line)[0] != ';';
+    });
+    if (first == lines.end()) fail("{} holds no settings", path);
+    if (trimmed(*first).starts_with("infer_config")) {
+      fail(ErrorCode::kUnsupported,
+           "{} is for nvinferserver, DeepStream's element for Triton. Write a config for nvinfer "
+           "that names the model with onnx-file.",
+           path);
+    }
+    Settings settings;
+    settings.path_ = path;
+    if (trimmed(*first).starts_with('[') || first->find('=') < first->find(':')) {
+      read_key_file(lines, settings);
+    } else {
+      read_yaml(text, settings);
+    }
+    unwrap(settings.status());
+    return settings;
+  });
 }
 
-void Group::set(const std::string& key, std::string value, int line) {
-  entries_[key] = {std::move(value), line};
+Group* Settings::find(std::string_view name) {
+  const std::string wanted = lower_case(trimmed(name));
+  const auto is_named = [&](const Group& group) { return group.name() == wanted; };
+  const auto found = std::find_if(groups_.begin(), groups_.end(), is_named);
+  return found == groups_.end() ? nullptr : &*found;
 }
 
-void Group::rename(const std::string& old, const std::string& key) {
-  auto entry = entries_.extract(old);
-  if (entry && !has(key)) entries_[key] = std::move(entry.mapped());
-}
-
-void Group::ignore(std::initializer_list<std::string_view> keys) {
-  for (const std::string_view key : keys) text(key);
-}
-
-void Group::ignore_starting(std::initializer_list<std::string_view> prefixes) {
-  for (auto& [key, entry] : entries_) {
-    for (const std::string_view prefix : prefixes) entry.known |= key.starts_with(prefix);
+Group& Settings::group(std::string_view name, int line) {
+  if (Group* group = find(name)) return *group;
+  if (groups_.size() == kMaxGroups) {
+    groups_.back().refuse(name, fmt::format("the limit is {} groups", kMaxGroups));
+    return groups_.back();
   }
-}
-
-void Group::warn_of_the_rest(const Warn& warn) const {
-  for (const auto& [key, entry] : entries_) {
-    if (!entry.known) warn(fmt::format("{}: unknown key in [{}], ignored", place(key), name_));
-  }
-}
-
-bool Group::has(std::string_view key) const {
-  const auto found = entries_.find(key);
-  return found != entries_.end() && !found->second.value.empty();
-}
-
-std::string Group::text(std::string_view key) {
-  const auto found = entries_.find(key);
-  if (found == entries_.end()) return "";
-  found->second.known = true;
-  return found->second.value;
-}
-
-std::string Group::resolve(std::string path) const {
-  if (path.empty()) return path;
-  std::replace(path.begin(), path.end(), '\\', '/');
-  return std::filesystem::path(file_).parent_path() / path;
-}
-
-bool Group::flag(std::string_view key, bool fallback) {
-  const std::string word = lower(text(key));
-  if (word.empty()) return fallback;
-  if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
-  if (word == "0" || word == "false" || word == "no" || word == "off") return false;
-  refuse(key, "'{}' is neither 0 nor 1", text(key));
-}
-
-double Group::number(std::string_view key, std::string_view text) const {
-  text = trimmed(text);
-  const char* last = text.data() + text.size();
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data() + text.starts_with('+'), last, value);
-  if (error != std::errc() || end != last || !(std::abs(value) < 1e30)) {
-    refuse(key, "'{}' is not a number{}", text,
-           text.find(',') == kNone ? "" : "; write '.' in a number, and ';' between numbers");
-  }
-  return value;
-}
-
-int Group::whole(std::string_view key, std::string_view text, int least, int most) const {
-  const double value = number(key, text);
-  if (value != std::floor(value)) refuse(key, "'{}' is not a whole number", text);
-  if (value < least || value > most) refuse(key, "{} is outside {}..{}", text, least, most);
-  return static_cast<int>(value);
-}
-
-int Group::integer(std::string_view key, int fallback, int least, int most) {
-  const std::string value = text(key);
-  return value.empty() ? fallback : whole(key, value, least, most);
-}
-
-float Group::real(std::string_view key, float fallback) {
-  const std::string value = text(key);
-  return value.empty() ? fallback : static_cast<float>(number(key, value));
-}
-
-std::vector<std::string> Group::texts(std::string_view key) {
-  const std::string list = text(key);
-  std::vector<std::string> items;
-  for (const std::string_view item : split(list, ";")) items.emplace_back(trimmed(item));
-  if (items.back().empty()) items.pop_back();
-  return items;
-}
-
-std::vector<int> Group::integers(std::string_view key, int least, int most) {
-  std::vector<int> values;
-  for (const std::string& item : texts(key)) values.push_back(whole(key, item, least, most));
-  return values;
-}
-
-std::vector<float> Group::reals(std::string_view key) {
-  std::vector<float> values;
-  for (const std::string& item : texts(key))
-    values.push_back(static_cast<float>(number(key, item)));
-  return values;
-}
-
-std::optional<int64_t> Group::size(std::string_view key) {
-  const std::string value = text(key);
-  if (value.empty()) return std::nullopt;
-  const Result<int64_t> bytes = guarded([&] { return parse_size(value); });
-  if (!bytes) refuse(key, "{}", bytes.error().message);
-  return *bytes;
-}
-
-std::string Group::place(std::string_view key) const {
-  const auto found = entries_.find(key);
-  const int line = found == entries_.end() ? line_ : found->second.line;
-  return line == 0 ? std::string(key) : fmt::format("{}:{}: {}", file_, line, key);
+  Group& group = groups_.emplace_back();
+  group.name_ = lower_case(trimmed(name));
+  group.file_ = path_;
+  group.line_ = line;
+  group.status_ = status_;
+  return group;
 }
 
 }  // namespace tare::vision

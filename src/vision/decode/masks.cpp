@@ -1,9 +1,10 @@
 #include "vision/decode/masks.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/dim.h"
 #include "base/numbers.h"
-#include "vision/draw/paint.h"
 
 namespace tare::vision {
 namespace {
@@ -25,7 +26,58 @@ std::pair<int64_t, int64_t> cells_behind(int begin, int end, int64_t cells, int 
   return {first, std::max<int64_t>(nearest(end) - first, 1)};
 }
 
+// The cells that a mask's pixels lie between, along one axis.
+struct Window {
+  Window(float from, float to, int pixels, int64_t cells) : places(pixels) {
+    const auto last = static_cast<float>(cells - 1);
+    for (int i = 0; i < pixels; ++i) {
+      const float along =
+          from + (to - from) * (static_cast<float>(i) + 0.5F) / static_cast<float>(pixels);
+      places[i] = std::clamp(along * static_cast<float>(cells) - 0.5F, 0.0F, last);
+    }
+    first = static_cast<int64_t>(places.front());
+    count = std::min(static_cast<int64_t>(places.back()) + 2, cells) - first;
+    for (float& place : places) place -= static_cast<float>(first);
+  }
+
+  float between(const float* values, int64_t step, int pixel) const {
+    const auto before = static_cast<int64_t>(places[pixel]);
+    const float a = values[before * step];
+    const float b = values[std::min(before + 1, count - 1) * step];
+    return a + (b - a) * (places[pixel] - static_cast<float>(before));
+  }
+
+  std::vector<float> places;  // from the first cell
+  int64_t first;
+  int64_t count;
+};
+
 }  // namespace
+
+std::vector<uint8_t> instance_mask(const Output& prototypes, std::span<const float> factors,
+                                   const Corners& area, int width, int height, float threshold) {
+  const Dims& dims = prototypes.dims;
+  const Window across(area[0], area[2], width, dims[2]);
+  const Window down(area[1], area[3], height, dims[1]);
+  std::vector<float> sums(across.count * down.count);
+  for (int64_t y = 0; y < down.count; ++y) {
+    float* const to = &sums[y * across.count];
+    for (int64_t i = 0; i < std::ssize(factors); ++i) {
+      const float* from =
+          &prototypes.values[(i * dims[1] + down.first + y) * dims[2] + across.first];
+      for (int64_t x = 0; x < across.count; ++x) to[x] += factors[i] * from[x];
+    }
+  }
+  std::vector<uint8_t> mask(static_cast<size_t>(width) * height);
+  std::vector<float> row(across.count);
+  uint8_t* to = mask.data();
+  for (int y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < across.count; ++x) row[x] = down.between(&sums[x], across.count, y);
+    for (int x = 0; x < width; ++x)
+      *to++ = across.between(row.data(), 1, x) > threshold ? 0 : kNoClass;
+  }
+  return mask;
+}
 
 std::optional<MaskReader> MaskReader::choose(const InferConfig& config, Outputs shapes) {
   size_t chosen = 0;

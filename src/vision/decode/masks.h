@@ -1,9 +1,7 @@
-// From a segmentation network's output to a class for each pixel.
+// From a segmentation network's output to a class for each pixel, or to an object's outline.
 #pragma once
 
-#include "vision/config/infer_config.h"
-#include "vision/decode/outputs.h"
-#include "vision/decode/results.h"
+#include "vision/decode/parsers.h"
 
 namespace tare::vision {
 
@@ -30,5 +28,10 @@ class MaskReader {
   int64_t pixel_step_ = 1;
   int64_t class_step_ = 1;
 };
+
+// The prototypes, [factor, row, column], are summed by the object's factors and interpolated. The
+// object is where that is above `threshold`. The mask stretches over `area`, in fractions of them.
+std::vector<uint8_t> instance_mask(const Output& prototypes, std::span<const float> factors,
+                                   const Corners& area, int width, int height, float threshold);
 
 }  // namespace tare::vision

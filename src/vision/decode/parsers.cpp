@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 
+#include "base/dim.h"
 #include "tare/video_parser.h"
 #include "vision/decode/yolo.h"
 
@@ -14,10 +15,14 @@ namespace {
 
 using Kind = InferConfig::Kind;
 
+constexpr std::string_view kEfficientNms = "NvDsInferParseCustomEfficientNMS";
+constexpr std::string_view kTaoDetr = "NvDsInferParseCustomDDETRTAO";
+
 bool is_built_in(const InferConfig& config) {
   const std::string& name = config.parser;
-  if (config.kind == Kind::kDetector) {
-    return name.empty() || name == "NvDsInferParseCustomResnet" || is_yolo_parser(name);
+  if (config.finds_objects()) {
+    return name.empty() || name == "NvDsInferParseCustomResnet" || name == kEfficientNms ||
+           name == kTaoDetr || is_yolo_parser(name);
   }
   // The spelling is NVIDIA's.
   return name.empty() ||
@@ -27,6 +32,8 @@ bool is_built_in(const InferConfig& config) {
 // The prefix of its symbol keeps a library that was written for DeepStream from being called.
 class UserParser {
  public:
+  static constexpr int kCapacity = 8192;
+
   explicit UserParser(const InferConfig& config) : name_(config.parser), classes_(config.classes) {
     std::string cause = "there is no custom-lib-path";
     if (!config.library.empty()) {
@@ -61,7 +68,6 @@ class UserParser {
   }
 
  private:
-  static constexpr int kCapacity = 8192;
   using Function = int (*)(const TareParserInput*, TareParserObject*, int);
 
   std::string name_;
@@ -100,10 +106,92 @@ BoxParser detectnet_parser(Outputs shapes) {
       if (!is_called(shapes[b], "bbox") || shapes[b].dims != Dims{4 * grid[0], grid[1], grid[2]}) {
         continue;
       }
-      return [c, b](Outputs all, Candidates& found) { parse_detectnet(all[c], all[b], found); };
+      return {[c, b](Outputs all, Candidates& found) { parse_detectnet(all[c], all[b], found); },
+              element_count(grid), grid[0]};
     }
   }
   return {};
+}
+
+// A count, corners in pixels, scores and classes.
+BoxParser efficient_nms_parser(Outputs shapes) {
+  if (shapes.size() != 4) return {};
+  const int64_t most = element_count(shapes[2].dims);
+  if (element_count(shapes[0].dims) != 1 || shapes[1].dims != Dims{most, 4} ||
+      element_count(shapes[3].dims) != most) {
+    return {};
+  }
+  const auto parse = [](Outputs outputs, Candidates& candidates) {
+    for (size_t i = 0; i < outputs[2].values.size() && static_cast<float>(i) < outputs[0].values[0];
+         ++i) {
+      const float* box = &outputs[1].values[4 * i];
+      candidates.add(label_in(outputs[3].values[i]), outputs[2].values[i],
+                     {box[0], box[1], box[2], box[3]});
+    }
+  };
+  return {parse, most};
+}
+
+// For each query, logits of which the first is the background's, and a centre and a size from 0
+// to 1.
+BoxParser tao_detr_parser(Outputs shapes) {
+  const auto index_of = [&](std::string_view name) -> size_t {
+    return std::find_if(shapes.begin(), shapes.end(),
+                        [&](const Output& o) { return o.name == name; }) -
+           shapes.begin();
+  };
+  const size_t l = index_of("pred_logits");
+  const size_t b = index_of("pred_boxes");
+  if (std::max(l, b) == shapes.size() || shapes[l].dims.size() != 2 ||
+      shapes[b].dims != Dims{shapes[l].dims[0], 4}) {
+    return {};
+  }
+  const auto parse = [l, b](Outputs outputs, Candidates& candidates) {
+    const int64_t classes = outputs[l].dims[1];
+    for (int64_t i = 0; i < outputs[l].dims[0]; ++i) {
+      const float* logits = &outputs[l].values[i * classes];
+      const float* best = std::max_element(logits, logits + classes);
+      if (best == logits) continue;
+      candidates.add(best - logits, sigmoid(*best),
+                     around_fractions(&outputs[b].values[4 * i], candidates));
+    }
+  };
+  return {parse, shapes[l].dims[0], shapes[l].dims[1]};
+}
+
+BoxParser users_box_parser(const InferConfig& config) {
+  const auto parse = [user = UserParser(config)](Outputs outputs, Candidates& candidates) mutable {
+    const std::span<const TareParserObject> objects =
+        user(outputs, static_cast<int>(candidates.width()), static_cast<int>(candidates.height()));
+    for (const TareParserObject& o : objects) {
+      candidates.add(o.class_id, o.score, {o.left, o.top, o.left + o.width, o.top + o.height});
+    }
+    if (objects.size() == UserParser::kCapacity) {
+      candidates.warn(
+          "the parser has filled its list, so objects may be missing; let it leave out weak ones");
+    }
+  };
+  return {parse, UserParser::kCapacity};
+}
+
+BoxParser parser_by_name(const InferConfig& config, Outputs shapes) {
+  if (!config.parser.empty() && config.parser != "NvDsInferParseCustomResnet") {
+    BoxParser parser = efficient_nms_parser(shapes);
+    if (config.parser == kTaoDetr) parser = tao_detr_parser(shapes);
+    if (!parser && is_yolo_parser(config.parser)) parser = yolo_parser(config, shapes);
+    if (parser) return parser;
+    fail(
+        "the outputs are {}, which is no layout that {} knows for {} classes. Check "
+        "num-detected-classes, or write a parser with tare/video_parser.h. An export for poses or "
+        "turned boxes must keep its metadata.",
+        shapes_of(shapes), config.parser, config.classes);
+  }
+  if (BoxParser parser = detectnet_parser(shapes)) return parser;
+  if (BoxParser parser = boxes_and_scores_parser(shapes)) return parser;
+  fail(
+      "the outputs are {}, and not DetectNet's 'cov' and 'bbox'. For a YOLO, set "
+      "parse-bbox-func-name=NvDsInferParseYolo; for a model that finds no boxes, network-type.",
+      shapes_of(shapes));
 }
 
 }  // namespace
@@ -121,27 +209,19 @@ void check_parser(const InferConfig& config) {
 }
 
 BoxParser choose_box_parser(const InferConfig& config, Outputs shapes) {
-  if (!is_built_in(config)) {
-    return [parse = UserParser(config)](Outputs outputs, Candidates& candidates) mutable {
-      for (const TareParserObject& o : parse(outputs, static_cast<int>(candidates.width()),
-                                             static_cast<int>(candidates.height()))) {
-        candidates.add(o.class_id, o.score, {o.left, o.top, o.left + o.width, o.top + o.height});
-      }
-    };
+  if (!is_built_in(config)) return users_box_parser(config);
+  if (!config.exported) return parser_by_name(config, shapes);
+  const Export& facts = *config.exported;
+  if (BoxParser parser = export_parser(facts, shapes)) return parser;
+  // A plain detector may have been given another ending after it was exported.
+  if (facts.task == Export::Task::kDetect && !facts.is_detr) {
+    if (BoxParser parser = efficient_nms_parser(shapes)) return parser;
+    if (!config.is_bare) return parser_by_name(config, shapes);
   }
-  if (is_yolo_parser(config.parser)) {
-    if (BoxParser parser = yolo_parser(config, shapes)) return parser;
-    fail(
-        "the outputs are {}, which is no layout that {} knows for {} classes. Check "
-        "num-detected-classes, or write a parser with tare/video_parser.h.",
-        shapes_of(shapes), config.parser, config.classes);
-  }
-  if (BoxParser parser = detectnet_parser(shapes)) return parser;
-  if (BoxParser parser = boxes_and_scores_parser(shapes)) return parser;
-  fail(
-      "the outputs are {}, and not DetectNet's 'cov' and 'bbox'. For a YOLO, set "
-      "parse-bbox-func-name=NvDsInferParseYolo; for a model that finds no boxes, network-type.",
-      shapes_of(shapes));
+  fail(ErrorCode::kUnsupported,
+       "the model's metadata says that its task is '{}', with {} classes, but tare can read no "
+       "boxes for that in its outputs, {}",
+       facts.task_name, facts.names.size(), shapes_of(shapes));
 }
 
 ClassParser choose_class_parser(const InferConfig& config, int width, int height) {
@@ -161,7 +241,7 @@ ClassParser choose_class_parser(const InferConfig& config, int width, int height
       const std::span<const float> scores = outputs[i].values;
       const auto best = std::max_element(scores.begin(), scores.end());
       if (best != scores.end() && *best > threshold) {
-        found.push_back({i, best - scores.begin(), *best});
+        found.push_back({static_cast<int>(i), static_cast<int>(best - scores.begin()), *best});
       }
     }
     return found;

@@ -4,42 +4,10 @@
 #include <cmath>
 #include <vector>
 
-namespace tare {
+#include "io/pictures/frame.h"
+
+namespace tare::vision {
 namespace {
-
-constexpr int kGlyphWidth = 5;
-constexpr int kGlyphHeight = 7;
-
-// From ' ' to '~'. Each byte is a row of five dots, and the top row comes first.
-constexpr std::array<uint64_t, 95> kGlyphs = {
-    0x00000000000000, 0x04040404040004, 0x0A0A0000000000, 0x0A0A1F0A1F0A0A, 0x040F140E051E04,
-    0x18190204081303, 0x0C12140815120D, 0x04040000000000, 0x02040808080402, 0x08040202020408,
-    0x0004150E150400, 0x0004041F040400, 0x00000000040408, 0x0000000E000000, 0x00000000000C0C,
-    0x01010204081010, 0x0E11131519110E, 0x040C040404040E, 0x0E11010608101F, 0x0E11010601110E,
-    0x02060A121F0202, 0x1F101E0101110E, 0x0608101E11110E, 0x1F010204080808, 0x0E11110E11110E,
-    0x0E11110F01020C, 0x00000400000400, 0x00000400000408, 0x02040810080402, 0x00001F001F0000,
-    0x08040201020408, 0x0E110102040004, 0x0E11171517100F, 0x040A11111F1111, 0x1E11111E11111E,
-    0x0E11101010110E, 0x1E11111111111E, 0x1F10101E10101F, 0x1F10101E101010, 0x0E11101311110F,
-    0x1111111F111111, 0x0E04040404040E, 0x0101010101110E, 0x11121418141211, 0x1010101010101F,
-    0x111B1515111111, 0x11111915131111, 0x0E11111111110E, 0x1E11111E101010, 0x0E11111115120D,
-    0x1E11111E141211, 0x0E11100E01110E, 0x1F040404040404, 0x1111111111110E, 0x11111111110A04,
-    0x11111115151B11, 0x11110A040A1111, 0x11110A04040404, 0x1F01020408101F, 0x0E08080808080E,
-    0x10100804020101, 0x0E02020202020E, 0x040A1100000000, 0x0000000000001F, 0x08040000000000,
-    0x00000E010F110F, 0x10101E1111111E, 0x00000F1010100F, 0x01010F1111110F, 0x00000E111F100E,
-    0x0609081C080808, 0x00000F110F010E, 0x10101E11111111, 0x04000C0404040E, 0x0200060202120C,
-    0x10101214181412, 0x0C04040404040E, 0x00001A15151515, 0x00001E11111111, 0x00000E1111110E,
-    0x00001E111E1010, 0x00000F110F0101, 0x00001619101010, 0x00000F100E011E, 0x08081C08080906,
-    0x0000111111110F, 0x00001111110A04, 0x0000111115150A, 0x0000110A040A11, 0x000011110F010E,
-    0x00001F0204081F, 0x03040408040403, 0x04040404040404, 0x18040402040418, 0x00000815020000};
-
-// One for each character of UTF-8 text.
-std::vector<uint64_t> glyphs_of(std::string_view text) {
-  std::vector<uint64_t> glyphs;
-  for (const unsigned char c : text) {
-    if ((c & 0xC0) != 0x80) glyphs.push_back(kGlyphs[(c >= ' ' && c <= '~' ? c : '?') - ' ']);
-  }
-  return glyphs;
-}
 
 Rect visible(const Frame& frame, const Rect& area) {
   const int left = std::max(area.left, 0);
@@ -50,6 +18,25 @@ Rect visible(const Frame& frame, const Rect& area) {
 
 // The first pixel of the sample that holds this one.
 int sample_start(int pixel, int shift) { return pixel >> shift << shift; }
+
+// `share(x, y)` is how much of the colour a pixel gets, up to 255.
+template <class Share>
+void blend_over(const Frame& frame, const Rect& area, const Pixel& colour, Share share) {
+  const Rect part = visible(frame, area);
+  if (part.empty()) return;
+  const Pixel samples = samples_of(frame, colour);
+  for (int c = 0; c < 3; ++c) {
+    const Frame::Component to = frame.components[c];
+    for (int y = sample_start(part.top, to.shift_y); y < part.bottom(); y += 1 << to.shift_y) {
+      uint8_t* sample = to.row(y) + to.column(part.left);
+      for (int x = sample_start(part.left, to.shift_x); x < part.right(); x += 1 << to.shift_x) {
+        const int alpha = share(std::max(x, part.left), std::max(y, part.top));
+        *sample = (*sample * (255 - alpha) + samples[c] * alpha + 127) / 255;
+        sample += to.step;
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -63,31 +50,47 @@ Pixel colour_of(int64_t label) {
   return {channel(5), channel(3), channel(1)};
 }
 
-void fill(const Frame& frame, const Rect& area, const Pixel& colour) {
-  const Rect part = visible(frame, area);
-  if (part.empty()) return;
-  const Pixel samples = frame.samples_of(colour);
-  for (int c = 0; c < 3; ++c) {
-    const Frame::Component to = frame.components[c];
-    const int last = to.column(part.right() - 1);
-    for (int y = sample_start(part.top, to.shift_y); y < part.bottom(); y += 1 << to.shift_y) {
-      uint8_t* row = to.row(y);
-      for (int at = to.column(part.left); at <= last; at += to.step) row[at] = samples[c];
-    }
+void fill(const Frame& frame, const Rect& area, const Colour& colour) {
+  if (colour.alpha > 0) blend_over(frame, area, colour.rgb, [&](int, int) { return colour.alpha; });
+}
+
+void stencil(const Frame& frame, const Rect& area, std::span<const uint8_t> coverage,
+             const Colour& colour) {
+  blend_over(frame, area, colour.rgb, [&](int x, int y) {
+    return coverage[(y - area.top) * area.width + x - area.left] * colour.alpha / 255;
+  });
+}
+
+void outline(const Frame& frame, const Rect& area, int thickness, const Colour& colour) {
+  const int across = std::min(thickness, area.width);
+  const int down = std::min(thickness, area.height);
+  const int between = area.height - 2 * down;
+  fill(frame, {area.left, area.top, area.width, down}, colour);
+  fill(frame, {area.left, area.bottom() - down, area.width, down}, colour);
+  fill(frame, {area.left, area.top + down, across, between}, colour);
+  fill(frame, {area.right() - across, area.top + down, across, between}, colour);
+}
+
+// A run across the line for each pixel along its longer axis.
+void stroke(const Frame& frame, Point from, Point to, int thickness, const Colour& colour) {
+  if (!std::isfinite(from.x + from.y + to.x + to.y)) return;
+  const bool is_steep = std::abs(to.y - from.y) > std::abs(to.x - from.x);
+  if (is_steep) std::tie(from, to) = std::pair(Point{from.y, from.x}, Point{to.y, to.x});
+  if (from.x > to.x) std::swap(from, to);
+  const double slope = to.x > from.x ? (double{to.y} - from.y) / (double{to.x} - from.x) : 0;
+  const auto run = static_cast<int>(std::lround(thickness * std::hypot(1.0, slope)));
+  const double length = is_steep ? frame.height : frame.width;
+  const auto end = static_cast<int>(std::clamp(std::floor(to.x) + 1.0, 0.0, length));
+  for (auto at = static_cast<int>(std::clamp<double>(from.x, 0, length)); at < end; ++at) {
+    const auto first = static_cast<int>(std::lround(
+        std::clamp(from.y + (double{0.5} + at - from.x) * slope - run / 2.0, -1e6, 1e6)));
+    fill(frame, is_steep ? Rect{first, at, run, 1} : Rect{at, first, 1, run}, colour);
   }
 }
 
-void outline(const Frame& frame, const Rect& area, int thickness, const Pixel& colour) {
-  const int across = std::min(thickness, area.width);
-  const int down = std::min(thickness, area.height);
-  fill(frame, {area.left, area.top, area.width, down}, colour);
-  fill(frame, {area.left, area.bottom() - down, area.width, down}, colour);
-  fill(frame, {area.left, area.top, across, area.height}, colour);
-  fill(frame, {area.right() - across, area.top, across, area.height}, colour);
-}
-
-void tint(const Frame& frame, const Rect& area, std::span<const uint8_t> classes, int columns,
-          bool skip_class_0) {
+void tint(const Frame& frame, const Rect& area, const Mask& mask, const Pixel& own) {
+  const std::span<const uint8_t> classes = mask.classes.data;
+  const int columns = mask.width;
   const Rect part = visible(frame, area);
   if (part.empty() || columns <= 0 || std::ssize(classes) < columns) return;
   const int64_t rows = std::ssize(classes) / columns;
@@ -97,10 +100,10 @@ void tint(const Frame& frame, const Rect& area, std::span<const uint8_t> classes
   std::array<bool, 256> tinted = {};
   for (const uint8_t label : classes) tinted[label] = true;
   tinted[kNoClass] = false;
-  tinted[0] &= !skip_class_0;
+  tinted[0] &= !mask.has_background;
   std::array<Pixel, 256> tints = {};
   for (int label = 0; label < 256; ++label) {
-    if (tinted[label]) tints[label] = frame.samples_of(colour_of(label));
+    if (tinted[label]) tints[label] = samples_of(frame, mask.is_instance ? own : colour_of(label));
   }
 
   std::vector<int> cells;  // behind the samples of a row
@@ -122,25 +125,4 @@ void tint(const Frame& frame, const Rect& area, std::span<const uint8_t> classes
   }
 }
 
-// A dot of margin goes around every character.
-Rect caption_size(std::string_view text, int size) {
-  const auto count = static_cast<int>(glyphs_of(text).size());
-  return {0, 0, (count * (kGlyphWidth + 1) + 1) * size, (kGlyphHeight + 2) * size};
-}
-
-void caption(const Frame& frame, int left, int top, std::string_view text, int size,
-             const Pixel& colour) {
-  const Rect bar = caption_size(text, size);
-  fill(frame, {left, top, bar.width, bar.height}, colour);
-  for (const uint64_t glyph : glyphs_of(text)) {
-    for (int y = 1; y <= kGlyphHeight; ++y) {
-      for (int x = 1; x <= kGlyphWidth; ++x) {
-        if ((glyph >> (8 * (kGlyphHeight - y) + kGlyphWidth - x) & 1) == 0) continue;
-        fill(frame, {left + x * size, top + y * size, size, size}, {0, 0, 0});
-      }
-    }
-    left += (kGlyphWidth + 1) * size;
-  }
-}
-
-}  // namespace tare
+}  // namespace tare::vision

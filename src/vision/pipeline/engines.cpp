@@ -1,5 +1,6 @@
 #include "vision/pipeline/engines.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -7,9 +8,9 @@
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "base/child.h"
-#include "engine/engine_file.h"
 
 namespace tare::vision {
 namespace {
@@ -20,6 +21,43 @@ std::vector<std::string> texts_in(const Json& json) {
   std::vector<std::string> texts;
   for (const Json& item : json.items()) texts.push_back(text_in(item));
   return texts;
+}
+
+// A budget goes by each line's memory and bytes alone.
+Json json_of_lines(const std::vector<Ledger::Line>& lines) {
+  Json::Array list;
+  for (const Ledger::Line& line : lines) {
+    list.emplace_back(Json::Object{{"name", line.name},
+                                   {"on_device", line.memory == Ledger::Memory::kDevice},
+                                   {"bytes", line.bytes}});
+  }
+  return list;
+}
+
+std::vector<Ledger::Line> lines_in(const Json& json) {
+  std::vector<Ledger::Line> lines;
+  for (const Json& line : json.items()) {
+    lines.push_back({.name = text_in(line["name"]),
+                     .memory = line["on_device"].boolean() == true ? Ledger::Memory::kDevice
+                                                                   : Ledger::Memory::kHost,
+                     .basis = Ledger::Basis::kEstimated,
+                     .bytes = line["bytes"].integer().value_or(0)});
+  }
+  return lines;
+}
+
+// In the bin/ of the tree that holds this code, or else on the PATH.
+std::string installed_program() {
+  static const char kHere = 0;
+  Dl_info self = {};
+  if (dladdr(&kHere, &self) == 0) return "tare";
+  std::error_code error;
+  std::filesystem::path folder = std::filesystem::canonical(self.dli_fname, error);
+  for (int up = 0; up < 4 && !error; ++up) {  // as far as out of lib/ARCHITECTURE/gstreamer-1.0
+    folder = folder.parent_path();
+    if (access((folder / "bin/tare").c_str(), X_OK) == 0) return folder / "bin/tare";
+  }
+  return "tare";
 }
 
 // Unlike fork(), this is safe in a process with threads or a CUDA context.
@@ -65,15 +103,10 @@ Json EngineRequest::json() const {
         {"path", config.path},
         {"overrides", Json::Object(config.overrides.begin(), config.overrides.end())}});
   }
-  return Json::Object{{"version", TARE_VERSION},
-                      {"configs", list},
-                      {"budget", host.resources.budget},
-                      {"target", host.resources.target},
-                      {"threads", host.resources.threads},
-                      {"reserve", host.reserve},
-                      {"exclusive", host.exclusive},
-                      {"reserve_doubt", host.reserve_doubt},
-                      {"afresh", afresh}};
+  return Json::Object{{"version", TARE_VERSION},           {"configs", list},
+                      {"budget", host.resources.budget},   {"target", host.resources.target},
+                      {"threads", host.resources.threads}, {"others", json_of_lines(host.others)},
+                      {"exclusive", host.exclusive},       {"afresh", afresh}};
 }
 
 EngineRequest EngineRequest::of(const Json& json) {
@@ -84,9 +117,8 @@ EngineRequest EngineRequest::of(const Json& json) {
   EngineRequest request = {
       .host = {.resources = {json["budget"].integer(), text_in(json["target"]),
                              static_cast<int>(json["threads"].integer().value_or(0))},
-               .reserve = json["reserve"].integer().value_or(0),
-               .exclusive = json["exclusive"].boolean().value_or(false),
-               .reserve_doubt = json["reserve_doubt"].integer().value_or(0)},
+               .others = lines_in(json["others"]),
+               .exclusive = json["exclusive"].boolean().value_or(false)},
       .afresh = json["afresh"].boolean().value_or(false)};
   for (const Json& each : json["configs"].items()) {
     Overrides overrides;
@@ -97,31 +129,42 @@ EngineRequest EngineRequest::of(const Json& json) {
   return request;
 }
 
-// A line of JSON, and then the kernel's bytes.
+// A line of JSON, and then the kernels' bytes.
 std::string answer_of(const Result<EngineReply>& reply) {
-  const Json head = reply ? Json::Object{{"engines", reply->engines}, {"warnings", reply->warnings}}
+  const Json head = reply ? Json::Object{{"engines", reply->engines},
+                                         {"warnings", reply->warnings},
+                                         {"target", reply->empty.target},
+                                         {"lines", json_of_lines(reply->empty.lines)},
+                                         {"bounds_host", reply->empty.bounds_host},
+                                         {"bounds_device", reply->empty.bounds_device},
+                                         {"cores", reply->cores},
+                                         {"scale_bytes", reply->kernels.scale.size()},
+                                         {"memory_bytes", reply->memory_bytes}}
                           : Json::Object{{"error", reply.error().message},
                                          {"code", static_cast<int>(reply.error().code)}};
-  return head.dump(-1) + "\n" + (reply ? reply->kernel : "");
+  return head.dump(-1) + "\n" + (reply ? reply->kernels.scale + reply->kernels.sieve : "");
 }
 
 EngineReply request_engines(const EngineRequest& request) {
-  const std::string answer = ask(request.host.program, request.json().dump(-1));
+  const std::string answer =
+      ask(request.host.program.empty() ? installed_program() : request.host.program,
+          request.json().dump(-1));
   const size_t end = answer.find('\n');
   const Json head = Json::parse(std::string_view(answer).substr(0, end));
   if (const std::optional<int64_t> code = head["code"].integer()) {
     fail(static_cast<ErrorCode>(*code), "{}", text_in(head["error"]));
   }
-  EngineReply reply = {texts_in(head["engines"]), texts_in(head["warnings"]),
-                       answer.substr(end + 1)};
+  const size_t scale = head["scale_bytes"].integer().value_or(0);
+  EngineReply reply = {
+      texts_in(head["engines"]),
+      texts_in(head["warnings"]),
+      {answer.substr(end + 1, scale), answer.substr(end + 1 + scale)},
+      {text_in(head["target"]), lines_in(head["lines"]), head["bounds_host"].boolean() == true,
+       head["bounds_device"].boolean() == true},
+      static_cast<int>(head["cores"].integer().value_or(1)),
+      head["memory_bytes"].integer().value_or(0)};
   ensure(reply.engines.size() == request.configs.size(), "each config gets an engine");
   return reply;
-}
-
-bool is_prebuilt(const InferConfig& config) {
-  if (config.engine.empty() || access(config.model.c_str(), F_OK) == 0) return false;
-  const Result<bool> is_ours = guarded([&] { return is_engine(File(config.engine)); });
-  return is_ours && *is_ours;
 }
 
 }  // namespace tare::vision

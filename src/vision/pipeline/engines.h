@@ -10,36 +10,36 @@ namespace tare::vision {
 // Follows the program's name, and comes before the request as JSON.
 constexpr const char* kRequestFlag = "--find-engines";
 
-// The process in which models are to run.
-struct Host {
-  std::string program;  // the path of `tare`
-  Resources resources = {};
-  int64_t reserve = 0;        // host memory that others in the process take from the budget
-  bool exclusive = false;     // as LoadOptions has it
-  int64_t reserve_doubt = 0;  // how much more the reserve may come to in another run
-};
-
 struct EngineRequest {
   std::vector<InferConfig> configs;
-  Host host;
-  bool afresh = false;  // pass over what is in the cache
+  PipelineOptions host;  // the process in which they are to run
+  bool afresh = false;   // pass over what is in the cache
 
   Json json() const;
   static EngineRequest of(const Json& json);  // reads the configs again
 };
 
+// scale.cu and sieve.cu, compiled for a GPU.
+struct Kernels {
+  std::string scale = {};
+  std::string sieve = {};
+
+  bool empty() const { return scale.empty(); }
+};
+
 struct EngineReply {
   std::vector<std::string> engines;  // a path for each config
   std::vector<std::string> warnings;
-  std::string kernel;  // the GPU's scaler, if there can be one
+  Kernels kernels;
+  // Of the target.
+  Ledger empty = {};  // a process with no model
+  int cores = 1;
+  int64_t memory_bytes = 0;
 };
 
 // What the program writes to standard output.
 std::string answer_of(const Result<EngineReply>& reply);
 
 EngineReply request_engines(const EngineRequest& request);
-
-// Whether the config's own model-engine-file is used, for lack of a model to build from.
-bool is_prebuilt(const InferConfig& config);
 
 }  // namespace tare::vision

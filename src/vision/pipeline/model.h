@@ -1,9 +1,10 @@
 // One config's engine, with all that goes before and after it.
 #pragma once
 
-#include "tare/engine.h"
-#include "vision/decode/masks.h"
-#include "vision/decode/parsers.h"
+#include "engine/program.h"
+#include "vision/decode/decoder.h"
+#include "vision/decode/sieve.h"
+#include "vision/pipeline/engines.h"
 #include "vision/preprocess/scaler.h"
 
 namespace tare::vision {
@@ -12,6 +13,7 @@ namespace tare::vision {
 struct Ports {
   // Fails unless the two suit each other.
   Ports(const InferConfig& config, std::span<const Port> inputs, std::span<const Port> all_outputs);
+  static Ports of(const InferConfig& config, const Program& program);
 
   Port input;
   int width = 0;
@@ -19,16 +21,16 @@ struct Ports {
   int batch = 1;
   std::vector<Output> outputs;
 
-  // What a Model holds beside its engine and context.
+  // What a Model holds beside its engine and context. Fails if it could not read these outputs.
   std::vector<Ledger::Line> buffers(const InferConfig& config, Device device,
                                     bool has_kernel) const;
 };
 
 class Model {
  public:
-  // `kernel` is for a GPU's scaler; without it, the CPU scales.
+  // Without kernels, the CPU scales frames and reads whole outputs.
   Model(InferConfig config, const Engine& engine, std::span<std::byte> arena,
-        const std::string& kernel, const Warn& warn);
+        const Kernels& kernels, const Warn& warn);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
@@ -37,7 +39,6 @@ class Model {
   bool skips(const Picture& picture) const;  // for its `interval`
 
   const InferConfig& config() const { return config_; }
-  const std::vector<Ledger::Line>& buffers() const { return buffers_; }
   int64_t runs() const { return runs_; }
 
  private:
@@ -47,29 +48,34 @@ class Model {
     Placement placement;
   };
 
-  void read_labels(const Warn& warn);
-  Verdict verdict_of(const Finding& finding) const;
+  // What a classifier has said of a tracked object.
+  struct Memo {
+    int64_t track = -1;
+    int source = 0;
+    int64_t frame = 0;
+    int64_t area = 0;
+    std::vector<Verdict> verdicts = {};
+  };
+
   bool wants(const Region& object) const;
+  Memo* memo_of(const Region& object);
+  bool recalls(const Picture& picture, Region& object);
+  void check(const Picture& picture) const;
   void run_batch();
-  void follow_shapes();
-  void fetch_outputs(int64_t item);
-  void add_objects(const Subject& subject);
+  void decode(const Subject& subject, int64_t item);
   void add_tensors(Region& region, int64_t item);
 
   InferConfig config_;
   Ports ports_;
-  Device device_;
   InputFormat format_;
   Context context_;
-  std::vector<Ledger::Line> buffers_;
+  bool scales_on_gpu_;
   std::unique_ptr<Scaler> scaler_;
-  std::vector<float> scaled_;                     // where the CPU scales for a GPU
-  std::vector<std::vector<float>> floats_;        // of each output that cannot be read in place
-  std::vector<std::vector<std::string>> labels_;  // for each output, or one list for all
-  Candidates candidates_;
-  BoxParser parse_boxes_;
-  ClassParser parse_classes_;
-  std::optional<MaskReader> masks_;
+  std::vector<float> scaled_;  // where the CPU scales for a GPU
+  OutputReader outputs_;
+  Decoder decoder_;
+  std::unique_ptr<Sieve> sieve_;
+  std::vector<Memo> memos_;
   std::vector<Subject> batch_;
   int64_t runs_ = 0;
 };

@@ -9,6 +9,7 @@ ScaleJob::Area area_of(const Rect& rect) { return {rect.left, rect.top, rect.wid
 
 ScaleJob job_for(const Frame& frame, const Placement& placement, const InputFormat& format) {
   ScaleJob job = {.scale = format.scale,
+                  .padding = format.padding,
                   .from = area_of(placement.from),
                   .to = area_of(placement.to),
                   .width = format.width,
@@ -65,6 +66,15 @@ void for_each_band(const Frame& frame, const Placement& placement, const InputFo
   ScaleJob job = job_for(frame, placement, format);
   job.mean = memory.mean;
   job.input = memory.input;
+  if (frame.memory == Device::kCuda) {
+    for (int c = 0; c < 3; ++c) {
+      const Frame::Component& each = frame.components[c];
+      job.components[c] = {reinterpret_cast<int64_t>(each.data), each.stride, each.step,
+                           each.shift_x, each.shift_y};
+    }
+    job.end_row = format.height;
+    return launch({}, job);
+  }
   std::array<Upload, 3> uploads;
   for (int rows = format.height; job.first_row < format.height;) {
     job.end_row = std::min(job.first_row + rows, format.height);

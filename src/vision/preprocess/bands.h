@@ -23,7 +23,7 @@ struct BandMemory {
   int64_t input = 0;
 };
 
-// Each band's uploads overwrite those of the one before.
+// Each band's uploads overwrite those of the one before. A frame on the GPU needs none.
 void for_each_band(const Frame& frame, const Placement& placement, const InputFormat& format,
                    const BandMemory& memory,
                    const std::function<void(std::span<const Upload>, const ScaleJob&)>& launch);

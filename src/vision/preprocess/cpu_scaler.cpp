@@ -185,8 +185,8 @@ class CpuScaler final : public Scaler {
     const ptrdiff_t step = format_.pixel_step();
     for (ptrdiff_t c = 0; c < format_.channels(); ++c) {
       float* channel = row + c * format_.channel_step();
-      const float black = -format_.offsets[c] * format_.scale;
-      for (int x = begin; x < end; ++x) channel[x * step] = black;
+      const float value = (format_.padding - format_.offsets[c]) * format_.scale;
+      for (int x = begin; x < end; ++x) channel[x * step] = value;
     }
   }
 

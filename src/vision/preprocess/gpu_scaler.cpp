@@ -16,7 +16,9 @@ int64_t address_of(const void* pointer) { return reinterpret_cast<int64_t>(point
 class GpuScaler final : public Scaler {
  public:
   GpuScaler(InputFormat format, const std::string& kernel, int device)
-      : format_(std::move(format)), context_(cuda::primary_context(cuda::find_device(device))) {
+      : format_(std::move(format)),
+        device_(device),
+        context_(cuda::primary_context(cuda::find_device(device))) {
     const cuda::Current current(context_);
     CUmodule module = nullptr;
     TARE_CU(cuModuleLoadData, &module, kernel.c_str());
@@ -32,6 +34,7 @@ class GpuScaler final : public Scaler {
   // The stream keeps each band's uploads behind the kernel that reads the one before.
   void scale(const Frame& frame, const Placement& placement, float* input) override {
     const cuda::Current current(context_);
+    if (frame.memory == Device::kCuda) check_device_of(frame);
     const int64_t staging = address_of(memory_.get());
     const int64_t mean = format_.mean.empty() ? 0 : staging + kStagingBytes;
     for_each_band(frame, placement, format_, {staging, kStagingBytes, mean, address_of(input)},
@@ -47,6 +50,16 @@ class GpuScaler final : public Scaler {
   }
 
  private:
+  void check_device_of(const Frame& frame) const {
+    int device = -1;
+    const Status asked = guarded([&] {
+      TARE_CU(cuPointerGetAttribute, &device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+              address_of(frame.components[0].data));
+    });
+    if (!asked || device != device_)
+      fail(ErrorCode::kInvalidArgument, "the frame is not in the memory of GPU {}", device_);
+  }
+
   void upload(const Upload& rows) {
     if (rows.rows == 0) return;
     CUDA_MEMCPY2D copy = {};
@@ -69,6 +82,7 @@ class GpuScaler final : public Scaler {
   }
 
   InputFormat format_;
+  int device_;
   CUcontext context_;
   cuda::Owned<CUmodule> module_;
   CUfunction kernel_ = nullptr;

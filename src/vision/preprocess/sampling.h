@@ -41,6 +41,7 @@ struct ScaleJob {
   float matrix[3][4];  // from the components to each channel
   float offsets[3];
   float scale;
+  float padding;
   long long mean;  // bytes, laid out as the input is; or 0
   long long input;
   Area from, to;

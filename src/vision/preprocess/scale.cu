@@ -41,7 +41,7 @@ extern "C" __global__ void kernel(const ScaleJob job) {
     const float mixed = job.matrix[c][0] * samples[0] + job.matrix[c][1] * samples[1] +
                         job.matrix[c][2] * samples[2] + job.matrix[c][3];
     const int at = (y * job.width + x) * job.pixel_step + c * job.channel_step;
-    float value = (inside ? fminf(fmaxf(mixed, 0), 255) : 0) - job.offsets[c];
+    float value = (inside ? fminf(fmaxf(mixed, 0), 255) : job.padding) - job.offsets[c];
     if (job.mean != 0) value -= reinterpret_cast<const unsigned char*>(job.mean)[at];
     reinterpret_cast<float*>(job.input)[at] = value * job.scale;
   }

@@ -42,8 +42,8 @@ std::vector<uint8_t> read_mean(const std::string& path, const InputFormat& forma
 }
 
 // Starts on an even pixel and has an even length, so that it splits no sample of colour.
-std::pair<int, int> evened(int start, int length) {
-  const int even_length = (length - start % 2) / 2 * 2;
+std::pair<int, int> evened(int start, int length, int end) {
+  const int even_length = std::min(length, end - start - start % 2) / 2 * 2;
   return even_length > 0 ? std::pair(start + start % 2, even_length) : std::pair(start, length);
 }
 
@@ -52,12 +52,13 @@ std::pair<int, int> evened(int start, int length) {
 InputFormat InputFormat::of(const InferConfig& config, int width, int height) {
   InputFormat format = {width,           height,       config.colours, config.channels_last,
                         config.bilinear, config.scale, config.offsets};
+  if (config.is_bare) format.padding = kLetterboxGrey;
   if (!config.mean_file.empty()) format.mean = read_mean(config.mean_file, format);
   return format;
 }
 
 ColourMatrix InputFormat::matrix_from(const Frame& frame) const {
-  ColourMatrix matrix = frame.to_rgb();
+  ColourMatrix matrix = to_rgb(frame);
   if (colours == Colours::kBgr) std::swap(matrix[0], matrix[2]);
   for (size_t i = 0; colours == Colours::kGrey && i < 4; ++i) {
     matrix[0][i] = 0.299F * matrix[0][i] + 0.587F * matrix[1][i] + 0.114F * matrix[2][i];
@@ -65,9 +66,10 @@ ColourMatrix InputFormat::matrix_from(const Frame& frame) const {
   return matrix;
 }
 
-Placement place(const Rect& box, const InputFormat& format, bool keep_aspect, bool centred) {
-  const auto [left, width] = evened(box.left, box.width);
-  const auto [top, height] = evened(box.top, box.height);
+Placement place(const Rect& box, const Rect& frame, const InputFormat& format, bool keep_aspect,
+                bool centred) {
+  const auto [left, width] = evened(box.left, box.width, frame.width);
+  const auto [top, height] = evened(box.top, box.height, frame.height);
   Rect to = {0, 0, format.width, format.height};
   if (keep_aspect && format.width * height <= format.height * width) {
     to.height = std::max(format.width * height / width, 1);

@@ -8,7 +8,7 @@
 
 namespace tare::vision {
 
-// Each value is scale * (pixel - offset - mean), and the pixels of the padding are 0.
+// Each value is scale * (pixel - offset - mean), where a pixel of the padding is `padding`.
 struct InputFormat {
   int width = 0;
   int height = 0;
@@ -18,6 +18,7 @@ struct InputFormat {
   float scale = 1;
   std::array<float, 3> offsets = {};
   std::vector<uint8_t> mean = {};  // laid out as the input is; or empty
+  float padding = 0;
 
   static InputFormat of(const InferConfig& config, int width, int height);
   int channels() const { return colours == InferConfig::Colours::kGrey ? 1 : 3; }
@@ -27,12 +28,9 @@ struct InputFormat {
   ColourMatrix matrix_from(const Frame& frame) const;
 };
 
-struct Placement {
-  Rect from;  // in the frame
-  Rect to;    // in the input
-};
 // As nvinfer does it. The box must be within its frame, and not empty.
-Placement place(const Rect& box, const InputFormat& format, bool keep_aspect, bool centred);
+Placement place(const Rect& box, const Rect& frame, const InputFormat& format, bool keep_aspect,
+                bool centred);
 
 class Scaler {
  public:

@@ -157,6 +157,11 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream) {
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
   return copy(to, from, bytes);
 }
+CUresult cuPointerGetAttribute(void* to, CUpointer_attribute which, CUdeviceptr) {
+  if (which != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) return CUDA_ERROR_NOT_SUPPORTED;
+  *static_cast<int*>(to) = 0;
+  return kOk;
+}
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* p, CUstream) {
   const CUdeviceptr to =
       p->dstMemoryType == CU_MEMORYTYPE_HOST ? (CUdeviceptr)p->dstHost : p->dstDevice;

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "base/cache_folder.h"
+#include "base/numbers.h"
 #include "builder/budget.h"
 #include "builder/builder.h"
 #include "builder/targets.h"
@@ -18,6 +18,7 @@
 #include "engine/accounting.h"
 #include "engine/checksum.h"
 #include "engine/engine_file.h"
+#include "vision/pipeline/build/engine_folder.h"
 #include "vision/pipeline/build/source_model.h"
 
 namespace tare::vision {
@@ -28,9 +29,24 @@ namespace fs = std::filesystem;
 constexpr std::string_view kScaleSource =
 #include "vision/scale_source.inc"
     ;
+constexpr std::string_view kSieveSource =
+#include "vision/sieve_source.inc"
+    ;
 
 Program program_in(const std::string& path) {
   return open_engine(std::make_shared<const File>(path), Purpose::kRun).program;
+}
+
+// The compiler has a cache of its own, but opens NVRTC to look in it.
+std::string compiled_kernel(const Target& target, std::string_view text) {
+  const cuda::KernelCache cache("");
+  const std::string key = fmt::format("{}\n{}", target_json(target).dump(-1), text);
+  if (std::optional<std::string> code = cache.find(key)) return *code;
+  const std::string source(text);
+  const cuda::Compiler::Output output = cuda::Compiler({target}).compile({&source, 1})[0];
+  if (!output.rejected.empty()) fail("the kernel cannot be used: {}", output.rejected);
+  cache.store(key, output.code.bytes);
+  return output.code.bytes;
 }
 
 class EngineCache {
@@ -44,12 +60,23 @@ class EngineCache {
         wanted_.push_back(i);
       }
     }
-    target_ = wanted_.empty() ? program_in(delivery_.engines.at(0)).target
-                              : find_target(host_.resources.target, request.configs[0].device);
+    const int device = request.configs.empty() ? 0 : request.configs[0].device;
+    target_ = wanted_.empty() && !request.configs.empty()
+                  ? program_in(delivery_.engines[0]).target
+                  : find_target(request.configs.empty() && host_.resources.target.empty()
+                                    ? "cpu"
+                                    : host_.resources.target,
+                                device);
+    delivery_.cores = target_.cores;
+    delivery_.memory_bytes = target_.memory_bytes;
+    delivery_.empty = make_ledger({.target = target_});
+    delivery_.empty.lines = {
+        {.name = "process: tare and its libraries", .bytes = target_.platform.process}};
   }
 
   EngineReply find_or_build() {
-    if (target_.device == Device::kCuda) compile_scaler();
+    if (target_.device == Device::kCuda && !request_.configs.empty()) compile_kernels();
+    if (host_.resources.budget && wanted_.empty()) check_what_is_built();
     if (host_.resources.budget && !wanted_.empty()) {
       supply(wanted_);
     } else {
@@ -59,10 +86,23 @@ class EngineCache {
   }
 
  private:
-  void compile_scaler() {
-    const Result<std::string> kernel = guarded([&] { return scaling_kernel(target_); });
+  void check_what_is_built() const {
+    const int64_t needed = request_.configs.empty()
+                               ? bounded(delivery_.empty.lines) + bounded(host_.others)
+                               : make_ledger({.target = target_}).peak() + others_bytes();
+    if (needed <= *host_.resources.budget) return;
+    fail(ErrorCode::kDoesNotFit,
+         "this takes {}, over the memory budget of {}; the smallest that works is {}MiB.{}",
+         size_text(needed), size_text(*host_.resources.budget), ceil_div(needed, kMiB),
+         request_.configs.empty() ? ""
+                                  : " To go lower, name the model in place of model-engine-file, "
+                                    "or build that engine with a smaller --budget.");
+  }
+
+  void compile_kernels() {
+    const Result<Kernels> kernel = guarded([&] { return vision_kernels(target_); });
     if (kernel) {
-      delivery_.kernel = *kernel;
+      delivery_.kernels = *kernel;
     } else {
       delivery_.warnings.push_back("frames are scaled on the CPU: " + kernel.error().message);
     }
@@ -76,28 +116,21 @@ class EngineCache {
   }
 
   int64_t buffer_bytes(const InferConfig& config, const Ports& ports) const {
-    return bounded(ports.buffers(config, target_.device, !delivery_.kernel.empty()));
+    return bounded(ports.buffers(config, target_.device, !delivery_.kernels.empty()));
   }
 
   // All that the budget must cover but the models to be built and their buffers.
   int64_t others_bytes() const {
     const Program empty = {.target = target_};
-    int64_t bytes = bounded({{.bytes = host_.reserve}}) +
+    int64_t bytes = bounded(host_.others) +
                     make_ledger(empty, target_.platform, host_.exclusive).peak() -
                     make_ledger(empty).peak();
     for (const InferConfig& config : request_.configs) {
       if (!is_prebuilt(config)) continue;
       const Program program = program_in(config.engine);
-      const auto described = [](const std::vector<Program::Port>& ports) {
-        std::vector<Port> all;
-        for (const Program::Port& port : ports) {
-          all.push_back({port.name, port.type, dims_at_max(port.shape), dims_at_max(port.shape)});
-        }
-        return all;
-      };
       bytes +=
           make_ledger(program).peak() - make_ledger({.target = program.target}).peak() +
-          buffer_bytes(config, {config, described(program.inputs), described(program.outputs)});
+          at_place(config.path, [&] { return buffer_bytes(config, Ports::of(config, program)); });
     }
     return bytes;
   }
@@ -107,28 +140,19 @@ class EngineCache {
                                   host_.resources.threads);
     if (host_.resources.budget) {
       key += fmt::format(" {} {} {}", *host_.resources.budget, others_bytes(),
-                         delivery_.kernel.empty());
+                         delivery_.kernels.empty());
     }
     for (const size_t i : group) {
       const InferConfig& config = request_.configs[i];
       key += fmt::format("\n{}", at_place(config.path, [&] { return fingerprint_of(config); }));
       if (!host_.resources.budget) continue;
       // These decide its buffers.
-      key += fmt::format(" {} {} {} {} {} {}", static_cast<int>(config.kind), config.keep_tensors,
-                         config.mean_file.empty(), config.mentions_masks, config.mask_channels_last,
-                         Json(config.output_names).dump(-1));
+      key += fmt::format(" {} {} {} {} {} {} {} {} {}", static_cast<int>(config.kind),
+                         config.keep_tensors, config.mean_file.empty(), config.mentions_masks,
+                         config.mask_channels_last, Json(config.output_names).dump(-1),
+                         config.parser, config.on_objects, config.keep_instance_masks);
     }
     return key;
-  }
-
-  static fs::path engine_folder() {
-    const fs::path folder = fs::path(cache_folder()) / "engines";
-    std::error_code error;
-    if (cache_folder().empty() || (fs::create_directories(folder, error), error)) {
-      fail(ErrorCode::kSystem, "there is nowhere to keep engines ({}); set TARE_CACHE to a folder",
-           error ? folder.string() + ": " + error.message() : "HOME is not set");
-    }
-    return folder;
   }
 
   void supply(const std::vector<size_t>& group) {
@@ -139,8 +163,11 @@ class EngineCache {
       const fs::path path = engine_folder() / fmt::format("{:016x}-{}.tare", digest, n);
       delivery_.engines[group[n]] = path;
       is_whole = is_whole && access(path.c_str(), R_OK) == 0;
+      mark_as_used(path);
     }
-    if (!is_whole) build(group);
+    if (is_whole) return;
+    build(group);
+    trim_engines(delivery_.engines);
   }
 
   void build(const std::vector<size_t>& group) {
@@ -151,10 +178,7 @@ class EngineCache {
       const InferConfig& config = request_.configs[i];
       at_place(config.path, [&] {
         const SourceModel& model = models.emplace_back(import_model(config, warn));
-        // A config that cannot read its model's outputs fails now, not after a long build.
-        if (config.kind == InferConfig::Kind::kDetector) {
-          choose_box_parser(config, model.ports.outputs);
-        }
+        // A config that cannot read its model's outputs fails here, and not after a long build.
         reserve += buffer_bytes(config, model.ports);
       });
     }
@@ -188,22 +212,22 @@ class EngineCache {
     }
     Ledger ledger = jobs.size() == 1 ? make_ledger(plans[0].program) : joint_ledger(plans);
     ledger.reserve = 0;  // the message names its parts instead
-    const int64_t application = bounded({{.bytes = host_.reserve}});
-    const int64_t doubt = bounded({{.bytes = host_.reserve_doubt}});
+    std::string others;
+    for (const Ledger::Line& line : host_.others) {
+      if (bounded({line}) > 0)
+        others += fmt::format(", {} for {}", size_text(line.bytes), line.name);
+    }
     fail(ErrorCode::kDoesNotFit,
          "a memory budget of {} is too small; the smallest that works is {}MiB.\nThat holds {}; "
          "and besides, {} of buffers{}.\nTo go lower, use a smaller batch-size or infer-dims{}.",
          size_text(*host_.resources.budget),
-         round_budget(budget_for(ledger.peak(), reserve + doubt)) / kMiB, contents_of(ledger),
-         size_text(reserve - application),
-         application == 0 ? ""
-                          : fmt::format(" and {} for decoding, encoding and frames",
-                                        size_text(application + doubt)),
+         round_budget(budget_for(ledger.peak(), reserve)) / kMiB, contents_of(ledger),
+         size_text(reserve - bounded(host_.others)), others,
          target_.device == Device::kCuda ? ", or network-mode=2" : "");
   }
 
   const EngineRequest& request_;
-  const Host& host_;
+  const PipelineOptions& host_;
   std::vector<size_t> wanted_;  // the configs that have a model
   Target target_;
   EngineReply delivery_;
@@ -211,20 +235,11 @@ class EngineCache {
 
 }  // namespace
 
-// The compiler has a cache of its own, but opens NVRTC to look in it.
-std::string scaling_kernel(const Target& target) {
-  const cuda::KernelCache cache("");
-  const std::string key = fmt::format("{}\n{}", target_json(target).dump(-1), kScaleSource);
-  if (std::optional<std::string> code = cache.find(key)) return *code;
-  const std::string source(kScaleSource);
-  const cuda::Compiler::Output output = cuda::Compiler({target}).compile({&source, 1})[0];
-  if (!output.rejected.empty()) fail("the kernel cannot be used: {}", output.rejected);
-  cache.store(key, output.code.bytes);
-  return output.code.bytes;
+Kernels vision_kernels(const Target& target) {
+  return {compiled_kernel(target, kScaleSource), compiled_kernel(target, kSieveSource)};
 }
 
 EngineReply find_or_build(const EngineRequest& request) {
-  if (request.configs.empty()) return {};
   return EngineCache(request).find_or_build();
 }
 

@@ -11,7 +11,6 @@ EngineReply find_or_build(const EngineRequest& request);
 // The program's part: takes the request as JSON, and answers on standard output.
 int serve_request(std::string_view json);
 
-// scale.cu, compiled.
-std::string scaling_kernel(const Target& target);
+Kernels vision_kernels(const Target& target);
 
 }  // namespace tare::vision

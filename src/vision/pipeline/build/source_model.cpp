@@ -61,6 +61,9 @@ uint64_t checksum_of_file(const File& file) {
 
 ShapeRange shape_for(const InferConfig& config, Dims dims, int batch) {
   Dims given = config.dims.empty() ? Dims{config.channels(), -1, -1} : config.dims;
+  if (config.dims.empty() && config.exported && config.exported->width > 0) {
+    given = {config.channels(), config.exported->height, config.exported->width};
+  }
   if (config.channels_last) std::rotate(given.begin(), given.begin() + 1, given.end());
   for (size_t axis = 1; axis < 4; ++axis) {
     if (dims[axis] < 0) dims[axis] = given[axis - 1];
