@@ -19,6 +19,10 @@ from tests.models.running import run
 
 DATA = Path(os.environ.get("TARE_ONNX_TESTS", Path(onnx.__file__).parent / "backend/test/data"))
 LEAST_PASSED = 1187
+# These expect what ONNX has since corrected, or what NumPy's own generator draws.
+OUTDATED = re.compile(
+    r"bernoulli|resize_downsample_scales_.*_align_corners|maxunpool_export_with_output_shape"
+)
 LIGHT_MODELS = ["bvlc_alexnet", "densenet121", "inception_v1", "inception_v2", "resnet50"]
 LIGHT_MODELS += ["shufflenet", "squeezenet", "vgg19", "zfnet512"]
 
@@ -30,7 +34,10 @@ def folder_of(kind):
 
 
 def read_tensor(path):
-    return numpy_helper.to_array(onnx.load_tensor(path))
+    """In the type that tare writes it in, where NumPy has none of its own."""
+    array = numpy_helper.to_array(onnx.load_tensor(path))
+    wider = {"bfloat16": "f4", "float8_e4m3fn": "f4", "int4": "i1", "uint4": "u1"}
+    return array.astype(wider.get(array.dtype.name, array.dtype))
 
 
 def mismatch(actual, expected):
@@ -48,7 +55,9 @@ def try_case(tare, target, case, scratch):
     """Gives "passed", "refused" or "wrong", and why."""
     graph = onnx.load(case / "model.onnx").graph
     data = case / "test_data_set_0"
-    files = {port.name: data / f"input_{i}.pb" for i, port in enumerate(graph.input)}
+    weights = {tensor.name for tensor in graph.initializer}
+    ports = [port for port in graph.input if port.name not in weights]
+    files = {port.name: data / f"input_{i}.pb" for i, port in enumerate(ports)}
     fixed = set()
     while True:
         flags = ["--target", target, "--json", "--output", scratch / case.name]
@@ -71,8 +80,9 @@ def try_case(tare, target, case, scratch):
     return "passed", ""
 
 
-def test_node_tests_pass_or_are_refused_by_name(tare, target, tmp_path):
-    cases = sorted(folder_of("node").iterdir())
+def try_suite(tare, target, tmp_path, kind):
+    """Fails on any wrong result, and counts the verdicts."""
+    cases = [case for case in sorted(folder_of(kind).iterdir()) if not OUTDATED.search(case.name)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda case: try_case(tare, target, case, tmp_path), cases))
     lines = {}
@@ -81,7 +91,16 @@ def test_node_tests_pass_or_are_refused_by_name(tare, target, tmp_path):
     counts = Counter(verdict for verdict, _ in results)
     print(*lines.get("refused", []), dict(counts), sep="\n")
     assert "wrong" not in lines, "\n".join(lines["wrong"])
-    assert counts["passed"] >= LEAST_PASSED
+    return counts
+
+
+def test_node_tests_pass_or_are_refused_by_name(tare, target, tmp_path):
+    assert try_suite(tare, target, tmp_path, "node")["passed"] >= LEAST_PASSED
+
+
+@pytest.mark.parametrize("kind", ["pytorch-converted", "pytorch-operator"])
+def test_pytorchs_suites_pass_whole(tare, target, tmp_path, kind):
+    assert set(try_suite(tare, target, tmp_path, kind)) == {"passed"}
 
 
 @pytest.mark.parametrize("name", LIGHT_MODELS)
