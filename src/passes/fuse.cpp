@@ -1,5 +1,6 @@
 // A fused node takes the place of the elementwise one, so all of its operands exist by then.
 #include <algorithm>
+#include <cmath>
 
 #include "graph/ops/concat.h"
 #include "graph/ops/custom.h"
@@ -148,11 +149,20 @@ Replacement join_parts(Editor& editor, const Node& node) {
   return editor.add(std::move(joined));
 }
 
+// Equal, also where both have a NaN.
+bool are_alike(Formula a, Formula b) {
+  for (Formula* formula : {&a, &b}) {
+    for (Term& term : formula->terms) term.real = std::isnan(term.real) ? 0 : term.real;
+  }
+  return a == b;
+}
+
 // The node in the form that merging would have left it in.
 Replacement tidied(Editor& editor, const Node& node) {
   Composer composer(editor);
   const std::optional<Node> tidy = composer.finish(node.op, {}, composer.epilogue_of(node));
-  return tidy && tidy->epilogue != node.epilogue ? Replacement(editor.add(*tidy)) : std::nullopt;
+  return tidy && !are_alike(tidy->epilogue, node.epilogue) ? Replacement(editor.add(*tidy))
+                                                           : std::nullopt;
 }
 
 Replacement fuse(Editor& editor, const Node& node) {
