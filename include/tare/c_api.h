@@ -54,6 +54,7 @@ enum { TARE_CONTEXT_NO_BUFFERS = 1 /* the caller binds every input and output */
 
 typedef struct tare_engine tare_engine;
 typedef struct tare_context tare_context;
+typedef struct tare_generator tare_generator;
 
 /* An input or an output. It belongs to its engine. Later releases may add fields at the end. */
 typedef struct tare_port {
@@ -117,6 +118,25 @@ tare_status tare_context_read(tare_context* context, const char* output, void* t
 tare_status tare_context_run(tare_context* context);
 /* `stream` is a cudaStream_t or a CUstream. */
 tare_status tare_context_enqueue(tare_context* context, void* stream);
+
+tare_status tare_context_reset(tare_context* context);
+int64_t tare_context_state_length(const tare_context* context); /* which is not NULL */
+
+/* tare/generate.h documents these. On failure `*generator` is NULL. */
+tare_status tare_generator_create(const tare_engine* engine, tare_generator** generator);
+void tare_generator_free(tare_generator* generator); /* NULL is ignored */
+tare_status tare_generator_set_sampling(tare_generator* generator, float temperature, int64_t top_k,
+                                        float top_p, uint64_t seed);
+tare_status tare_generator_reset(tare_generator* generator);
+tare_status tare_generator_encode(tare_generator* generator, const int64_t* tokens, size_t count);
+tare_status tare_generator_feed(tare_generator* generator, const int64_t* tokens, size_t count);
+tare_status tare_generator_next(tare_generator* generator, int64_t* token);
+tare_status tare_generator_logits(tare_generator* generator, const float** logits, size_t* count);
+/* These cannot fail, and need a generator that is not NULL. */
+int tare_generator_is_end(const tare_generator* generator, int64_t token);
+int64_t tare_generator_length(const tare_generator* generator);
+int64_t tare_generator_room(const tare_generator* generator);
+tare_context* tare_generator_context(tare_generator* generator); /* its own: do not free it */
 
 /* NOLINTEND(readability-identifier-naming) */
 #pragma GCC visibility pop

@@ -3,5 +3,6 @@
 
 #include "tare/build.h"
 #include "tare/engine.h"
+#include "tare/generate.h"
 #include "tare/network.h"
 #include "tare/stored_engine.h"

@@ -18,7 +18,7 @@ struct StateLength {
 struct Decoding {
   std::string tokens;      // the input, [1, new]; empty if the model is no decoder
   std::string logits;      // the output, [1, 1, vocabulary]
-  Dims start_tokens = {};  // the prompt, where none is given
+  Dims start_tokens = {};  // the prompt where none is given; -1 is the likeliest token there
   Dims end_tokens = {};
   Dims banned = {};        // never chosen
   Dims banned_first = {};  // not chosen as the first after a prompt

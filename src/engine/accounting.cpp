@@ -69,6 +69,15 @@ int64_t plan_bytes(const Program& program) {
   return bytes;
 }
 
+// A Generator's copy of the logits, and a weight and a number for each token.
+int64_t sampling_bytes(const Program& program) {
+  for (const Program::Port& port : program.outputs) {
+    if (program.decoding.is_decoder() && port.name == program.decoding.logits)
+      return 3 * port_bytes(port);
+  }
+  return 0;
+}
+
 int64_t code_bytes(const Program& program) {
   int64_t bytes = 0;
   for (const Code& code : program.code) bytes += std::ssize(code.bytes);
@@ -87,6 +96,8 @@ class Accountant {
     add({"process: tare and its libraries", Memory::kHost, Part::kPlatform, Scope::kProcess,
          outside_, platform_.process});
     add({"plan", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kExact, plan_bytes(program_)});
+    add({"choosing tokens", Memory::kHost, Part::kIo, Scope::kContext, Basis::kExact,
+         sampling_bytes(program_)});
   }
 
   void add_tensors(Memory memory) {

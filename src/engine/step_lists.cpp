@@ -167,8 +167,8 @@ int Sequencer::begin_turn(int begin, const RunFrame& frame, Runner& runner) {
   if (call.symbol >= 0) {
     const int64_t last = program_.symbols[call.symbol].max;
     if (turn > last) {
-      fail("the loop '{}' would take more than {} turns. Build the engine with a larger --bound.",
-           step.name, last + 1);
+      fail("'{}' would take more than {} turns. Build the engine with a larger --bound.", step.name,
+           last + 1);
     }
     frame.decided[call.symbol] = turn;
   }

@@ -14,21 +14,29 @@ namespace {
 
 constexpr int64_t kUnset = -1;
 
+// From the extents that are single symbols.
 void bind_symbols(const Graph& graph, const Shape& shape, const Dims& dims,
                   std::vector<int64_t>& symbols) {
   if (dims.size() != shape.size()) fail("it is {}, but must be {}", text(dims), text(shape));
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     const Dim::Parts parts = shape[axis].parts();
-    if (parts.kind == Dim::Kind::kSymbol && symbols[parts.value] == kUnset) {
-      const Symbol& symbol = graph.symbols[parts.value];
-      if (dims[axis] < symbol.min || dims[axis] > symbol.max) {
-        fail("axis {} is {}, outside {}..{}", axis, dims[axis], symbol.min, symbol.max);
-      }
-      symbols[parts.value] = dims[axis];
+    if (parts.kind != Dim::Kind::kSymbol || symbols[parts.value] != kUnset) continue;
+    const Symbol& symbol = graph.symbols[parts.value];
+    if (dims[axis] < symbol.min || dims[axis] > symbol.max) {
+      fail("axis {} is {}, outside {}..{}", axis, dims[axis], symbol.min, symbol.max);
     }
-    if (shape[axis].at(symbols) != dims[axis]) {
-      fail("it is {}, but must be {}", text(dims), text(shape));
-    }
+    symbols[parts.value] = dims[axis];
+  }
+}
+
+// Each state's length is found from `held` as a context finds it.
+void settle_symbols(const Graph& graph, std::vector<int64_t>& symbols,
+                    const std::function<int64_t(const Dim&)>& held) {
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    if (symbols[i] == kUnset) symbols[i] = graph.symbols[i].max;
+  }
+  for (const StateLength& length : graph.state_lengths) {
+    symbols[length.symbol] += held(length.before) - length.before.at(symbols);
   }
 }
 
@@ -92,8 +100,19 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
       bind_symbols(graph, graph[graph.inputs[i].value].shape, inputs[i].dims(), symbols);
     });
   }
-  for (size_t i = 0; i < symbols.size(); ++i) {
-    if (symbols[i] == kUnset) symbols[i] = graph.symbols[i].max;
+  settle_symbols(graph, symbols, [&](const Dim& length) -> int64_t {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Shape& shape = graph[graph.inputs[i].value].shape;
+      const auto found = std::find(shape.begin(), shape.end(), length);
+      if (found != shape.end()) return inputs[i].dims()[found - shape.begin()];
+    }
+    return 0;
+  });
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Shape& shape = graph[graph.inputs[i].value].shape;
+    if (dims_at(shape, symbols) == inputs[i].dims()) continue;
+    fail("input '{}': it is {}, but must be {}", graph.inputs[i].name, text(inputs[i].dims()),
+         text(shape));
   }
   for (const auto& [a, b, place] : graph.requirements) {
     if (a.at(symbols) == b.at(symbols) || depends_on_data({a, b})) continue;
@@ -101,6 +120,22 @@ std::vector<int64_t> symbols_for(const Graph& graph, std::span<const Array> inpu
          b.at(symbols));
   }
   return symbols;
+}
+
+std::vector<Array> first_inputs(const Graph& graph, const std::map<std::string, Array>& given) {
+  std::vector<int64_t> symbols(graph.symbols.size(), kUnset);
+  for (const Graph::Port& port : graph.inputs) {
+    if (!given.contains(port.name)) continue;
+    bind_symbols(graph, graph[port.value].shape, given.at(port.name).dims(), symbols);
+  }
+  settle_symbols(graph, symbols, [](const Dim&) { return 0; });
+  std::vector<Array> inputs;
+  for (const Graph::Port& port : graph.inputs) {
+    const Value& value = graph[port.value];
+    inputs.push_back(given.contains(port.name) ? given.at(port.name)
+                                               : Array(value.type, dims_at(value.shape, symbols)));
+  }
+  return inputs;
 }
 
 Evaluation::Evaluation(const Graph& graph, std::span<const Array> inputs)

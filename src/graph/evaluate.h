@@ -1,6 +1,9 @@
 // The parts of evaluating a graph by the references: an operator, an epilogue, a node at a time.
 #pragma once
 
+#include <algorithm>
+#include <map>
+
 #include "graph/graph.h"
 
 namespace tare {
@@ -13,6 +16,14 @@ std::vector<Array> evaluate(const Op& op, std::span<const Array> inputs,
 // `formula` for every element of a tensor of type `stored`. Only what it refers to is read.
 Array evaluate(const Formula& formula, const Array& result, std::span<const Array> operands,
                const TensorType& stored, SymbolValues symbols);
+
+// All inputs of a context's first run: these, and the state as it starts.
+std::vector<Array> first_inputs(const Graph& graph, const std::map<std::string, Array>& given);
+inline bool is_state(const Graph& graph, const std::string& port) {
+  return std::any_of(graph.states.begin(), graph.states.end(), [&](const Graph::State& state) {
+    return state.input == port || state.output == port;
+  });
+}
 
 // A graph part of the way through its nodes. It holds only the values that are still to be read.
 class Evaluation {

@@ -6,6 +6,8 @@
 #include "engine/engine_file.h"
 #include "import/darknet/config.h"
 #include "import/darknet/import.h"
+#include "import/flow/model_folder.h"
+#include "import/flow/state.h"
 #include "import/onnx/import.h"
 #include "import/onnx/model.h"
 
@@ -58,8 +60,9 @@ constexpr std::array<Foreign, 5> kByName = {{
 
 }  // namespace
 
-void import_model(const std::string& path, const ImportOptions& options,
+void import_model(const std::string& file_or_folder, const ImportOptions& options,
                   lower::Composer& composer) {
+  const std::string path = model_file(file_or_folder);
   const auto file = std::make_shared<const File>(path);
   std::string head(std::min<int64_t>(file->size(), 4096), '\0');
   file->read(0, std::as_writable_bytes(std::span(head)));
@@ -78,8 +81,17 @@ void import_model(const std::string& path, const ImportOptions& options,
     if (!options.weights.empty()) {
       fail(ErrorCode::kInvalidArgument, "--weights is for Darknet; an ONNX model names its own");
     }
-    onnx::import_model(file, options, composer);
+    const std::unique_ptr<lower::Source> model = onnx::open_model(file, options, composer);
+    if (!lower::keeps_cache(*model, options)) return model->add_whole();
+    lower::add_decoder(*model, path, options, composer);
   });
+  if (options.context && !composer.graph.decoding.is_decoder()) {
+    fail(ErrorCode::kInvalidArgument,
+         "--context is for a decoder with input_ids, logits, and a cache in past_key_values.* and "
+         "present.*, which {} is not. Name other state with --state, and size it with --shape.",
+         path);
+  }
+  lower::keep_states(composer, options.states);
   composer.on_warning = nullptr;
 }
 

@@ -40,6 +40,7 @@ class Counts {
       graph_.nodes.push_back(std::move(node));
     }
     for (size_t i = 0, count = graph_.outputs.size(); i < count; ++i) count_output(i);
+    for (const Graph::Count& count : graph_.counts) graph_.symbols[count.symbol].decided = false;
   }
 
  private:

@@ -1,7 +1,9 @@
 #include "tare/c_api.h"
 
+#include <optional>
+
 #include "base/failure.h"
-#include "tare/engine.h"
+#include "tare/generate.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct tare_engine {
@@ -11,7 +13,13 @@ struct tare_engine {
 };
 
 struct tare_context {
-  tare::Context context;
+  std::optional<tare::Context> own;
+  tare::Context& context = own.value();
+};
+
+struct tare_generator {
+  tare::Generator generator;
+  tare_context context{std::nullopt, generator.context()};
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -51,6 +59,10 @@ std::span<T> given(T* first, size_t count, const char* name) {
 }
 
 Context& context_of(tare_context* context) { return given(context, "context")->context; }
+
+Generator& generator_of(tare_generator* generator) {
+  return given(generator, "generator")->generator;
+}
 
 void check_flags(unsigned flags, unsigned known) {
   if ((flags & ~known) == 0) return;
@@ -192,3 +204,64 @@ tare_status tare_context_run(tare_context* context) {
 tare_status tare_context_enqueue(tare_context* context, void* stream) {
   return attempt([&] { unwrap(context_of(context).enqueue(static_cast<Stream>(stream))); });
 }
+
+tare_status tare_context_reset(tare_context* context) {
+  return attempt([&] { unwrap(context_of(context).reset()); });
+}
+
+int64_t tare_context_state_length(const tare_context* context) {
+  return context->context.state_length();
+}
+
+tare_status tare_generator_create(const tare_engine* engine, tare_generator** generator) {
+  return attempt([&] {
+    *given(generator, "generator") = nullptr;
+    *generator = new tare_generator{unwrap(Generator::create(given(engine, "engine")->engine))};
+  });
+}
+
+void tare_generator_free(tare_generator* generator) { delete generator; }
+
+tare_status tare_generator_set_sampling(tare_generator* generator, float temperature, int64_t top_k,
+                                        float top_p, uint64_t seed) {
+  return attempt([&] {
+    unwrap(generator_of(generator).set_sampling({temperature, top_k, top_p, seed}));
+  });
+}
+
+tare_status tare_generator_reset(tare_generator* generator) {
+  return attempt([&] { unwrap(generator_of(generator).reset()); });
+}
+
+tare_status tare_generator_encode(tare_generator* generator, const int64_t* tokens, size_t count) {
+  return attempt([&] { unwrap(generator_of(generator).encode(given(tokens, count, "tokens"))); });
+}
+
+tare_status tare_generator_feed(tare_generator* generator, const int64_t* tokens, size_t count) {
+  return attempt([&] { unwrap(generator_of(generator).feed(given(tokens, count, "tokens"))); });
+}
+
+tare_status tare_generator_next(tare_generator* generator, int64_t* token) {
+  return attempt([&] {
+    int64_t& chosen = *given(token, "token");
+    chosen = unwrap(generator_of(generator).next());
+  });
+}
+
+tare_status tare_generator_logits(tare_generator* generator, const float** logits, size_t* count) {
+  return attempt([&] {
+    const std::span<const float> all = unwrap(generator_of(generator).logits());
+    *given(logits, "logits") = all.data();
+    *given(count, "count") = all.size();
+  });
+}
+
+int tare_generator_is_end(const tare_generator* generator, int64_t token) {
+  return generator->generator.is_end(token) ? 1 : 0;
+}
+
+int64_t tare_generator_length(const tare_generator* generator) {
+  return generator->generator.length();
+}
+int64_t tare_generator_room(const tare_generator* generator) { return generator->generator.room(); }
+tare_context* tare_generator_context(tare_generator* generator) { return &generator->context; }

@@ -68,13 +68,31 @@ struct Context::Impl {
     frame.outputs = std::span(addresses).subspan(input_count);
     executor = engine->machine->make_executor();
     executor->prepare(frame);
-    reset();
+    find_fixed_state();
+    if (const int64_t bytes = engine->program().state_bytes) executor->clear(frame.state, bytes);
+  }
+
+  // What grows is emptied by its length alone. A cache may be gigabytes.
+  void find_fixed_state() {
+    const Program& program = engine->program();
+    std::vector<bool> grows(program.buffers.size());
+    for (const StateLength& length : program.state_lengths) {
+      for (const Step& step : program.steps) {
+        for (const View& view : step.views) {
+          if (std::count(view.shape.begin(), view.shape.end(), length.after) > 0)
+            grows[view.buffer] = true;
+        }
+      }
+    }
+    for (size_t i = 0; i < program.buffers.size(); ++i) {
+      if (program.buffers[i].space == Space::kState && !grows[i])
+        fixed_state.push_back(&program.buffers[i]);
+    }
   }
 
   void reset() {
-    const int64_t bytes = engine->program().state_bytes;
-    if (bytes > 0 && state_is_used) executor->clear(frame.state, bytes);
-    state_is_used = false;
+    for (const Buffer* buffer : fixed_state)
+      executor->clear(frame.state + buffer->offset, buffer->bytes);
     std::fill(lengths.begin(), lengths.end(), 0);
   }
 
@@ -254,7 +272,6 @@ struct Context::Impl {
     if (frame_changed) executor->prepare(frame);
     frame_changed = false;
     has_run = false;
-    state_is_used = true;
     on_executor(*executor);
     has_run = true;
     for (size_t i = 0; i < lengths.size(); ++i) {
@@ -271,7 +288,7 @@ struct Context::Impl {
   std::vector<int64_t> decided;      // the symbols as the latest run left them
   std::vector<const Port*> setters;  // the input that gave each symbol its value
   std::vector<int64_t> lengths;      // by Program::state_lengths
-  bool state_is_used = true;
+  std::vector<const Buffer*> fixed_state;
   std::shared_ptr<std::byte> memory;
   RunFrame frame;
   bool shapes_changed = false;

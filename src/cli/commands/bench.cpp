@@ -40,7 +40,14 @@ struct Comparison {
   std::optional<int64_t> measured = {};
 };
 
+// A state that grows is emptied, so that each run is the same.
+Context& rewound(Context& context) {
+  if (context.state_length() > 0) unwrap(context.reset());
+  return context;
+}
+
 double time_one_run(Context& context) {
+  rewound(context);
   const Clock clock;
   unwrap(context.run());
   return clock.seconds();
@@ -99,7 +106,9 @@ class Bench final : public Command {
   void time_on_gpu(double seconds_a_run, Latency& latency) {
     const int runs =
         static_cast<int>(std::clamp<double>(kLongestRound / seconds_a_run, 1, kRunsPerRound));
-    const auto enqueue = [&](Stream stream) { unwrap(session_.context().enqueue(stream)); };
+    const auto enqueue = [&](Stream stream) {
+      unwrap(rewound(session_.context()).enqueue(stream));
+    };
     for (int left = samples_ > 0 ? samples_ : kGpuRounds; left > 0; left -= kGpuRounds) {
       std::vector<float> rounds(std::min(left, kGpuRounds));
       cuda::time_on_device(session_.device(), enqueue, runs, rounds);

@@ -6,6 +6,7 @@
 #include "builder/builder.h"
 #include "cli/commands/stepwise.h"
 #include "cli/common/session.h"
+#include "graph/evaluate.h"
 
 namespace tare::cli {
 namespace {
@@ -106,9 +107,9 @@ class Check final : public Command {
     if (!on_device) stand_in(opened.error());
     if (tolerance_ == 0) tolerance_ = default_tolerance(job);
 
-    const std::vector<Array> inputs = fill_inputs();
+    const std::vector<Array> inputs = fill_inputs(model);
     const Stepwise checked = check_steps(std::move(job), inputs, on_device);
-    return report(model, checked, on_device ? run_engine() : checked.simulated, on_device);
+    return report(model, checked, on_device ? run_engine(model) : checked.simulated, on_device);
   }
 
  private:
@@ -121,23 +122,26 @@ class Check final : public Command {
     session_.open();
   }
 
-  std::vector<Array> fill_inputs() {
+  std::vector<Array> fill_inputs(const Graph& model) {
     session_.copy_inputs_to(copies_);
     for (const Port* port : session_.fill_inputs()) {
       note(fmt::format("Input '{0}' gets made-up values; --input {0}=FILE gives it real ones.",
                        port->name));
       session_.make_up_input(*port);
     }
-    std::vector<Array> inputs;
-    for (const Port& port : session_.engine().inputs()) inputs.push_back(copies_.at(port.name));
-    return inputs;
+    return first_inputs(model, copies_);
   }
 
-  std::vector<Array> run_engine() {
+  // State cannot be read, and is left empty.
+  std::vector<Array> run_engine(const Graph& model) {
     unwrap(session_.context().run());
     std::vector<Array> outputs;
-    for (const Port& port : session_.engine().outputs()) {
-      outputs.push_back(read_output(session_.context(), port.name, port.type));
+    auto port = session_.engine().outputs().begin();
+    for (const Graph::Port& output : model.outputs) {
+      outputs.emplace_back();
+      if (is_state(model, output.name)) continue;
+      outputs.back() = read_output(session_.context(), port->name, port->type);
+      ++port;
     }
     return outputs;
   }
@@ -150,6 +154,7 @@ class Check final : public Command {
     Json::Array errors;
     bool agree = true;
     for (size_t i = 0; i < model.outputs.size(); ++i) {
+      if (is_state(model, model.outputs[i].name)) continue;
       const double error = error_of(outputs[i], checked.expected[i]);
       agree &= error <= tolerance_;
       errors.emplace_back(Json::Object{{"name", model.outputs[i].name}, {"error", number(error)}});

@@ -59,6 +59,7 @@ std::vector<StepTime> profile_steps(Session& session, int passes) {
   std::vector<std::vector<float>> samples(program.steps.size());
   std::vector<float> pass(program.steps.size());
   for (int i = 0; i < passes; ++i) {
+    unwrap(session.context().reset());
     unwrap(session.context().profile(pass));
     for (size_t step = 0; step < pass.size(); ++step) samples[step].push_back(pass[step]);
   }

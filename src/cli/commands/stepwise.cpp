@@ -13,6 +13,7 @@
 #include "graph/compare.h"
 #include "graph/evaluate.h"
 #include "graph/ops/concat.h"
+#include "graph/ops/control.h"
 #include "passes/precision/ports.h"
 
 namespace tare::cli {
@@ -62,8 +63,10 @@ class Taps {
         unwrap(Engine::load(file.path(), {.device = job_.options().device, .exclusive = true}));
     Context context = unwrap(engine.create_context());
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      unwrap(context.set_shape(engine.inputs()[i].name, inputs_[i].dims()));
-      unwrap(context.write(engine.inputs()[i].name, inputs_[i].bytes()));
+      const std::string& name = graph_.inputs[i].name;
+      if (is_state(graph_, name)) continue;
+      unwrap(context.set_shape(name, inputs_[i].dims()));
+      unwrap(context.write(name, inputs_[i].bytes()));
     }
     unwrap(context.run());
     for (const ValueId id : taps) results_[id] = read_output(context, port_of(id), graph_[id].type);
@@ -170,7 +173,10 @@ Stepwise check_steps(Job job, std::span<const Array> inputs, bool on_device) {
                      .operation = std::string(node.op->name()),
                      .largest = largest,
                      .overflows = overflows(graph, node, largest)};
-      const std::vector<Array> actual = on_device ? taps.outputs_of(i) : outputs;
+      // The rows of turns that a loop did not take are anything.
+      const auto* loop = node.op->as<ops::Loop>();
+      const bool is_defined = loop == nullptr || !loop->stops || loop->rows.empty();
+      const std::vector<Array> actual = on_device && is_defined ? taps.outputs_of(i) : outputs;
       for (size_t k = 0; k < actual.size(); ++k)
         step.error = std::max(step.error, error_of(actual[k], outputs[k]));
       outputs = actual;

@@ -11,6 +11,7 @@
 #include "base/temporary_path.h"
 #include "base/units.h"
 #include "engine/engine_file.h"
+#include "import/flow/model_folder.h"
 
 namespace tare::cli {
 namespace {
@@ -181,11 +182,31 @@ void BuildFlags::declare_shapes(Options& options) {
                  import_options.weights);
 }
 
+void BuildFlags::declare_state(Options& options) {
+  options.option("--context", "N",
+                 "The most tokens that a decoder holds (default: the model's, up to 2048)",
+                 [this](const std::string& text) { import_options.context = parse_integer(text); });
+  const auto add_state = [this](const std::string& text) {
+    if (!import_options.states.insert(named(text, text.find('='))).second) {
+      fail("that input is state already");
+    }
+  };
+  options
+      .option("--state", "INPUT=OUTPUT", "Keep an output as that input of the next run", add_state)
+      .repeats = true;
+  options.option(
+      "--state-type", "fp32|fp16", "How state, such as a decoder's cache, is stored",
+      [this](const std::string& text) {
+        build_options.state_type = parse_among(text, {DataType::kFloat32, DataType::kFloat16});
+      });
+}
+
 void BuildFlags::declare(Options& options) {
   const size_t first = options.entries.size();
   declare_memory(options);
   declare_shapes(options);
   declare_precision(options);
+  declare_state(options);
   declare_machine(options);
   for (Options::Entry& entry : std::span(options.entries).subspan(first)) {
     entry.group = "Options for building a model";
@@ -197,7 +218,7 @@ void BuildFlags::declare(Options& options) {
 }
 
 Network BuildFlags::import(const std::string& model) const {
-  const File file(model);
+  const File file(model_file(model));
   if (is_engine(file)) fail("{} is an engine already; name the model that it came from", model);
   refuse_vendor_format(file);
   return unwrap(Network::import(model, import_options));
@@ -205,7 +226,7 @@ Network BuildFlags::import(const std::string& model) const {
 
 std::shared_ptr<const File> BuildFlags::engine_file(
     const std::string& path, std::initializer_list<std::string_view> allowed) const {
-  auto file = std::make_shared<const File>(path);
+  auto file = std::make_shared<const File>(model_file(path));
   if (!is_engine(*file) && !path.ends_with(".tare")) {
     const TemporaryPath engine;
     run_in_child([&] {

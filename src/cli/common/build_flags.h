@@ -38,6 +38,7 @@ class BuildFlags {
 
  private:
   void declare_shapes(Options& options);
+  void declare_state(Options& options);
   void declare_precision(Options& options);
   void declare_memory(Options& options);
   void declare_machine(Options& options);

@@ -111,18 +111,26 @@ void Session::close() {
   engine_.reset();
 }
 
-void Session::open(std::initializer_list<std::string_view> allowed_build_flags) {
-  fit_model_to_picture();
+void Session::load(std::initializer_list<std::string_view> allowed_build_flags) {
   std::shared_ptr<const File> file = flags_.engine_file(path_, allowed_build_flags);
   const Clock clock;
   engine_ = Engine::Impl::load(
       std::move(file),
       {.device = device(), .exclusive = true, .check_free_memory = !skip_memory_check_});
   load_seconds_ = clock.seconds();
-  context_ = unwrap(engine_->create_context());
   const Status described = guarded([&] { exported_ = Export::of(program().metadata); });
   if (!described) warn(described.error().message);
+}
 
+Generator& Session::open_generator() {
+  load({});
+  return generator_.emplace(unwrap(Generator::create(*engine_)));
+}
+
+void Session::open(std::initializer_list<std::string_view> allowed_build_flags) {
+  fit_model_to_picture();
+  load(allowed_build_flags);
+  context_ = unwrap(engine_->create_context());
   for (const auto& [name, range] : flags_.import_options.shapes) {
     const auto& inputs = engine_->inputs();
     const auto is_named = [&name = name](const Port& port) { return port.name == name; };
@@ -137,7 +145,7 @@ void Session::open(std::initializer_list<std::string_view> allowed_build_flags) 
 const Program& Session::program() const { return Engine::Impl::of(*engine_).program(); }
 
 Dims Session::shape(const std::string& port) {
-  const std::span<const int64_t> dims = unwrap(context_->shape(port));
+  const std::span<const int64_t> dims = unwrap(context().shape(port));
   return {dims.begin(), dims.end()};
 }
 
@@ -172,13 +180,13 @@ std::map<std::string, std::string> Session::files_by_input() const {
 
 // To the library a wrong shape is a wrong call. Here it is what a file holds.
 void Session::set_shape(const Port& port, const Dims& dims) {
-  const Status status = context_->set_shape(port.name, dims);
+  const Status status = context().set_shape(port.name, dims);
   if (!status) fail("{}", status.error().message);
   if (copies_ != nullptr) (*copies_)[port.name] = Array(port.type, dims);
 }
 
 void Session::write(const Port& port, int64_t offset, std::span<const std::byte> bytes) {
-  unwrap(context_->write(port.name, bytes, offset));
+  unwrap(context().write(port.name, bytes, offset));
   if (copies_ == nullptr) return;
   std::copy(bytes.begin(), bytes.end(), copies_->at(port.name).bytes().begin() + offset);
 }

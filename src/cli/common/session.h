@@ -12,7 +12,7 @@
 #include "engine/program.h"
 #include "io/pictures/export.h"
 #include "io/pictures/image_tensor.h"
-#include "tare/engine.h"
+#include "tare/generate.h"
 
 namespace tare::cli {
 
@@ -22,6 +22,8 @@ class Session {
 
   // Builds the model if it is one, loads the engine and makes a context.
   void open(std::initializer_list<std::string_view> allowed_build_flags = {});
+  // The same for a decoder, whose context is the generator's.
+  Generator& open_generator();
 
   // Frees the engine and its context. The picture stays.
   void close();
@@ -39,7 +41,7 @@ class Session {
   BuildFlags& flags() { return flags_; }
   const Engine& engine() const { return *engine_; }
   const Program& program() const;
-  Context& context() { return *context_; }
+  Context& context() { return generator_ ? generator_->context() : *context_; }
   Dims shape(const std::string& port);
   int device() const { return flags_.build_options.device; }
 
@@ -50,6 +52,7 @@ class Session {
   double load_seconds() const { return load_seconds_; }
 
  private:
+  void load(std::initializer_list<std::string_view> allowed_build_flags);
   std::map<std::string, std::string> files_by_input() const;
   void fill_input(const Port& port, const std::string& path);
   void fill_picture(const Port& port, const Image& image, const TakePiece& write);
@@ -67,6 +70,7 @@ class Session {
   std::optional<Engine> engine_;
   std::optional<Context> context_;
   std::optional<Export> exported_;
+  std::optional<Generator> generator_;
   std::optional<ImageTensor> picture_;
   std::map<std::string, Array>* copies_ = nullptr;
   double load_seconds_ = 0;

@@ -4,8 +4,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "graph/counts.h"
 #include "import/layer.h"
+#include "import/onnx/control.h"
 #include "import/onnx/model.h"
 #include "import/onnx/tensors.h"
 #include "import/refusals.h"
@@ -58,21 +58,59 @@ ImportOptions with_exported_size(ImportOptions options, const Metadata& metadata
 }
 
 // Walks on past what is unsupported, so that all of it is reported at once.
-class Importer {
+class Importer final : public lower::Source {
  public:
-  Importer(std::shared_ptr<const File> file, lower::Composer& composer)
-      : file_(std::move(file)), model_(Model::parse(file_)), composer_(composer) {}
-
-  void run(const ImportOptions& options) {
+  Importer(std::shared_ptr<const File> file, const ImportOptions& options,
+           lower::Composer& composer)
+      : file_(std::move(file)),
+        model_(Model::parse(file_)),
+        options_(options),
+        composer_(composer) {
     if (model_.opset > lower::kNewestOpset) {
       composer_.warn(fmt::format("the model has opset {}, which is read as {}", model_.opset,
                                  lower::kNewestOpset));
     }
+  }
+
+  std::vector<lower::DeclaredInput> inputs() const override {
+    Scope scope;
+    declare(model_.graph, scope);
+    std::vector<lower::DeclaredInput> declared;
+    for (const Port& port : model_.graph.inputs) {
+      const Result<DataType> type = guarded([&] { return type_of(port); });
+      if (type && !scope.unread.contains(port.name))
+        declared.push_back({port.name, *type, port.shape});
+    }
+    return declared;
+  }
+
+  std::vector<std::string> outputs() const override {
+    std::vector<std::string> names;
+    for (const Port& port : model_.graph.outputs) names.push_back(port.name);
+    return names;
+  }
+
+  lower::Named call(const lower::Named& given) override {
+    Scope scope = {.opset = model_.opset};
+    declare(model_.graph, scope);
+    for (const lower::DeclaredInput& input : inputs()) {
+      const auto found = given.find(input.name);
+      scope.values[input.name] = found != given.end() ? cast(found->second, input.type) : Expr();
+      if (found != given.end()) bind(scope, input.name, scope.values[input.name]);
+    }
+    const Exprs results = walk(model_.graph, scope);
+    refusals_.fail_if_any();
+    lower::Named named;
+    for (size_t i = 0; i < results.size(); ++i) named[model_.graph.outputs[i].name] = results[i];
+    return named;
+  }
+
+  void add_whole() override {
     composer_.graph.metadata = export_metadata(file_.file());
     Scope scope = {.opset = model_.opset};
     declare(model_.graph, scope);
     // It is no use to ask for shapes if the model will then be refused.
-    const Status inputs = guarded([&] { add_inputs(scope, options); });
+    const Status inputs = guarded([&] { add_inputs(scope, options_); });
     const Exprs outputs = walk(model_.graph, scope);
     std::set<std::string> listed;
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -156,7 +194,7 @@ class Importer {
 
   // Gives nothing if the node depends on one that was refused.
   Exprs add_node(const Node& node, const std::string& name, Scope& scope) {
-    const bool branches = key_of(node) == "If";
+    const bool branches = holds_graphs(node);
     if (!branches && lower::find_operator(key_of(node)) == nullptr) {
       const auto function = model_.functions.find(key_of(node));
       if (function != model_.functions.end()) return call(function->second, node, name, scope);
@@ -168,8 +206,6 @@ class Importer {
       if (!layer.inputs.back() && !scope.is_absent(input)) return {};
     }
     composer_.layer = name;
-    if (branches) return branch(node, lower::dim_in(layer[0]), scope);
-
     layer.wanted.clear();
     for (const std::string& output : node.outputs) layer.wanted.push_back(!output.empty());
     for (const auto& [key, given] : attributes_of(node, scope)) {
@@ -178,7 +214,10 @@ class Importer {
         layer.attributes[key].tensor = composer_.constant(tensors_.constant(*given->tensor));
       }
     }
-    return lower::lower_layer(layer);
+    if (!branches) return lower::lower_layer(layer);
+    return lower_control(node, layer, options_.bounds, [&](const Body& body, const Exprs& inputs) {
+      return inner(body, inputs, node, scope);
+    });
   }
 
   static std::map<std::string, const Attribute*> attributes_of(const Node& node,
@@ -209,25 +248,18 @@ class Importer {
     return results(function, node, scope);
   }
 
-  Exprs branch(const Node& node, const Dim& condition, Scope& outer) {
-    if (depends_on_data(composer_.graph, condition)) {
-      fail(ErrorCode::kUnsupported,
-           "its condition depends on the data, as on how many boxes were found; end the model "
-           "before it, and do the rest in the application");
+  Exprs inner(const Body& body, const Exprs& inputs, const Node& node, Scope& outer) {
+    if (body.inputs.size() != inputs.size()) {
+      fail("its body takes {} inputs, and is given {}", body.inputs.size(), inputs.size());
     }
-    if (!condition.is_constant()) {
-      fail(ErrorCode::kUnsupported,
-           "its condition, {}, changes within the inputs' range; narrow that with --shape",
-           condition);
-    }
-    const std::string key = condition != 0 ? "then_branch" : "else_branch";
-    const auto chosen = std::find_if(node.attributes.begin(), node.attributes.end(),
-                                     [&](const Attribute& one) { return one.name == key; });
-    if (chosen == node.attributes.end() || !chosen->graph) fail("it has no {}", key);
     Scope scope = {&outer, outer.opset, outer.prefix, outer.arguments};
     scope.absent = outer.absent;
-    declare(*chosen->graph, scope);
-    return results(*chosen->graph, node, scope);
+    declare(body, scope);
+    for (size_t i = 0; i < inputs.size(); ++i) bind(scope, body.inputs[i].name, inputs[i]);
+    const std::string layer = composer_.layer;
+    const Exprs outputs = results(body, node, scope);
+    composer_.layer = layer;
+    return outputs;
   }
 
   Exprs results(const Body& body, const Node& node, Scope& scope) {
@@ -239,6 +271,7 @@ class Importer {
 
   WireFile file_;
   const Model model_;
+  const ImportOptions& options_;
   Tensors tensors_{file_};
   lower::Composer& composer_;
   lower::Refusals refusals_;
@@ -246,9 +279,9 @@ class Importer {
 
 }  // namespace
 
-void import_model(std::shared_ptr<const File> file, const ImportOptions& options,
-                  lower::Composer& composer) {
-  Importer(std::move(file), composer).run(options);
+std::unique_ptr<lower::Source> open_model(std::shared_ptr<const File> file,
+                                          const ImportOptions& options, lower::Composer& composer) {
+  return std::make_unique<Importer>(std::move(file), options, composer);
 }
 
 }  // namespace tare::onnx

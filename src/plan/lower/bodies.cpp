@@ -63,7 +63,7 @@ void lower_loop(const ops::Loop& loop, const Node& node, const std::string& name
     binding.outputs.push_back(std::move(row));
   }
   lower_list(*loop.body, binding, {.symbol = loop.turn, .times = loop.turns},
-             loop.stops ? writes.data() : nullptr, name, "loop", emitter);
+             loop.stops ? writes.data() : nullptr, name + " (loop)", "loop", emitter);
 }
 
 void lower_branch(const ops::Branch& branch, const std::string& name,

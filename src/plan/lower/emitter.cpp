@@ -33,7 +33,6 @@ void Emitter::copy(const Held& from, const Held& to, const std::vector<std::stri
 }
 
 void Emitter::control(ControlCall call, const Held* integer, std::string name, std::string tactic) {
-  if (call.symbol >= 0) plan_.program.symbols[call.symbol].decided = true;
   Step step{.name = std::move(name), .tactic = std::move(tactic), .call = std::move(call)};
   if (integer != nullptr) {
     const Place place = place_of(*integer);

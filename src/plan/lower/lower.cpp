@@ -213,6 +213,7 @@ class Lowering {
                       .symbol = node().op->as<ops::Measure>()->symbol,
                       .requirements = measures_.requirements_at(node_)},
                      &size, "size of " + node_name(), "measure");
+    places_[node().outputs[0]] = emitter_.place_of(held(node().inputs[0]));
   }
 
   void lower_view() {

@@ -61,7 +61,6 @@ Plan lower(const Graph& graph, Backend& backend, const TacticRules& rules, const
   program.name = graph.name;
   program.metadata = graph.metadata;
   program.symbols = graph.symbols;
-  for (Symbol& symbol : program.symbols) symbol.decided = false;  // until a step decides it
   program.requirements = Measures(graph).requirements_at(-1);
   program.state_lengths = graph.state_lengths;
   program.decoding = graph.decoding;

@@ -80,6 +80,37 @@ std::vector<History> trace(const Program& program) {
   return histories;
 }
 
+// A symbol that a run decides is known from the step that sets it to the end of that step's list.
+void check_symbols(const Program& program) {
+  std::vector<int> known;
+  std::vector<size_t> lists;  // how many were known as each began
+  const auto check = [&](const std::string& subject, const Shape& dims) {
+    for (const Dim& dim : dims) {
+      if (!dim.depends_on_data()) continue;
+      for (const int symbol : dim.symbols()) {
+        require(
+            !program.symbols[symbol].decided || std::count(known.begin(), known.end(), symbol) > 0,
+            subject, "uses a size that has not been measured");
+      }
+    }
+  };
+  for (const Step& step : program.steps) {
+    for (const View& view : step.views) {
+      for (const Shape& dims : {view.shape, view.strides, Shape{view.offset}})
+        check(step.name, dims);
+    }
+    const auto* call = std::get_if<ControlCall>(&step.call);
+    if (call == nullptr) continue;
+    check(step.name, {call->times});
+    if (call->kind == ControlCall::Kind::kBegin) lists.push_back(known.size());
+    known.push_back(call->symbol);
+    if (call->kind != ControlCall::Kind::kEnd) continue;
+    known.resize(lists.back());
+    lists.pop_back();
+  }
+  for (const Program::Port& port : program.outputs) check(port.name, port.shape);
+}
+
 // Ranges of one space that are in use.
 class Occupancy {
  public:
@@ -105,6 +136,7 @@ class Occupancy {
 
 void check_program(const Program& program) {
   const std::vector<History> histories = trace(program);
+  check_symbols(program);
   Occupancy weights(program.weight_bytes);
   Occupancy state(program.state_bytes);
   Occupancy streamed(program.streamed_bytes);

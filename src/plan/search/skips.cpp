@@ -100,7 +100,8 @@ void drop_dead_nodes(Graph& graph) {
   for (const Graph::Port& output : graph.outputs) read[output.value] = true;
   std::vector<Node> alive;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::none_of(node->outputs.begin(), node->outputs.end(), [&](int v) { return read[v]; })) {
+    if (!node->op->is_control() &&
+        std::none_of(node->outputs.begin(), node->outputs.end(), [&](int v) { return read[v]; })) {
       continue;
     }
     for (ValueId value : reads_of(*node)) read[value] = true;
