@@ -47,6 +47,7 @@ if(TARE_HAS_CUDA)
   endif()
 endif()
 target_compile_definitions(import_test PRIVATE TARE_DOCS="${PROJECT_SOURCE_DIR}/docs")
+target_compile_definitions(runtime_test PRIVATE TARE_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 target_link_libraries(vision_test PRIVATE tare_vision_build)
 target_link_libraries(nvinfer_test PRIVATE tare::nvinfer)
 

@@ -17,7 +17,7 @@ class TARE_API StoredEngine {
   int threads() const;  // of a CPU engine
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
-  // For each output, the axis whose extent depends on the data, or -1.
+  // For each output, the first axis whose extent depends on the data, or -1.
   std::vector<int> counted_axes() const;
   // As it was built; or as it is where the application has created the GPU's context.
   Ledger ledger(bool in_applications_context = false) const;

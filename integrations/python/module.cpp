@@ -7,6 +7,7 @@
 
 #include "errors.h"
 #include "runner.h"
+#include "tare/generate.h"
 #include "tare/stored_engine.h"
 
 namespace tare::python {
@@ -79,8 +80,44 @@ nb::tuple load(const Stored& stored, int device, bool exclusive, bool check_memo
   return nb::make_tuple(std::move(engine), text_of(warning));
 }
 
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+void write_input(Generator& self, std::string_view name, const Dims& shape, const nb::bytes& data) {
+  checked(self.context().set_shape(name, shape));
+  checked(self.context().write(name, std::as_bytes(std::span(data.c_str(), data.size()))));
+}
+
+nb::bytes logits_of(Generator& self) {
+  const std::span<const float> logits = checked(self.logits());
+  return nb::bytes(logits.data(), logits.size_bytes());
+}
+
+void define_generator(nb::module_& module) {
+  nb::class_<Generator>(module, "Generator")
+      .def("__init__",
+           [](Generator* self, const Engine& engine) {
+             new (self) Generator(checked(Generator::create(engine)));
+           })
+      .def_prop_ro("takes_source", &Generator::takes_source)
+      .def_prop_ro("length", &Generator::length)
+      .def_prop_ro("room", &Generator::room)
+      .def("set_sampling",
+           [](Generator& self, float temperature, int64_t top_k, float top_p, uint64_t seed) {
+             checked(self.set_sampling({temperature, top_k, top_p, seed}));
+           })
+      .def("reset", [](Generator& self) { checked(self.reset()); })
+      .def("write", write_input)
+      .def("encode", [](Generator& self, const Dims& tokens) { checked(self.encode(tokens)); })
+      .def(
+          "feed", [](Generator& self, const Dims& tokens) { checked(self.feed(tokens)); },
+          Unlocked())
+      .def(
+          "next", [](Generator& self) { return checked(self.next()); }, Unlocked())
+      .def("logits", logits_of)
+      .def("is_end", &Generator::is_end);
+}
+
 void define(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::register_exception_translator(raise_failure);
   nb::set_leak_warnings(false);  // other libraries keep their users' objects until after the end
 
@@ -115,7 +152,9 @@ void define(nb::module_& module) {
       .def("set_input", &Runner::set_input, nb::arg(), nb::arg().none())
       .def("output_shapes", &Runner::output_shapes)
       .def("run", &Runner::run, nb::arg(), nb::arg().none())
-      .def("found_shape", &Runner::found_shape);
+      .def("found_shape", &Runner::found_shape)
+      .def("reset", &Runner::reset);
+  define_generator(module);
 }
 
 }  // namespace

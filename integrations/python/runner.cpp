@@ -1,5 +1,6 @@
 #include "runner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "errors.h"
@@ -85,7 +86,9 @@ std::vector<Dims> Runner::output_shapes() {
   for (size_t i = 0; i < counted_axes_.size(); ++i) {
     Dims& dims = shapes.emplace_back(found_shape(i));
     // What an earlier run found says nothing of this one.
-    if (const int axis = counted_axes_[i]; axis >= 0) dims[axis] = engine_.outputs()[i].max[axis];
+    const Dims& most = engine_.outputs()[i].max;
+    if (const int axis = counted_axes_[i]; axis >= 0)
+      std::copy(most.begin() + axis, most.end(), dims.begin() + axis);
   }
   return shapes;
 }
@@ -97,6 +100,8 @@ Dims Runner::found_shape(size_t index) {
   const std::span<const int64_t> found = checked(dims);
   return {found.begin(), found.end()};
 }
+
+void Runner::reset() { checked(context_.reset()); }
 
 void Runner::run(const nb::list& outputs, std::optional<uintptr_t> stream) {
   const std::vector<Array> inputs = std::exchange(inputs_, std::vector<Array>(inputs_.size()));

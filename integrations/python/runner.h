@@ -16,7 +16,7 @@ namespace nb = nanobind;
 // threads away from the first of these until after the last.
 class Runner {
  public:
-  // `counted_axes` has, for each output, the axis whose extent depends on the data, or -1.
+  // `counted_axes` has, for each output, the first axis whose extent depends on the data, or -1.
   Runner(Engine engine, int gpu, std::vector<int> counted_axes);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
@@ -29,6 +29,7 @@ class Runner {
   void run(const nb::list& outputs, std::optional<uintptr_t> stream);
   // An output's extents as the latest run, which must have ended, found them.
   Dims found_shape(size_t index);
+  void reset();
 
  private:
   using Array = nb::ndarray<nb::ro>;

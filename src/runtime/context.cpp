@@ -159,7 +159,7 @@ struct Context::Impl {
           "input '{}' takes the shape {}, not {}. For other shapes, build the engine with --shape.",
           port.name, range_text(port), text(dims));
     }
-    if (std::equal(dims.begin(), dims.end(), slot.dims.begin())) return;
+    if (lengths.empty() && std::equal(dims.begin(), dims.end(), slot.dims.begin())) return;
     std::copy(dims.begin(), dims.end(), slot.dims.begin());
     shapes_changed = true;
   }

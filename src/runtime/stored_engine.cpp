@@ -41,7 +41,11 @@ std::vector<Port> StoredEngine::outputs() const {
 std::vector<int> StoredEngine::counted_axes() const {
   std::vector<int> axes;
   for (const Program::Port& port : impl_->program.outputs) {
-    axes.push_back(port.count < 0 ? -1 : port.counted_axis);
+    int first = port.count < 0 ? -1 : port.counted_axis;
+    for (int axis = static_cast<int>(port.shape.size()); axis-- > 0;) {
+      if (port.shape[axis].depends_on_data()) first = axis;
+    }
+    axes.push_back(first);
   }
   return axes;
 }

@@ -40,6 +40,42 @@ def normal(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
+def save_branch(path):
+    """Its arms give different numbers of rows."""
+    text = """(float[6, 8] x) => (float[?, 8] y, float[6, 8] z) {
+        sum = ReduceSum<keepdims = 0>(x)
+        positive = Greater(sum, zero)
+        rows, z = If<
+            then_branch = a () => (float[?, 8] product, float[6, 8] x1) {
+                product = MatMul(x, w) x1 = Identity(x) },
+            else_branch = b () => (float[?, 8] kept, float[6, 8] x2) {
+                first = Gather<axis = 1>(x, column) good = Greater(first, zero)
+                kept = Compress<axis = 0>(x, good) x2 = Neg(x) }>(positive)
+        y = Softmax<axis = 0>(rows) }"""
+    return save(path, text, w=normal(0, 8, 8), zero=np.float32(0), column=np.int64(0))
+
+
+def save_loop(path):
+    """Halves a vector until it is short, and gives a row for each turn."""
+    text = """(float[4] x, int64 most) => (float[4] y, float[?, 4] rows) {
+        size = ReduceL2<keepdims = 0>(x)
+        start = Greater(size, one)
+        y, rows = Loop<body = turn (int64 i, bool go, float[4] v) => (bool on, float[4] next,
+            float[4] row) {
+            next = MatMul(v, w)
+            left = ReduceL2<keepdims = 0>(next)
+            on = Greater(left, one)
+            number = Cast<to = 1>(i)
+            row = Add(v, number) }>(most, start, x) }"""
+    return save(path, text, w=np.eye(4, dtype=np.float32)[::-1] / 2, one=np.float32(1))
+
+
+def save_running_sum(path):
+    text = """(float[2] x, float[2] sum) => (float[2] next, float[2] before) {
+        next = Add(sum, x) before = Abs(sum) }"""
+    return save(path, text)
+
+
 def decoder_weights(positions=64):
     names = ("wq", "wk", "wv", "wo", "cq", "ck", "cv")
     return {name: normal(i, WIDTH, WIDTH) / 3 for i, name in enumerate(names)} | {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.flow.models import normal, save
+from tests.flow.models import normal, save, save_branch, save_loop
 from tests.models.running import assert_match, run, run_onnxruntime
 
 F = np.float32
@@ -24,17 +24,7 @@ def agrees(tare, target, tmp_path):
 
 
 def test_the_data_chooses_between_arms_of_different_sizes(agrees, tmp_path):
-    text = """(float[6, 8] x) => (float[?, 8] y, float[6, 8] z) {
-        sum = ReduceSum<keepdims = 0>(x)
-        positive = Greater(sum, zero)
-        rows, z = If<
-            then_branch = a () => (float[?, 8] product, float[6, 8] x1) {
-                product = MatMul(x, w) x1 = Identity(x) },
-            else_branch = b () => (float[?, 8] kept, float[6, 8] x2) {
-                first = Gather<axis = 1>(x, column) good = Greater(first, zero)
-                kept = Compress<axis = 0>(x, good) x2 = Neg(x) }>(positive)
-        y = Softmax<axis = 0>(rows) }"""
-    model = save(tmp_path / "m.onnx", text, w=normal(0, 8, 8), zero=F(0), column=np.int64(0))
+    model = save_branch(tmp_path / "m.onnx")
     agrees(model, [{"x": normal(1, 6, 8) + shift} for shift in (F(1), F(-0.4), F(-9))])
 
 
@@ -48,20 +38,8 @@ def test_the_shapes_choose_an_arm(agrees, tmp_path):
     agrees(model, [{"x": normal(n, n, 4)} for n in (1, 3, 4, 9)], "--shape", "x=1..9x4")
 
 
-HALVING = """(float[4] x, int64 most) => (float[4] y, float[?, 4] rows) {
-    size = ReduceL2<keepdims = 0>(x)
-    start = Greater(size, one)
-    y, rows = Loop<body = turn (int64 i, bool go, float[4] v) => (bool on, float[4] next,
-        float[4] row) {
-        next = MatMul(v, w)
-        left = ReduceL2<keepdims = 0>(next)
-        on = Greater(left, one)
-        number = Cast<to = 1>(i)
-        row = Add(v, number) }>(most, start, x) }"""
-
-
 def test_a_loop_ends_by_its_count_or_its_condition(tare, agrees, tmp_path):
-    model = save(tmp_path / "m.onnx", HALVING, w=np.eye(4, dtype=F)[::-1] / 2, one=F(1))
+    model = save_loop(tmp_path / "m.onnx")
     assert "--bound y=N" in tare("build", model, "-o", tmp_path / "e", status=1).stderr
     cases = [(40, 100), (40, 2), (40, 0), (0.1, 5), (1e9, 8)]
     feeds = [{"x": normal(0, 4) * F(size), "most": np.array(most)} for size, most in cases]
@@ -146,7 +124,7 @@ def test_weights_are_streamed_inside_arms_and_loops(tare, tmp_path):
 
 
 def test_check_follows_a_loop(tare, target, tmp_path):
-    model = save(tmp_path / "m.onnx", HALVING, w=np.eye(4, dtype=F) / 2, one=F(0.01))
+    model = save_loop(tmp_path / "m.onnx")
     assert tare.json("check", model, "--target", target, "--bound", "y=8")["passed"]
 
 

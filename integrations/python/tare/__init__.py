@@ -8,6 +8,7 @@ from tare import _core
 from tare._building import BuildOptions, build, plan
 from tare._engine import Context, Engine, load
 from tare._errors import ArgumentError, BuildWarning, DoesNotFitError, Error
+from tare._generation import Generator, generate
 from tare._ledger import Ledger, Line
 from tare._plans import Plan, Plans
 from tare._ports import Port
@@ -21,12 +22,14 @@ __all__ = [
     "DoesNotFitError",
     "Engine",
     "Error",
+    "Generator",
     "Ledger",
     "Line",
     "Plan",
     "Plans",
     "Port",
     "build",
+    "generate",
     "load",
     "plan",
 ]

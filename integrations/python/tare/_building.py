@@ -30,6 +30,10 @@ class BuildOptions(TypedDict, total=False):
     opt_shape: Shape | Mapping[str, Shape] | None
     constant: Mapping[str, StrPath] | None
     weights: StrPath | None
+    bound: Mapping[str, int] | None
+    context: int | None
+    state: Mapping[str, str] | None
+    state_type: Literal["fp32", "fp16"] | None
     precision: Literal["fp32", "fp16"] | None
     keep_fp32: str | Sequence[str] | None
     weight_type: Literal["fp16", "int8"] | None

@@ -33,7 +33,7 @@ def program() -> Path:
 
 def environment() -> dict[str, str]:
     """tare looks for pip's NVRTC in $VIRTUAL_ENV, which only an activated environment sets."""
-    return {**os.environ, "VIRTUAL_ENV": sys.prefix}
+    return {**os.environ, "VIRTUAL_ENV": sys.prefix, "TARE_PYTHON": sys.executable}
 
 
 def report(command: str, words: list[str]) -> dict[str, Any]:

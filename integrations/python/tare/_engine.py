@@ -58,6 +58,11 @@ class Context:
                 self._trim(results, library)
         return results
 
+    def reset(self) -> None:
+        """Makes the state as it was at first. Runs that were queued must have ended."""
+        with self._lock:
+            self._runner.reset()
+
     def _trim(self, results: dict[str, Any], library: NumPy) -> None:
         """An output whose size depends on the data fills only the start of its array."""
         library.wait()
@@ -113,6 +118,11 @@ class Engine:
         library's too, and on a GPU the run is only queued, on the library's current stream.
         """
         return (self._context or self._own_context()).run(inputs)
+
+    def reset(self) -> None:
+        """Makes the state that `run` keeps as it was at first."""
+        if self._context:
+            self._context.reset()
 
     def create_context(self) -> Context:
         """For one more thread to run at the same time. It shares the engine's weights."""

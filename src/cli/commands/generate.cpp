@@ -127,7 +127,7 @@ class Generate final : public Command {
                        {"prompt", prompt_},
                        {"raw", raw_},
                        {"json", json}};
-      hand_over({python, "-m", "tare._text", request.dump(-1)});
+      hand_over({python, "-m", "tare._text_command", request.dump(-1)});
     }
     const Result<Dims> ids = guarded([&] { return parse_tokens(prompt_.value_or("")); });
     if (!ids || raw_ || !tokenizer_.empty()) {
