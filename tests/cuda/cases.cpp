@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/failure.h"
-#include "graph/ops/conv.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/pad.h"
@@ -13,6 +12,7 @@
 #include "graph/ops/scatter.h"
 #include "graph/ops/suppress.h"
 #include "graph/ops/top_k.h"
+#include "passes/each.h"
 #include "plan/lower/strides.h"
 
 namespace tare::test {
@@ -21,106 +21,6 @@ namespace {
 using enum DataType;
 using enum Lying;
 using Cases = std::vector<Case>;
-
-// Gives the layer weights of this type, and the epilogue max(y * scale + bias + residual, -0.5).
-void dress(Net& net, int channel_axis, DataType weights) {
-  const Node layer = net.nodes.back();
-  const Value y = net[layer.outputs[0]];
-  if (const ConstantPtr drawn = net[layer.inputs[1]].constant) {
-    const Array values = weights == kInt8 ? random_array(kInt8, drawn->dims(), 7) : drawn->read();
-    net.nodes.back().inputs[1] = net.constant(values.converted(weights));
-  }
-  Dims per_channel(y.rank(), 1);
-  per_channel[channel_axis] = y.shape[channel_axis].at_max();
-  const bool is_fixed = y.shape[channel_axis].is_constant();
-  Formula& f = net.nodes.back().epilogue;
-  int sum = f.result();
-  if (weights == kInt8) sum = f.apply(Fn::kMul, sum, f.real(1.0F / 1024));
-  sum = f.apply(Fn::kAdd, sum, f.operand(0));
-  sum = f.apply(Fn::kAdd, sum, f.operand(1, y.type));
-  f.apply(Fn::kMax, sum, f.real(-0.5F));
-  net.nodes.back().operands = {net.random(is_fixed ? per_channel : Dims(y.rank(), 1)),
-                               net.random(Dims(y.rank(), 1))};
-  if (is_constant(y.shape)) net.nodes.back().operands[1] = net.input(y.shape, y.type);
-}
-
-void add_convolutions(Cases& all) {
-  struct Layer {
-    const char* name;
-    Dims x;
-    int64_t channels;
-    Window window;
-    DataType weights = kFloat16;
-  };
-  const Layer layers[] = {
-      {"3x3", {2, 64, 9, 11}, 136, {3, 1, 1}},
-      {"1x1", {3, 24, 7, 5}, 144, {}},
-      {"ragged", {1, 21, 8, 7}, 19, {3, 2, 1}},
-      {"dilated_1d", {2, 40, 45}, 32, {5, 1, 4, 2}},
-      {"3d", {1, 16, 4, 5, 6}, 40, {3, 1, 1}},
-      {"unpadded", {1, 32, 9, 9}, 16, {2, 2}},
-      {"grouped", {2, 48, 6, 6}, 36, {3, 1, 1, 1, 3}},
-      {"depthwise", {2, 24, 9, 9}, 24, {3, 2, 1, 1, 24}},
-      {"long_filter", {1, 8, 70}, 8, {41, 1, 20}},
-      {"transposed_2x2", {2, 32, 5, 6}, 24, {2, 2, 0, 1, 1, true}},
-      {"transposed_3x3", {1, 32, 5, 4}, 16, {3, 2, 1, 1, 2, true}},
-      {"transposed_gaps", {1, 16, 4, 5}, 8, {2, 4, 1, 2, 1, true}},
-      {"int8", {1, 72, 7, 7}, 48, {3, 1, 1}, kInt8},
-      {"int8_transposed", {1, 24, 4, 4}, 16, {4, 2, 1, 1, 1, true}, kInt8},
-      {"fp32", {2, 20, 9, 11}, 70, {3, 1, 1}, kFloat32},
-  };
-  for (const Layer& layer : layers) {
-    all.push_back({std::string("conv_") + layer.name, kChannelsLast, [layer](Net& net) {
-                     const DataType type = layer.weights == kFloat32 ? kFloat32 : kFloat16;
-                     net.conv(net.input(to_shape(layer.x), type), layer.channels, layer.window);
-                     net[net.nodes.back().outputs[0]].type = type;
-                     dress(net, 1, layer.weights);
-                   }});
-  }
-  all.push_back({"conv_planar", kRowMajor, [](Net& net) {
-                   net.conv(net.input({2, 3, 17, 15}), 20, {7, 2, 3});
-                   dress(net, 1, kFloat32);
-                 }});
-  for (const bool transposed : {false, true}) {
-    all.push_back({transposed ? "conv_dynamic_transposed" : "conv_dynamic", kChannelsLast,
-                   [transposed](Net& net) {
-                     const Shape x = {net.symbol(1, 3), 16, net.symbol(3, 9), net.symbol(2, 12)};
-                     net.conv(net.input(x, kFloat16), 32, {3, 2, 1, 1, 1, transposed});
-                     dress(net, 1, kFloat16);
-                   }});
-  }
-  all.push_back(
-      {"conv_computed_weights", kRowMajor, [](Net& net) {
-         net.op<ops::Conv>({{{3, 2, 1, -1, 2}}, 2}, {net.input({2, 6, 11}), net.input({4, 3, 3})});
-       }});
-}
-
-void add_matrix_products(Cases& all) {
-  const auto dense = [&](const char* name, const Dims& a, int64_t columns, DataType weights) {
-    all.push_back({name, kPaddedRows, [=](Net& net) {
-                     net.dense(net.input(to_shape(a), weights == kFloat32 ? kFloat32 : kFloat16),
-                               columns);
-                     dress(net, static_cast<int>(a.size()) - 1, weights);
-                   }});
-  };
-  dense("matmul_deep", {2, 35, 1100}, 72, kFloat16);
-  dense("matmul_large", {1100, 200}, 1100, kFloat16);
-  dense("matmul_vector", {1, 520}, 50, kFloat16);
-  dense("matmul_int8", {20, 600}, 70, kInt8);
-  dense("matmul_fp32", {3, 260}, 33, kFloat32);
-  for (const Lying lying : {kPaddedRows, kSecondTransposed}) {
-    all.push_back(
-        {lying == kPaddedRows ? "matmul_batched" : "matmul_transposed", lying, [](Net& net) {
-           const Dim length = net.symbol(1, 43);
-           net.matmul(net.input({2, 1, 19, length}, kFloat16),
-                      net.input({1, 3, length, length + 5}, kFloat16));
-         }});
-  }
-  all.push_back(
-      {"matmul_batched_weights", kPaddedRows, [](Net& net) {
-         net.matmul(net.input({2, 3, 5, 24}, kFloat16), net.random({2, 1, 24, 10}, 0.3F, kFloat16));
-       }});
-}
 
 void add_elementwise(Cases& all) {
   const auto copy = [&](const char* name, Lying lying, const Dims& dims, DataType from,
@@ -236,12 +136,13 @@ Net Case::net() const {
   define(net);
   ensure(net.nodes.size() == 1, "a case is one node");
   for (const ValueId output : net.nodes[0].outputs) net.output(output);
+  passes::set_arithmetic(net);
   return net;
 }
 
 Problem Case::problem(const Net& net) const {
   const Node& node = net.nodes[0];
-  Problem problem = {node.op, node.epilogue};
+  Problem problem = {.op = node.op, .epilogue = node.epilogue, .arithmetic = node.arithmetic};
   int view = 0;
   const auto lay = [&](const std::vector<ValueId>& ids, std::vector<Strided>& to) {
     for (const ValueId id : ids) {
@@ -264,8 +165,8 @@ Problem Case::problem(const Net& net) const {
 const std::vector<Case>& cases() {
   static const Cases all = [] {
     Cases list;
-    for (const auto add : {add_convolutions, add_matrix_products, add_elementwise, add_maps,
-                           add_ordered, add_attention_cases, add_line_cases}) {
+    for (const auto add : {add_product_cases, add_elementwise, add_maps, add_ordered,
+                           add_attention_cases, add_line_cases}) {
       add(list);
     }
     return list;

@@ -69,6 +69,25 @@ TEST_P(Generation, CompilesKernelsWithNoStack) {
 INSTANTIATE_TEST_SUITE_P(Sm, Generation, testing::ValuesIn(kGenerations),
                          testing::PrintToStringParamName());
 
+// The emulator has no wgmma, so this is all that checks its atoms without a GPU.
+TEST(WarpgroupAtoms, CompileWithNoStackAndNoStalls) {
+  const Target target = find_target("h100", 0);
+  Compiler compiler({target});
+  NEEDS_NVRTC(compiler);
+  for (const char* name : {"conv_fp32_deep", "conv_fp32_sixteen", "conv_tf32", "conv_bf16",
+                           "bytes_3x3", "bytes_1x1", "fp8_to_fp8"}) {
+    const Problem problem = find_case(name).problem(find_case(name).net());
+    const cuda::Offers offers = cuda::all_offers(problem, target);
+    const auto whole = std::find_if(offers.begin(), offers.end(), [](const cuda::Offer& offer) {
+      return offer.tactic.name.starts_with("wgmma") &&
+             offer.tactic.name.find("split") == std::string::npos;
+    });
+    ASSERT_NE(whole, offers.end()) << name;
+    const std::string source = whole->kernels(problem).front().source;
+    EXPECT_EQ(compiler.compile({&source, 1}).front().rejected, "") << name;
+  }
+}
+
 class Compiling : public testing::Test {
  protected:
   void SetUp() override { NEEDS_NVRTC(compiler); }

@@ -1,8 +1,11 @@
 // Every tactic that is offered for each case, not just the one that would be chosen, against the
 // operator's reference. All memory that a kernel should not touch is NaN before, and must be after.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <map>
 
+#include "builder/targets.h"
 #include "cuda/cases.h"
 #include "cuda/compile/compiler.h"
 #include "cuda/ops/families.h"
@@ -122,17 +125,41 @@ class Bench {
   Bytes image_;
 };
 
-class EveryTactic : public testing::TestWithParam<std::string> {};
+// With TARE_TACTICS_SAMPLED=N, about N of each family, evenly spaced from a place that
+// --gtest_random_seed moves.
+cuda::Offers sampled(cuda::Offers offers) {
+  const char* wanted = std::getenv("TARE_TACTICS_SAMPLED");
+  if (wanted == nullptr) return offers;
+  std::map<std::string, cuda::Offers> families;
+  for (cuda::Offer& offer : offers) {
+    const std::string family = offer.tactic.name.substr(0, offer.tactic.name.find('.'));
+    families[family].push_back(std::move(offer));
+  }
+  offers.clear();
+  for (auto& [name, members] : families) {
+    const int64_t step = ceil_div(std::ssize(members), std::max(std::atoi(wanted), 1));
+    for (int64_t i = GTEST_FLAG_GET(random_seed) % step; i < std::ssize(members); i += step) {
+      offers.push_back(std::move(members[i]));
+    }
+  }
+  return offers;
+}
 
-TEST_P(EveryTactic, MatchesTheReference) {
-  TARE_NEEDS_TARGET("cuda");
-  const Case& chosen = find_case(GetParam());
-  const Net net = chosen.net();
-  const Problem problem = chosen.problem(net);
-  const Target target = cuda::describe_gpu(0);
-  cuda::Offers offers = cuda::all_offers(problem, target);
+// By the least precise type that takes part. Integers must be equal, whatever this is.
+double tolerance_of(const Net& net) {
+  if (net[net.nodes[0].outputs[0]].type == DataType::kFloat8) return 0.125;  // one step of it
+  const auto is_short = [](const Value& value) {
+    return is_float(value.type) && size_of(value.type) < 4;
+  };
+  const bool rounds = std::any_of(net.values.begin(), net.values.end(), is_short) ||
+                      net.nodes[0].arithmetic.a == DataType::kTf32;
+  return rounds ? kFp16Tolerance : kFp32Tolerance;
+}
+
+void check_offers(const Net& net, const Problem& problem, cuda::Offers offers,
+                  const Target& target) {
   std::erase_if(offers, [](const cuda::Offer& offer) { return !offer.tactic.declined.empty(); });
-
+  offers = sampled(std::move(offers));
   std::vector<cuda::Candidate> candidates;
   for (const cuda::Offer& offer : offers) candidates.push_back({&problem, &offer});
   cuda::Compiler compiler({target});
@@ -141,24 +168,62 @@ TEST_P(EveryTactic, MatchesTheReference) {
   const std::vector<Dims> runs = trial_symbols(net);
   std::vector<std::vector<Array>> expected;
   for (const Dims& symbols : runs) expected.push_back(evaluate(net, random_inputs(net, symbols)));
-  const bool has_halves = std::any_of(net.values.begin(), net.values.end(), [](const Value& value) {
-    return value.type == DataType::kFloat16;
-  });
 
   int tried = 0;
   for (const cuda::Trial& trial : trials) {
-    if (!trial.rejected.empty()) continue;
+    if (!trial.rejected.empty()) {
+      fmt::print("{} is left out: {}\n", trial.tactic->name, trial.rejected);
+      continue;
+    }
     SCOPED_TRACE(trial.tactic->name);
     Bench bench(net, trial, target);
     for (size_t run = 0; run < runs.size(); ++run) {
       EXPECT_TRUE(matches(bench.run(runs[run], random_inputs(net, runs[run])), expected[run],
-                          has_halves ? kFp16Tolerance : kFp32Tolerance))
+                          tolerance_of(net)))
           << "with the symbols at " << text(runs[run]);
     }
     ++tried;
   }
   EXPECT_GT(tried, 0);
 }
+
+class EveryTactic : public testing::TestWithParam<std::string> {};
+
+TEST_P(EveryTactic, MatchesTheReference) {
+  TARE_NEEDS_TARGET("cuda");
+  const Case& chosen = find_case(GetParam());
+  const Net net = chosen.net();
+  const Problem problem = chosen.problem(net);
+  const Target target = cuda::describe_gpu(0);
+  check_offers(net, problem, cuda::all_offers(problem, target), target);
+}
+
+// A later GPU still has the instructions of Xavier and the T4, and so can check their kernels.
+class OlderAtoms : public testing::TestWithParam<std::pair<int, const char*>> {};
+
+TEST_P(OlderAtoms, MatchTheReference) {
+  TARE_NEEDS_TARGET("cuda");
+  const auto [sm, name] = GetParam();
+  const Target target = cuda::describe_gpu(0);
+  if (target.gpu.sm <= sm) GTEST_SKIP() << "needs a GPU later than sm_" << sm;
+  const Case& chosen = find_case(name);
+  const Net net = chosen.net();
+  const Problem problem = chosen.problem(net);
+  cuda::Offers offers = cuda::all_offers(problem, find_target(fmt::format("sm_{}", sm), 0));
+  std::erase_if(offers,
+                [](const cuda::Offer& offer) { return !offer.tactic.name.starts_with("mma."); });
+  check_offers(net, problem, std::move(offers), target);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, OlderAtoms,
+                         testing::Values(std::pair(72, "conv_3x3"), std::pair(72, "conv_int8"),
+                                         std::pair(72, "matmul_batched"),
+                                         std::pair(75, "conv_ragged"), std::pair(75, "matmul_deep"),
+                                         std::pair(75, "bytes_3x3"), std::pair(75, "bytes_1x1"),
+                                         std::pair(75, "blocked_int4")),
+                         [](const auto& test) {
+                           return fmt::format("sm{}_{}", test.param.first, test.param.second);
+                         });
 
 std::vector<std::string> case_names() {
   std::vector<std::string> names;

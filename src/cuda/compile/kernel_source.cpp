@@ -78,6 +78,17 @@ std::string choice(const std::vector<std::string>& values) {
   return text + (values.empty() ? "1" : values.back());
 }
 
+// Whether the result is rounded so far that the hardware's approximate functions suffice. A
+// quotient that is quantised may be an exact half, and must round as one.
+bool is_rough(const Problem& problem) {
+  const DataType type = problem.outputs[0].type;
+  if (is_float(type)) return size_of(type) <= 2;
+  const std::vector<Term>& terms = problem.epilogue.terms;
+  return size_of(problem.arithmetic.a) <= 2 && !terms.empty() && terms.back().fn == Fn::kQuantise &&
+         std::none_of(terms.begin(), terms.end(),
+                      [](const Term& term) { return term.fn == Fn::kDiv; });
+}
+
 }  // namespace
 
 std::string_view cuda_type(DataType type) {
@@ -266,8 +277,7 @@ Kernel KernelSource::finish(const Launch& launch) {
   std::string source = fmt::format(
       "using Index = {0};\nusing Unsigned = unsigned {0};\nconstexpr bool kRough = {1};\n"
       "constexpr int kThreads = {2};\nconstexpr int kBlocksPerSm = {3};\n",
-      small ? "int" : "long long", problem_.outputs[0].type == DataType::kFloat16, launch.threads,
-      launch.blocks_per_sm);
+      small ? "int" : "long long", is_rough(problem_), launch.threads, launch.blocks_per_sm);
   std::vector<std::string> seen;
   expand("common.cuh", seen, source);
   expand("functions.cuh", seen, source);

@@ -5,14 +5,13 @@
 
 namespace tare::cuda {
 
-void offer_wgmma(const Problem& problem, const Target& target, Offers& offers);
+void offer_products(const Problem& problem, const Target& target, Offers& offers);
+void offer_blocked_product(const Problem& problem, const Target& target, Offers& offers);
 void offer_mma_stem(const Problem& problem, const Target& target, Offers& offers);
 void offer_mma_attention(const Problem& problem, const Target& target, Offers& offers);
 void offer_wgmma_attention(const Problem& problem, const Target& target, Offers& offers);
 void offer_window(const Problem& problem, const Target& target, Offers& offers);
 void offer_row_norm(const Problem& problem, const Target& target, Offers& offers);
-void offer_mma_product(const Problem& problem, const Target& target, Offers& offers);
-void offer_plain_product(const Problem& problem, const Target& target, Offers& offers);
 void offer_plain_attention(const Problem& problem, const Target& target, Offers& offers);
 void offer_elementwise(const Problem& problem, const Target& target, Offers& offers);
 void offer_maps(const Problem& problem, const Target& target, Offers& offers);

@@ -4,183 +4,128 @@
 #include <numeric>
 #include <utility>
 
+#include "cuda/ops/gemm/resampled_conv.h"
 #include "cuda/ops/sweep.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/pool.h"
+#include "graph/ops/resize.h"
 
 namespace tare::cuda {
 namespace {
 
-constexpr int kFixedBits = 2;  // of a row's mask, before those of the taps
-constexpr int kMostPhases = 32;
-
-Product::Axis forward_axis(const ops::Sliding& sliding) {
-  return {.phases = {{sliding.size, 0, -sliding.pad_begin}},
-          .size = sliding.size,
-          .input_step = sliding.stride,
-          .tap_step = sliding.dilation,
-          .is_checked = sliding.pad_begin.highest() > 0 || sliding.pad_end.highest() > 0};
-}
-
-// Result r * stride + phase takes tap t from input r + (phase + pad - t * dilation) / stride, where
-// that is a whole number.
-Product::Axis transposed_axis(const ops::Sliding& sliding) {
-  const int64_t common = std::gcd(sliding.stride, sliding.dilation);
-  Product::Axis axis = {.phases = std::vector<Product::Axis::Phase>(sliding.stride),
-                        .size = sliding.size,
-                        .tap_step = -sliding.dilation / common,
-                        .filter_step = sliding.stride / common};
-  for (int64_t phase = 0; phase < sliding.stride; ++phase) {
-    for (int64_t tap = 0; tap < std::min(sliding.size, axis.filter_step); ++tap) {
-      const int64_t spread = phase + sliding.pad_begin.constant() - tap * sliding.dilation;
-      if (spread % sliding.stride != 0) continue;
-      axis.phases[phase] = {ceil_div(sliding.size - tap, axis.filter_step), tap,
-                            spread / sliding.stride};
+// Of the kinds that fuse_resampling() lets through.
+void describe_resampling(const Op& op, Product& product) {
+  for (const Axis a : {kW, kH, kD}) {
+    if (const auto* pool = op.as<ops::Pool>()) {
+      product.pool[a] = Axes::of(pool->axes).window[a].size;
+    } else if (product.axis[a] >= 0) {
+      const ops::Sampling& sampling = op.as<ops::Resize>()->axes[product.axis[a]];
+      product.copies[a] = sampling.unit.constant() / sampling.step.constant();
+      product.skipped[a] = floor_div(sampling.start, sampling.step);
     }
   }
-  return axis;
 }
 
-int64_t mask_bits(const Product& product) {
-  int64_t bits = kFixedBits;
-  for (const Product::Axis& axis : product.axes) bits += axis.is_checked ? axis.most_taps() : 0;
-  return bits;
+void count_rows(const Strided& y, Product& product) {
+  for (int a = 0; a < kAxes; ++a) {
+    const Dim size = product.size(y, static_cast<Axis>(a));
+    const int64_t each = product.cell[a] * product.copies[a];
+    product.extent[a] = each == 1 && product.pool[a] == 1
+                            ? size
+                            : ceil_div(size * product.pool[a] + product.skipped[a], each);
+  }
+}
+
+// Input i and tap t add to result i * stride - pad + t * dilation. So the cell of row r starts at
+// r * stride - pad % stride, and its window ends at input r + pad / stride.
+void describe_phases(const Problem& problem, Product& product) {
+  for (const Axis a : {kW, kH, kD}) {
+    product.cell[a] = product.window[a].stride;
+    product.skipped[a] = product.window[a].pad_begin % product.cell[a];
+  }
+  count_rows(problem.outputs[0], product);
+  for (const Axis a : {kW, kH, kD}) {
+    const ops::Sliding own = product.window[a];
+    ops::Sliding& window = product.window[a];
+    window = {.size = product.most_taps(own), .dilation = own.stride == 1 ? own.dilation : 1};
+    window.pad_begin = window.reach() - 1 - floor_div(own.pad_begin, own.stride);
+    window.pad_end = product.extent[a] - window.positions(product.size(problem.inputs[0], a));
+  }
 }
 
 Product conv_product(const Problem& problem, const ops::Conv& conv) {
   const Shape& y = problem.outputs[0].shape;
-  Product product = {.operation = "conv",
-                     .column_axis = 1,
-                     .depth_axis = 1,
-                     .parts = Shape(y.size(), 1),
-                     .rows = y,
-                     .columns = floor_div(y[1], conv.groups),
-                     .channels = floor_div(problem.inputs[0].shape[1], conv.groups)};
+  Product product = {Axes::of(conv.axes), "conv"};
+  product.column_axis = 1;
+  product.b_column_axis = conv.transposed ? 1 : 0;
+  product.b_depth_axis = conv.transposed ? 0 : 1;
+  product.parts = Shape(y.size(), 1);
   product.parts[1] = conv.groups;
+  product.rows = y;
   product.rows[1] = 1;
-  for (size_t axis = 2; axis < y.size(); ++axis) {
-    const ops::Sliding& sliding = conv.axes[axis - 2];
-    if (!conv.transposed) {
-      product.axes.push_back(forward_axis(sliding));
-    } else if (!sliding.pad_begin.is_constant() || sliding.stride > kMostPhases) {
-      product.declined = fmt::format("needs fixed padding and strides up to {}", kMostPhases);
-    } else {
-      product.axes.push_back(transposed_axis(sliding));
-      product.parts[axis] = sliding.stride;
-      product.rows[axis] = ceil_div(y[axis], sliding.stride);
-    }
+  product.columns = floor_div(y[1], conv.groups);
+  product.channels = floor_div(problem.inputs[0].shape[1], conv.groups);
+  product.filter = conv.axes;
+  product.groups = conv.groups;
+  product.transposed = conv.transposed;
+  if (const auto* fused = problem.op->as<ResampledConv>()) {
+    describe_resampling(*fused->resampling, product);
   }
-  if (mask_bits(product) > 64) product.declined = "the filter is too long";
-  if (!problem.inputs[1].constant) product.declined = "needs constant weights";
+  if (!conv.transposed) {
+    count_rows(problem.outputs[0], product);
+    return product;
+  }
+  for (size_t axis = 2; axis < y.size(); ++axis) {
+    product.parts[axis] = conv.axes[axis - 2].stride;
+    product.rows[axis] = ceil_div(y[axis], product.parts[axis]);
+  }
+  describe_phases(problem, product);
   return product;
 }
 
 Product matmul_product(const Problem& problem) {
   const Shape& y = problem.outputs[0].shape;
   const int last = problem.outputs[0].rank() - 1;
-  Product product = {.operation = "matmul",
-                     .column_axis = last,
-                     .depth_axis = last,
-                     .parts = Shape(y.size(), 1),
-                     .rows = y,
-                     .columns = y[last],
-                     .channels = problem.inputs[0].shape[last]};
+  Product product = {{}, "matmul"};
+  for (int a = 0; a < kAxes; ++a) product.axis[a] = std::max(last - a, -1);
+  product.column_axis = product.b_column_axis = last;
+  product.b_depth_axis = last - 1;
+  product.parts = Shape(y.size(), 1);
+  product.rows = y;
   product.rows[last] = 1;
+  product.columns = y[last];
+  product.channels = problem.inputs[0].shape[last];
   for (int axis = 0; axis < last - 1; ++axis) {
     if (problem.inputs[1].shape[axis] != 1) std::swap(product.parts[axis], product.rows[axis]);
   }
+  count_rows(problem.outputs[0], product);
   return product;
 }
 
-Dim stride_of(const Strided& tensor, int axis) {
-  return tensor.shape[axis] == 1 ? Dim(0) : tensor.strides[axis];
-}
-
-void declare_a(const Strided& a, const Product& product, KernelSource& source) {
-  Shape row_strides;
-  Shape part_strides;
-  for (int axis = 0; axis < a.rank(); ++axis) {
-    row_strides.push_back(stride_of(a, axis));
-    const bool is_phase = !product.axes.empty() && axis >= 2;
-    const Dim length = axis == product.column_axis ? product.channels : Dim(is_phase ? 0 : 1);
-    part_strides.push_back(product.parts[axis] == 1 ? Dim(0) : row_strides.back() * length);
-  }
-  source.tensor("a", 0);
-  source.dims("a_row_stride", row_strides);
-  source.dims("a_part_stride", part_strides);
-  source.dim("a_depth_stride", row_strides[product.depth_axis]);
-}
-
-void declare_b(const Strided& b, const Product& product, const ProductFormat& format,
-               KernelSource& source) {
-  const int rank = b.rank();
-  Shape part_strides(rank);
-  Dims filter_strides(product.axes.size());
-  Dim column_stride = stride_of(b, rank - 1);
-  if (b.constant) {
-    int64_t stride = round_up(product.channels.constant(), format.channel_step);
-    for (size_t i = product.axes.size(); i-- > 0; stride *= product.axes[i].size) {
-      filter_strides[i] = stride;
-    }
-    column_stride = stride;
-    stride *= product.columns.constant();
-    for (int axis = product.axes.empty() ? rank - 3 : 1; axis >= 0; --axis) {
-      part_strides[axis] = stride;
-      stride *= product.parts[axis].at_max();
-    }
-  } else {
-    for (int axis = 0; axis < rank - 2; ++axis) part_strides[axis] = stride_of(b, axis);
-  }
-  source.tensor("b", 1);
-  source.constants("kFilterStride", filter_strides);
-  source.dims("b_part_stride", part_strides);
-  source.dim("b_column_stride", column_stride);
-  source.dim("b_depth_stride", b.constant ? Dim(1) : stride_of(b, rank - 2));
-}
-
-void declare_axes(const Product& product, KernelSource& source) {
-  const auto table = [&](const char* name, auto field) {
-    Dims values;
-    for (const Product::Axis& axis : product.axes) values.push_back(std::invoke(field, axis));
-    source.constants(name, values);
-  };
-  table("kMostTaps", &Product::Axis::most_taps);
-  table("kInputStep", &Product::Axis::input_step);
-  table("kTapStep", &Product::Axis::tap_step);
-  table("kFilterStep", &Product::Axis::filter_step);
-  table("kIsChecked", &Product::Axis::is_checked);
-  int64_t bits = kFixedBits;
-  table("kFirstBit", [&](const Product::Axis& axis) {
-    return std::exchange(bits, bits + (axis.is_checked ? axis.most_taps() : 0));
-  });
-  source.declare(bits > 32 ? "using Mask = u64;" : "using Mask = u32;");
-  source.constant("kSpatialAxes", std::ssize(product.axes));
-}
-
-void declare_phases(const Product& product, KernelSource& source) {
-  size_t most = 1;
-  for (const Product::Axis& axis : product.axes) most = std::max(most, axis.phases.size());
-  Dims taps;
-  Dims first_taps;
-  Shape first_inputs;
-  bool even = true;
-  for (const Product::Axis& axis : product.axes) {
-    for (size_t i = 0; i < most; ++i) {
-      const Product::Axis::Phase& phase = axis.phases[std::min(i, axis.phases.size() - 1)];
-      taps.push_back(phase.taps);
-      first_taps.push_back(phase.first_tap);
-      first_inputs.push_back(phase.first_input);
-      even &= phase.taps == axis.most_taps();
-    }
-  }
-  source.constant("kMostPhases", static_cast<int64_t>(most));
-  source.flag("kEvenPhases", even);
-  source.constants("kPhaseTaps", taps);
-  source.constants("kPhaseFirstTap", first_taps);
-  source.dims("first_input", first_inputs);
-}
-
 }  // namespace
+
+bool Product::has_even_phases() const {
+  return std::all_of(filter.begin(), filter.end(), [&](const ops::Sliding& s) {
+    return !transposed || s.stride == 1 || (s.dilation == 1 && s.size % s.stride == 0);
+  });
+}
+
+bool Product::is_pointwise() const {
+  return std::all_of(window.begin(), window.end(), [](const ops::Sliding& s) {
+    return s.size == 1 && s.stride == 1 && s.pad_begin == 0 && s.pad_end == 0;
+  });
+}
+
+int64_t Product::filter_step(const ops::Sliding& sliding) const {
+  return transposed ? sliding.stride / std::gcd(sliding.stride, sliding.dilation) : 1;
+}
+
+int64_t Product::whole_depth() const {
+  int64_t depth = channels.at_max();
+  for (const ops::Sliding& sliding : filter) depth *= sliding.size;
+  return depth;
+}
 
 Dim Product::tiles(int tile_rows, int tile_columns) const {
   return element_count(parts) * ceil_div(element_count(rows), tile_rows) *
@@ -200,47 +145,24 @@ double Product::usual_tiles(int tile_rows, int tile_columns) const {
 
 double Product::usual_depth(int channel_step) const {
   auto depth = static_cast<double>(round_up(channels.at_usual(), channel_step));
-  for (const Axis& axis : axes) {
-    depth *= static_cast<double>(axis.size) / static_cast<double>(axis.phases.size());
-  }
-  return depth;
+  for (const ops::Sliding& sliding : filter) depth *= static_cast<double>(sliding.size);
+  return depth / static_cast<double>(phases());
 }
 
 Dim Product::longest_depth(int channel_step) const {
   Dim depth = round_up(channels, channel_step);
-  for (const Axis& axis : axes) depth *= axis.most_taps();
+  for (const ops::Sliding& sliding : filter) depth *= most_taps(sliding);
   return depth;
 }
 
-int Product::result_run(int most) const {
-  return parts[column_axis] == 1 ? most : whole_run(columns, most);
-}
+int Product::result_run(int most) const { return groups == 1 ? most : whole_run(columns, most); }
 
 std::optional<Product> product_of(const Problem& problem) {
-  if (const auto* conv = problem.op->as<ops::Conv>()) return conv_product(problem, *conv);
+  if (const auto* conv = without_resampling(problem.op).as<ops::Conv>()) {
+    return conv_product(problem, *conv);
+  }
   if (problem.op->as<ops::MatMul>() != nullptr) return matmul_product(problem);
   return std::nullopt;
-}
-
-void declare_product(const Problem& problem, const ProductFormat& format, KernelSource& source) {
-  const Product product = product_of(problem).value();
-  const auto varies = [](const Dim& extent) { return extent != 1; };
-  const auto outermost = std::find_if(product.rows.begin(), product.rows.end(), varies);
-  source.constant("kOutermostRowAxis", outermost - product.rows.begin());
-  source.constant("kColumnAxis", product.column_axis);
-  source.constant("kChunk", format.chunk);
-  source.constant("kChannelStep", format.channel_step);
-  source.dims("parts", at_least_one(product.parts));
-  source.dims("rows", at_least_one(product.rows));
-  source.dim("part_count", max(element_count(product.parts), 1));
-  source.dim("row_count", element_count(product.rows));
-  source.dim("columns", product.columns);
-  source.dim("channels", product.channels);
-  declare_axes(product, source);
-  declare_phases(product, source);
-  declare_a(problem.inputs[0], product, source);
-  declare_b(problem.inputs[1], product, format, source);
-  source.epilogue();
 }
 
 }  // namespace tare::cuda

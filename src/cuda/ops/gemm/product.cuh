@@ -1,17 +1,26 @@
 // Convolutions and matrix products alike, as y[row, column] = sum over depth of a * b.
-// product.h explains the terms and declares the numbers.
+// product.h explains the terms, and product_source.cpp declares the numbers.
 //
 // Position on an axis of y = (a row's index) * p.parts(axis) + (the part's index). On kColumnAxis
 // the parts are groups, which lie one after another.
 // Depth counts chunks of kChunk channels, tap by tap. A tap's bits, one for each spatial axis, are
-// all among a row's bits exactly if that row's tap falls inside the input.
+// all among a row's bits exactly if that row's tap falls inside the input. A filter with
+// too many taps for that (not kMasksTaps) has its positions compared instead.
 
 using A = Params::Tensor_a::Element;
 using B = Params::Tensor_b::Element;
 
+using Mask = u32;
 constexpr Mask kExists = 1;  // the bit of every row, and of every tap
 constexpr Mask kNever = 2;   // the bit of no row, for depth past the end
 
+template <class T, int N>
+struct alignas(N * sizeof(T)) Vector {
+  T items[N];
+};
+
+// In a part, tap t of row r reads the input at r * kInputStep + first_input + t * kTapStep, and the
+// filter at first_tap + t * kFilterStep.
 struct Part {
   int index[kRank];
   Index a_offset;
@@ -32,6 +41,18 @@ INLINE int chunks_per_tap(const Params& p) {
   return ceil_div<int>(p.channels, kChannelStep) * (kChannelStep / kChunk);
 }
 
+// Result r * stride + phase of a transposed convolution takes tap t from input
+// r + (phase + pad - t * dilation) / stride, where that is a whole number.
+INLINE void find_taps(const Params& p, int i, Part& part) {
+  const int shifted = part.index[2 + i] + p.pad(i);
+  const int step = kFilterStep(i), common = kPhases(i) / step;
+  const int first = static_cast<i64>(shifted / common % step + step) * kInverse(i) % step;
+  part.first_tap[i] = first;
+  part.first_input[i] = (shifted - first * kFilterDilation(i)) / kPhases(i);
+  if (!kEvenPhases)
+    part.taps[i] = shifted % common == 0 ? ceil_div(kFilterSize(i) - first, step) : 0;
+}
+
 INLINE Part part_of(const Params& p, Unsigned number) {
   Part part = {};
 #pragma unroll
@@ -44,10 +65,9 @@ INLINE Part part_of(const Params& p, Unsigned number) {
   part.chunks = chunks_per_tap(p);
 #pragma unroll
   for (int i = 0; i < kSpatialAxes; ++i) {
-    const int entry = i * kMostPhases + part.index[2 + i];
-    part.taps[i] = kPhaseTaps(entry);
-    part.first_tap[i] = kPhaseFirstTap(entry);
-    part.first_input[i] = p.first_input(entry);
+    part.taps[i] = kMostTaps(i);
+    part.first_input[i] = -p.pad(i);
+    if (kTransposed) find_taps(p, i, part);
     part.chunks *= part.taps[i];
   }
   return part;
@@ -73,6 +93,7 @@ INLINE void split_row(const Params& p, Unsigned row, int* indices) {
 struct Row {
   Index offset;  // in a
   Mask bits;
+  int first_input[3];
 };
 
 INLINE Row row_of(const Params& p, const Part& part, Index number) {
@@ -86,7 +107,8 @@ INLINE Row row_of(const Params& p, const Part& part, Index number) {
     const int at =
         slides ? indices[axis] * kInputStep(i) + part.first_input[slides ? i : 0] : indices[axis];
     if (axis != kColumnAxis) row.offset += at * static_cast<Index>(p.a_row_stride(axis));
-    if (!slides || !kIsChecked(i)) continue;
+    if (slides) row.first_input[slides ? i : 0] = at;
+    if (!slides || !kIsChecked(i) || !kMasksTaps) continue;
 #pragma unroll
     for (int tap = 0; tap < kMostTaps(i); ++tap) {
       const u32 input = at + tap * kTapStep(i);
@@ -101,6 +123,7 @@ struct Depth {
   Index b_offset;
   Mask bits;
   int channels;  // from the chunk's start to the end of the tap; 0 past the end of the depth
+  int shift[3];  // of the tap, in the input
 };
 
 INLINE Depth depth_of(const Params& p, const Part& part, u32 chunk) {
@@ -116,14 +139,24 @@ INLINE Depth depth_of(const Params& p, const Part& part, u32 chunk) {
     const u32 taps = kEvenPhases ? kMostTaps(i) : (part.taps[i] > 0 ? part.taps[i] : 1);
     const int tap = rest % taps;
     rest /= taps;
-    depth.a_offset += tap * kTapStep(i) * static_cast<Index>(p.a_row_stride(2 + i));
-    depth.b_offset += (part.first_tap[i] + tap * kFilterStep(i)) * kFilterStride(i);
-    if (kIsChecked(i)) depth.bits |= Mask{1} << (kFirstBit(i) + tap);
+    depth.shift[i] = tap * kTapStep(i);
+    depth.a_offset += depth.shift[i] * static_cast<Index>(p.a_row_stride(2 + i));
+    depth.b_offset +=
+        (part.first_tap[i] + tap * kFilterStep(i)) * static_cast<Index>(p.b_filter_stride(i));
+    if (kIsChecked(i) && kMasksTaps) depth.bits |= Mask{1} << (kFirstBit(i) + tap);
   }
   return depth;
 }
 
-INLINE bool has(const Row& row, const Depth& depth) { return (depth.bits & ~row.bits) == 0; }
+INLINE bool has(const Params& p, const Row& row, const Depth& depth) {
+  bool inside = (depth.bits & ~row.bits) == 0;
+#pragma unroll
+  for (int i = 0; i < kSpatialAxes; ++i) {
+    const u32 input = row.first_input[i] + depth.shift[i];
+    if (kIsChecked(i) && !kMasksTaps) inside &= input < static_cast<u32>(p.a.size(2 + i));
+  }
+  return inside;
+}
 
 // Columns past the end repeat the last. Their sums are never stored.
 INLINE Index column_offset(const Params& p, int column) {
@@ -149,7 +182,7 @@ INLINE Place place_of(const Params& p, const Part& part, Index row) {
       continue;
     }
     place.at[axis] = place.at[axis] * p.parts(axis) + part.index[axis];
-    if (kMostPhases == 1) continue;
+    if (!kTransposed) continue;
     place.exists &= place.at[axis] < p.y.size(axis);
     place.at[axis] = least(place.at[axis], p.y.size(axis) - 1);
   }
@@ -164,7 +197,7 @@ INLINE void load_columns(const Params& p, Place place, int column, Operands (&to
 }
 
 template <int N>
-INLINE void finish_columns(const Params& p, Place place, int column, const float (&sums)[N],
+INLINE void finish_columns(const Params& p, Place place, int column, const Sum (&sums)[N],
                            const Operands (&operands)[N]) {
   if (!place.exists) return;
   place.at[kColumnAxis] += column;

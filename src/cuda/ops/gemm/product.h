@@ -1,4 +1,4 @@
-// Convolutions and matrix products in one form, for the kernels built on product.cuh.
+// Convolutions and matrix products in one form, for every family.
 //
 // The output divides into parts, each an independent product of a [rows, depth] by b [depth,
 // columns]. Parts are the groups of a convolution, the phases of a transposed one (its results that
@@ -7,48 +7,51 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
+#include "cuda/ops/axes.h"
 #include "cuda/ops/family.h"
 
 namespace tare::cuda {
 
-// How a kernel reads its operands. Constant weights are packed as [part][column][tap][channel].
-struct ProductFormat {
-  int chunk = 1;         // channels in one load
-  int channel_step = 1;  // a tap's channels are padded with zeros to a multiple of this
-  // For int8: each sixteen in the order in which a tensor core's threads take them.
-  bool for_tensor_cores = false;
-};
-
-struct Product {
-  // One spatial axis. In a phase, tap t of row r reads the input at
-  // r * input_step + first_input + t * tap_step, and the filter at first_tap + t * filter_step.
-  struct Axis {
-    struct Phase {
-      int64_t taps = 0;
-      int64_t first_tap = 0;
-      Dim first_input = 0;
-    };
-    std::vector<Phase> phases;
-    int64_t size = 1;  // of the filter
-    int64_t input_step = 1;
-    int64_t tap_step = 1;
-    int64_t filter_step = 1;
-    bool is_checked = true;  // whether a tap can fall outside the input
-
-    int64_t most_taps() const { return ceil_div(size, filter_step); }
-  };
-
+// As Axes, a matrix's rows are kW and its batch axes follow. A window is the inputs behind one row,
+// which for a transposed convolution holds only if has_even_phases().
+struct Product : Axes {
   const char* operation = "";  // "conv" or "matmul"
-  std::string declined = {};   // if set, the kernels cannot express it
-  int column_axis = 0;         // of y
-  int depth_axis = 0;          // of a
-  Shape parts = {};            // for each axis of y
+  int column_axis = 0;         // of y, and the depth's axis in a
+  int b_column_axis = 0;
+  int b_depth_axis = 0;
+  Shape parts = {};  // for each axis of y
   Shape rows = {};
   Dim columns = 0;  // of one part
   Dim channels = 0;
-  std::vector<Axis> axes = {};
+
+  std::vector<ops::Sliding> filter = {};  // the convolution's own axes
+  int64_t groups = 1;
+  bool transposed = false;
+
+  // A row makes a cell of results, one in each phase.
+  PerAxis<int64_t> cell = {1, 1, 1, 1, 1};
+  // Of a ResampledConv: this many rows make one output pixel, or one row makes this many.
+  PerAxis<int64_t> pool = {1, 1, 1, 1, 1};
+  PerAxis<int64_t> copies = {1, 1, 1, 1, 1};
+  // Results of the first row that lie before the output, and the rows that then cover it.
+  PerAxis<Dim> skipped = {0, 0, 0, 0, 0};
+  PerAxis<Dim> extent = {};
+
+  int64_t phases() const { return cell[kW] * cell[kH] * cell[kD]; }
+  bool has_even_phases() const;  // they all read the same window, and all of it
+  bool is_pointwise() const;     // row r reads pixel r, and nothing else
+  bool is_pooled() const { return pool[kW] > 1; }
+  double outputs_per_sum() const {
+    return 1.0 * (copies[kW] * copies[kH] * copies[kD]) / (pool[kW] * pool[kH] * pool[kD]);
+  }
+  // Between the taps of a phase, in the filter.
+  int64_t filter_step(const ops::Sliding& sliding) const;
+  int64_t most_taps(const ops::Sliding& sliding) const {
+    return ceil_div(sliding.size, filter_step(sliding));
+  }
+  // Of one result, were the filter not divided among phases.
+  int64_t whole_depth() const;
 
   // Counts at the usual shapes, for estimates.
   double usual_tiles(int tile_rows, int tile_columns) const;
@@ -60,14 +63,15 @@ struct Product {
   int result_run(int most) const;
 };
 
-// Nothing for other operators.
+// Of a Conv, ResampledConv or MatMul, and nothing for other operators.
 std::optional<Product> product_of(const Problem& problem);
 
-// Empty if b is not constant.
-std::vector<PackedWeight> packed_weights(const Problem& problem, const Product& product,
-                                         const ProductFormat& format);
-
-// All that product.cuh stands on, the epilogue included.
-void declare_product(const Problem& problem, const ProductFormat& format, KernelSource& source);
+// The families of products.
+void offer_wgmma(const Problem& problem, const Product& product, const Target& target,
+                 Offers& offers);
+void offer_mma_product(const Problem& problem, const Product& product, const Target& target,
+                       Offers& offers);
+void offer_plain_product(const Problem& problem, const Product& product, const Target& target,
+                         Offers& offers);
 
 }  // namespace tare::cuda

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "cuda/ops/gemm/product.h"
+#include "cuda/ops/gemm/atoms.h"
+#include "cuda/ops/gemm/product_source.h"
 #include "graph/elements.h"
-#include "graph/ops/conv.h"
 
 namespace tare::cuda {
 namespace {
@@ -21,7 +21,8 @@ struct Packing {
   int64_t taps;
   int64_t channels;
   int64_t padded_channels;
-  bool for_tensor_cores;
+  int64_t column_length;
+  ProductFormat::Weights arrangement;
 
   Box window(int64_t part, const Range& some_columns) const {
     Box box = whole(to_shape(weights->dims()));
@@ -48,7 +49,7 @@ struct Packing {
 };
 
 // A thread loads four neighbouring bytes, and multiplies them as depths t, t + 1, t + 8 and t + 9.
-void arrange_for_tensor_cores(std::span<std::byte> bytes) {
+void interleave(std::span<std::byte> bytes) {
   for (size_t start = 0; start < bytes.size(); start += 16) {
     std::array<std::byte, 16> plain = {};
     std::copy_n(&bytes[start], plain.size(), plain.begin());
@@ -59,17 +60,19 @@ void arrange_for_tensor_cores(std::span<std::byte> bytes) {
 }
 
 void write(const Packing& packing, Sink& sink) {
-  const int64_t column_elements = packing.taps * packing.padded_channels;
-  if (column_elements == 0) return;
-  const int64_t step = std::max<int64_t>(kPieceElements / column_elements, 1);
+  using Weights = ProductFormat::Weights;
+  if (packing.column_length == 0) return;
+  const int64_t step = std::max<int64_t>(kPieceElements / packing.column_length, 1);
   for (int64_t part = 0; part < packing.parts; ++part) {
     for (int64_t first = 0; first < packing.columns; first += step) {
       const int64_t count = std::min(step, packing.columns - first);
       const Array piece = packing.weights->read(packing.window(part, {first, first + count}));
-      const Array packed(piece.type(), {count, packing.taps, packing.padded_channels});
+      const Array packed(piece.type(), {count, packing.column_length});
       copy({count, packing.taps, packing.channels}, piece, {packing.strides(count)}, packed,
-           {strides_of(packed.dims())});
-      if (packing.for_tensor_cores) arrange_for_tensor_cores(packed.bytes());
+           {{packing.column_length, packing.padded_channels, 1}});
+      if (packing.arrangement == Weights::kInterleaved) interleave(packed.bytes());
+      if (packing.arrangement == Weights::kRounded) round_to_tf32(packed.bytes());
+      if (packing.arrangement == Weights::kSplit) split_to_bfloat16(packed.bytes(), 8);
       sink.write(packed.bytes());
     }
   }
@@ -82,29 +85,29 @@ std::vector<PackedWeight> packed_weights(const Problem& problem, const Product& 
   using Source = Packing::Source;
   const ConstantPtr& weights = problem.inputs[1].constant;
   if (!weights) return {};
-  const auto* conv = problem.op->as<ops::Conv>();
   const Dims& dims = weights->dims();
   const int64_t channels = product.channels.constant();
   Packing packing = {.weights = weights,
                      .source = Source::kMatMul,
                      .parts = element_count(std::span(dims).first(dims.size() - 2)),
-                     .columns = dims.back(),
+                     .columns = dims[product.b_column_axis],
                      .taps = 1,
                      .channels = channels,
                      .padded_channels = round_up(channels, format.channel_step),
-                     .for_tensor_cores = format.for_tensor_cores};
-  if (conv != nullptr) {
-    packing.source = conv->transposed ? Source::kTransposedConv : Source::kConv;
-    packing.parts = conv->transposed ? conv->groups : 1;
-    packing.columns = dims[conv->transposed ? 1 : 0];
+                     .column_length = format.column_length(product),
+                     .arrangement = format.weights};
+  if (!product.filter.empty()) {
+    packing.source = product.transposed ? Source::kTransposedConv : Source::kConv;
+    packing.parts = product.transposed ? product.groups : 1;
     packing.taps = element_count(std::span(dims).subspan(2));
   }
-  return {{.view = 1,
-           .layout = fmt::format("columns {} {} {} {}", static_cast<int>(packing.source),
-                                 packing.parts, packing.padded_channels, packing.for_tensor_cores),
-           .bytes = packing.parts * packing.columns * packing.taps * packing.padded_channels *
-                    size_of(weights->type()),
-           .write = [packing](Sink& sink) { write(packing, sink); }}};
+  return {
+      {.view = 1,
+       .layout = fmt::format("columns {} {} {} {} {}", static_cast<int>(packing.source),
+                             packing.parts, packing.padded_channels, packing.column_length,
+                             static_cast<int>(packing.arrangement)),
+       .bytes = packing.parts * packing.columns * packing.column_length * size_of(weights->type()),
+       .write = [packing](Sink& sink) { write(packing, sink); }}};
 }
 
 }  // namespace tare::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "cuda/ops/gemm/product_needs.h"
 #include "cuda/ops/gemm/stem/mma_stem.h"
 #include "cuda/ops/needs.h"
 #include "graph/ops/conv.h"
@@ -24,17 +25,27 @@ bool is_uniform(const Graph& graph, const Node& node) {
 }
 
 // Whether the epilogue rises with the result, and so commutes with a maximum.
-bool keeps_order(const std::vector<Term>& terms) {
+bool keeps_order(const Graph& graph, const Node& node) {
+  const std::vector<Term>& terms = node.epilogue.terms;
+  const auto is_positive = [&](const Term& term) {
+    if (term.fn != Fn::kOperand) return term.fn == Fn::kConstant && term.real >= 0;
+    const ConstantPtr& constant = graph[node.operands[term.index]].constant;
+    if (!constant) return false;
+    const Array values = constant->read().converted(DataType::kFloat32);
+    return std::ranges::all_of(values.as<float>(), [](float x) { return x >= 0; });
+  };
   std::vector<bool> varies;
   for (const Term& term : terms) {
     const int arguments[] = {term.a, term.b, term.c};
     const bool any =
         std::any_of(arguments, arguments + arity(term.fn), [&](int i) { return varies[i]; });
     varies.push_back(any || term.fn == Fn::kResult);
-    const bool scales = (term.fn == Fn::kMul || term.fn == Fn::kLeaky) &&
-                        terms[term.b].fn == Fn::kConstant && terms[term.b].real >= 0;
+    const bool scales = (term.fn == Fn::kMul || term.fn == Fn::kDiv || term.fn == Fn::kLeaky) &&
+                        is_positive(terms[term.b]);
     const bool rises = term.fn == Fn::kAdd || term.fn == Fn::kMin || term.fn == Fn::kMax ||
-                       term.fn == Fn::kSigmoid || term.fn == Fn::kTanh || scales;
+                       term.fn == Fn::kSigmoid || term.fn == Fn::kTanh ||
+                       term.fn == Fn::kQuantise || (term.fn == Fn::kCast && is_float(term.type)) ||
+                       scales;
     if (any && !rises) return false;
   }
   return true;
@@ -53,9 +64,16 @@ bool wgmma_takes(const Graph& graph, const Node& first, const Op& second, const 
   const ops::Conv& conv = *first.op->as<ops::Conv>();
   const Shape& y = graph[first.outputs[0]].shape;
   const auto is_compact = [](const ops::Sliding& s) { return s.stride == 1 && s.reach() <= 5; };
-  if (target.gpu.sm != 90 || conv.transposed || conv.groups != 1 || conv.axes.size() < 2 ||
+  const std::optional<Multiplier> multiplier =
+      multiplier_of(graph, first, Atom::Scope::kWarpgroup, target.gpu);
+  const DataType weights = graph[first.inputs[1]].type;
+  if (!multiplier || (weights != multiplier->b() &&
+                      (weights != DataType::kInt8 || multiplier->b() != DataType::kFloat16))) {
+    return false;
+  }
+  if (conv.transposed || conv.groups != 1 || conv.axes.size() < 2 ||
       !std::all_of(conv.axes.begin(), conv.axes.end(), is_compact) ||
-      !graph[first.inputs[1]].constant || !uses_tensor_cores(first, target) ||
+      !graph[first.inputs[1]].constant ||
       graph[first.inputs[0]].shape[1].at_max() <= kStemChannels || element_count(y).lowest() < 1 ||
       element_count(y).highest() >= INT32_MAX / 2) {
     return false;
@@ -86,14 +104,15 @@ bool can_fuse(const Graph& graph, const Node& first, const Node& second, const T
               bool with_wgmma) {
   const auto* conv = first.op->as<ops::Conv>();
   const auto* pool = second.op->as<ops::Pool>();
-  const bool commutes =
-      pool != nullptr ? keeps_order(first.epilogue.terms) : second.op->as<ops::Resize>() != nullptr;
-  if (conv == nullptr || !commutes || !is_uniform(graph, first) || !second.epilogue.empty() ||
-      second.outputs.size() != 1 || graph[first.outputs[0]].type != DataType::kFloat16) {
+  if (conv == nullptr || (pool == nullptr && second.op->as<ops::Resize>() == nullptr) ||
+      !is_uniform(graph, first) || !second.epilogue.empty() || second.outputs.size() != 1 ||
+      (pool != nullptr && !keeps_order(graph, first))) {
     return false;
   }
-  return (pool != nullptr &&
-          stem_can_pool(*conv, *pool, graph[first.inputs[1]].constant, target)) ||
+  const DataType type = graph[first.outputs[0]].type;
+  const bool fits_halves = type == DataType::kFloat16 || size_of(type) == 1;
+  return (pool != nullptr && fits_halves &&
+          stem_can_pool(*conv, *pool, graph[first.inputs[1]].constant, first.arithmetic, target)) ||
          (with_wgmma && wgmma_takes(graph, first, *second.op, target));
 }
 

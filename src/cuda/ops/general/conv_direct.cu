@@ -13,7 +13,8 @@ INLINE void compute(const Params& p, const Position& out, Wide (&results)[kRun])
   const int inputs = p.x.size(1) / kGroups;
   const int outputs = p.y.size(1) / kGroups;
   const int first_input = out.at[1] / outputs * inputs;
-  float sum = 0;
+  using Sum = Params::Tensor_x::Wide;
+  Sum sum = 0;
 #pragma unroll 9
   for (int number = 0; number < kWindow; ++number) {
     Position from = out.with(1, first_input);
@@ -31,8 +32,8 @@ INLINE void compute(const Params& p, const Position& out, Wide (&results)[kRun])
     const auto* w = address(p.w, weight.at);
 #pragma unroll 4
     for (int c = 0; c < inputs; ++c) {
-      const float factor = widen(w[c * p.w.stride(kTransposed ? 0 : 1)]);
-      sum = fmaf(widen(x[c * p.x.stride(1)]), factor, sum);
+      const Sum factor = widen(w[c * p.w.stride(kTransposed ? 0 : 1)]);
+      sum += widen(x[c * p.x.stride(1)]) * factor;
     }
   }
   results[0] = sum;

@@ -75,7 +75,11 @@ Kernel make_kernel(const Problem& problem, const Stem& stem, const Gpu& gpu) {
   KernelSource source("mma_stem.cu", problem);
   source.tensor("x", 0);
   source.pointer("weights", 1, "const uint2");
-  epilogue_after_bias(source, problem, 1);
+  if (is_float(problem.arithmetic.sum)) {
+    epilogue_after_bias(source, problem, 1);
+  } else {
+    source.epilogue();  // which keeps the sums whole numbers
+  }
   stem.conv.describe(source);
   Shape extent;
   Shape pool_pad;
@@ -92,6 +96,9 @@ Kernel make_kernel(const Problem& problem, const Stem& stem, const Gpu& gpu) {
   source.constants("kPoolSize", pool_size);
   source.constants("kPoolStride", pool_stride);
   source.flag("kPooled", stem.pooled());
+  source.flag("kFinishesFirst", problem.arithmetic.a != DataType::kFloat16 ||
+                                    problem.inputs[1].type == DataType::kInt8 ||
+                                    size_of(problem.outputs[0].type) == 1);
   source.constant("kInChannels", problem.inputs[1].shape[1].constant());
   source.constant("kOutChannels", stem.out_channels);
   source.constant("kTileW", stem.wide);
@@ -121,11 +128,15 @@ double estimate_seconds(const Problem& problem, const Stem& stem, const Target& 
 
 }  // namespace
 
-std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, const Target& target) {
+std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, Arithmetic arithmetic,
+                        const Target& target) {
   if (target.gpu.sm < 80) return "it needs sm_80";
   if (conv.transposed || conv.groups != 1) return "it is transposed or grouped";
-  if (weights == nullptr || weights->type() == DataType::kFloat32)
-    return "the weights are not 16-bit constants";
+  if (weights == nullptr) return "the weights are not constant";
+  // Float16 holds every byte, and float32 every sum of so few products.
+  if (arithmetic.a != DataType::kFloat16 && size_of(arithmetic.a) > 1) {
+    return fmt::format("the layer is {}", name_of(arithmetic.a));
+  }
   if (weights->dims()[1] > kStemChannels || element_count(weights->dims()) == 0 ||
       weights->dims()[0] > kMostChannels || Axes::of(conv.axes).taps() > kMostTaps) {
     return fmt::format("it takes {} input channels, {} output channels and {} taps at most",
@@ -135,8 +146,8 @@ std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, const
 }
 
 bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantPtr& weights,
-                   const Target& target) {
-  if (!why_no_stem(conv, weights, target).empty() || pool.kind != ops::Pool::Kind::kMax)
+                   Arithmetic arithmetic, const Target& target) {
+  if (!why_no_stem(conv, weights, arithmetic, target).empty() || pool.kind != ops::Pool::Kind::kMax)
     return false;
   const Stem stem = {Axes::of(conv.axes), Axes::of(pool.axes), weights->dims()[0], 4, 4};
   const ops::Sliding& depth = stem.pool.window[kD];
@@ -154,10 +165,7 @@ void offer_mma_stem(const Problem& problem, const Target& target, Offers& offers
   const auto* conv = without_resampling(problem.op).as<ops::Conv>();
   if (conv == nullptr || problem.inputs[0].shape[1].at_max() > kStemChannels) return;
   const ConstantPtr& weights = problem.inputs[1].constant;
-  std::string why = why_no_stem(*conv, weights, target);
-  const bool halves = problem.inputs[1].type == DataType::kFloat16 || fused != nullptr ||
-                      problem.outputs[0].type == DataType::kFloat16;
-  if (why.empty() && !halves) why = "the layer is fp32";
+  std::string why = why_no_stem(*conv, weights, problem.arithmetic, target);
   if (!why.empty()) return decline(offers, "mma.stem", std::move(why));
 
   Stem stem = {Axes::of(conv->axes), {}, weights->dims()[0]};

@@ -7,6 +7,9 @@
 //           channels.
 // Work:     blocks stay resident and stride over tiles of kTileH x kTileW outputs. A warp keeps the
 //           weights of 32 channels in registers, and takes 16 pixels at a time.
+// Pooling:  compares fp16. With kFinishesFirst, whose sums fp16 may not hold, it takes the results
+// of
+//           the epilogue, which is the same at every pixel and rises.
 // Aliasing: y may be an operand, but not x.
 #include "axes.cuh"
 #include "mma.cuh"
@@ -83,7 +86,17 @@ INLINE void pool(const Params& p, Pixel corner, const uint4* convolved) {
     float results[8];
     Packet<f16, 8>{{most.x, most.y, most.z, most.w}}.get(results);
     const Pixel pixel = {int(corner.w + w), int(corner.h + h), corner.d, corner.n};
-    if (contains(p.y, pixel)) finish_clipped<kAxis(kC)>(p, position(8 * eighth, pixel).at, results);
+    if (!contains(p.y, pixel)) continue;
+    if (!kFinishesFirst) {
+      finish_clipped<kAxis(kC)>(p, position(8 * eighth, pixel).at, results);
+    } else if (8 * eighth + 8 <= kOutChannels) {
+      store_row<kAxis(kC)>(p.y, position(8 * eighth, pixel).at, results);
+    } else if (8 * eighth < kOutChannels) {
+#pragma unroll
+      for (int c = 0; c < kOutChannels % 8; ++c) {
+        narrow(results[c], *address(p.y, position(8 * eighth + c, pixel).at));
+      }
+    }
   }
 }
 
@@ -92,7 +105,8 @@ struct Lane {
   uint2 weights[kSteps][4];
   u32 taps[kSteps];  // pixels from a window's corner in the patch
   float bias[8];
-  u32 eighth;  // which eight channels it finishes
+  Operands operands[8];  // with kFinishesFirst
+  u32 eighth;            // which eight channels it finishes
 };
 
 INLINE void prepare(const Params& p, Lane& lane) {
@@ -116,6 +130,15 @@ INLINE void prepare(const Params& p, Lane& lane) {
     lane.bias[i] =
         widen(*address(p.BIAS, position(min(8 * lane.eighth + i, kOutChannels - 1), {}).at));
 #endif
+  }
+}
+
+INLINE void load_channel_operands(const Params& p, Lane& lane) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    Operands one[1];
+    load_operands<kAxis(kC)>(p, position(min(8 * lane.eighth + i, kOutChannels - 1), {}).at, one);
+    lane.operands[i] = one[0];
   }
 }
 
@@ -148,6 +171,10 @@ INLINE void convolve(const Params& p, const Lane& lane, Pixel corner, u32 upper,
 #pragma unroll
     for (int i = 0; i < 8; ++i) results[i] = sums[i / 2][2 * half + i % 2];
     if (kPooled) {
+#pragma unroll
+      for (int i = 0; i < (kFinishesFirst ? 8 : 0); ++i) {
+        results[i] = formula(p, Position{}.at, results[i], lane.operands[i]);
+      }
       constexpr u32 kLowest = 0xFC00FC00;
       convolved[convolved_at(number, lane.eighth)] =
           inside ? uint4{pack(results[0], results[1]), pack(results[2], results[3]),
@@ -165,6 +192,7 @@ KERNEL kernel(PARAMS p) {
   Lane lane;
   prepare(p, lane);
   await_predecessor();
+  if (kPooled && kFinishesFirst) load_channel_operands(p, lane);
 
 #pragma unroll 1
   for (u32 tile = blockIdx.x; tile < p.tiles; tile += gridDim.x) {

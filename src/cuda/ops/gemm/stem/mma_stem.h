@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/target.h"
+#include "graph/arithmetic.h"
 #include "graph/constant.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/pool.h"
@@ -9,9 +10,10 @@
 namespace tare::cuda {
 
 // Empty if it can run this convolution.
-std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, const Target& target);
+std::string why_no_stem(const ops::Conv& conv, const ConstantPtr& weights, Arithmetic arithmetic,
+                        const Target& target);
 
 bool stem_can_pool(const ops::Conv& conv, const ops::Pool& pool, const ConstantPtr& weights,
-                   const Target& target);
+                   Arithmetic arithmetic, const Target& target);
 
 }  // namespace tare::cuda

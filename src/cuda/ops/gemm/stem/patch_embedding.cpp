@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cuda/ops/gemm/product_needs.h"
 #include "cuda/ops/gemm/stem/mma_stem.h"
 #include "cuda/ops/needs.h"
 #include "graph/ops/conv.h"
@@ -18,8 +19,9 @@ bool embeds_patches(const Graph& graph, const Node& node, const Target& target) 
   }
   const Shape& x = graph[node.inputs[0]].shape;
   const ConstantPtr& weights = graph[node.inputs[1]].constant;
-  if (x[1].at_max() > kStemChannels || !weights || !uses_tensor_cores(node, target) ||
-      why_no_stem(*conv, weights, target).empty()) {
+  if (x[1].at_max() > kStemChannels || !weights ||
+      !multiplier_of(graph, node, Atom::Scope::kWarp, target.gpu) ||
+      why_no_stem(*conv, weights, node.arithmetic, target).empty()) {
     return false;
   }
   for (int i = 0; i < 2; ++i) {
@@ -32,7 +34,8 @@ bool embeds_patches(const Graph& graph, const Node& node, const Target& target) 
   return true;
 }
 
-void flatten(Graph& graph, Node& node) {
+void flatten(Graph& graph, Node& node, const Gpu& gpu) {
+  const DataType type = multiplier_of(graph, node, Atom::Scope::kWarp, gpu).value().a();
   const auto add = [&](OpPtr op, ValueId x) {
     return graph.add({.op = std::move(op), .inputs = {x}, .sources = node.sources});
   };
@@ -43,7 +46,7 @@ void flatten(Graph& graph, Node& node) {
   ValueId x = add(make_op<ops::Reshape>({{y[0], w[1], y[2], w[2], y[3], w[3]}}), node.inputs[0]);
   x = add(make_op<ops::Transpose>({{0, 2, 4, 1, 3, 5}}), x);
   Formula narrow;
-  narrow.cast(narrow.operand(0, graph[x].type), DataType::kFloat16);
+  narrow.cast(narrow.operand(0, graph[x].type), type);
   x = graph.add_elementwise(narrow, {x}, node.sources);
   x = add(make_op<ops::Reshape>({{y[0], y[2], y[3], window}}), x);
   x = add(make_op<ops::Transpose>({{0, 3, 1, 2}}), x);
@@ -58,7 +61,7 @@ void flatten(Graph& graph, Node& node) {
 
 void flatten_patches(Graph& graph, const Target& target) {
   for (Node& node : std::exchange(graph.nodes, {})) {
-    if (embeds_patches(graph, node, target)) flatten(graph, node);
+    if (embeds_patches(graph, node, target)) flatten(graph, node, target.gpu);
     graph.nodes.push_back(std::move(node));
   }
 }

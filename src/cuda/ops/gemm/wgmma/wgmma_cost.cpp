@@ -18,8 +18,8 @@ bool is_heavy(const Formula& epilogue) {
 }  // namespace
 
 // Counted on the busiest multiprocessor. A "tile" is 64 results.
-Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, const Gpu& gpu) {
-  const TileWork work = tile_work(gemm, t);
+Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, const Gpu& gpu) {
+  const TileWork work = tile_work(layer, t);
   const double all_tiles = t.tiles.at_usual() * t.split;
   const double blocks = std::max<int64_t>(1, t.workers.at_usual() * t.split);
   // A cluster lies within one group of multiprocessors, and most groups have 18.
@@ -31,12 +31,17 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
   const bool hidden = t.ping_pong || residents > 1;
   const bool alone = residents == 1 && (t.consumers == 1 || t.ping_pong);
 
-  const double steps = work.slabs * t.tile_k / 16.0;
+  const int row_bytes = t.tile_k * layer.element_bytes;
+  const bool splits = layer.multiplier.splits;
+  const double steps = work.slabs * row_bytes / 32.0 * layer.multiplier.work();
   const double multiplies = here * t.tile_blocks() * steps;
   const double area = t.tile_blocks() * t.tile_n;
   const double heavy = when(is_heavy(problem.epilogue), area);
+  const double scaled = when(layer.element_bytes == 1, area);
+  const double varying = std::count_if(problem.operands.begin(), problem.operands.end(),
+                                       [](const Strided& operand) { return !operand.constant; });
   const double x_kib = here * work.loads * work.x_load_bytes / kKiB;
-  const double x_rows = x_kib * kKiB / (2 * t.tile_k);
+  const double x_rows = x_kib * kKiB / row_bytes;
   const double w_kib = 1.0 * work.slabs * work.slab_bytes / kKiB;
   const double streamed = when(t.refill_w, here * w_kib - t.w_stages * w_kib / work.slabs);
   const double cached = std::min(problem.bytes(), 0.5 * gpu.l2_bytes);
@@ -49,18 +54,25 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
       {"split", Lane::kSerial, 38.8, when(t.split > 1, 1)},
       {"split ranks", Lane::kSerial, 0.795, when(t.split > 1, t.split)},
       {"split sums", Lane::kSerial, 10.3,
-       when(t.split > 1, area * here * std::max(1.0, gemm.outputs_per_sum() / 2))},
+       when(t.split > 1, area * here * std::max(1.0, layer.product.outputs_per_sum() / 2))},
       {"late clusters", Lane::kSerial, 1210, when(t.split > 1 && here > residents, 1)},
       {"first stage, KiB", Lane::kSerial, 6.01, 1.0 * work.x_load_bytes / kKiB * residents},
       {"last tile", Lane::kSerial, 0.845, when(t.split == 1, area * (t.ping_pong ? 1 : residents))},
       {"exposed turns", Lane::kSerial, 9.8, when(!hidden && t.split == 1, here - 1)},
       {"exposed tiles", Lane::kSerial, 0.674, when(!hidden && t.split == 1, (here - 1) * area)},
       {"exposed heavy tiles", Lane::kSerial, 0.905, hidden ? heavy : here * heavy},
+      {"exposed scaled tiles", Lane::kSerial, 1.5, hidden ? scaled : here * scaled},
+      {"direct operands", Lane::kSerial, 10, when(t.split == 1 && t.direct, here * area * varying)},
       {"direct tiles", Lane::kSerial, 2.4,
-       when(t.split == 1 && !t.route.staged, here * area * gemm.outputs_per_sum())},
+       when(t.split == 1 && !t.route.staged, here * area * layer.product.outputs_per_sum())},
       {"multiplies", Lane::kMultiply, 0.19, multiplies * t.tile_n},
       {"multiplies, all chip", Lane::kMultiply, 0.132, multiplies * t.tile_n * busy},
-      {"operand reads", Lane::kMultiply, 0.0492, multiplies * std::max(0, 96 - t.tile_n)},
+      {"operand reads", Lane::kMultiply, 0.0492,
+       when(!splits, multiplies * std::max(0, 96 - t.tile_n))},
+      {"split fragments", Lane::kMultiply, 3, when(splits, multiplies)},
+      {"lone split fragments", Lane::kSerial, 10, when(splits && alone, multiplies / t.blocks)},
+      {"folds", Lane::kMultiply, 0.5,
+       t.fold_loads > 0 ? here * area * work.loads / t.fold_loads : 0},
       {"lone multiplies", Lane::kMultiply, 0.0958, when(alone, multiplies / t.blocks)},
       {"slabs", Lane::kMultiply, 0.32, when(alone, here * work.slabs)},
       {"x, KiB", Lane::kLoad, 0.962, x_kib},
@@ -69,7 +81,9 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
       {"weights, KiB", Lane::kLoad, 0.187, streamed},
       {"kept weights, KiB", Lane::kLoad, 6.96, residents * t.w_stages * w_kib / work.slabs},
       {"all chip, KiB", Lane::kLoad, 4.98, (x_kib + streamed) * busy},
-      {"results, KiB", Lane::kLoad, 6.16, here * area / 8 * (t.route.residual >= 0 ? 2 : 1)},
+      {"results, KiB", Lane::kLoad, 6.16,
+       here * area * layer.result_bytes / 16 * std::max(layer.product.outputs_per_sum(), 1.0) *
+           (t.route.residual >= 0 ? 2 : 1)},
       {"x laps", Lane::kLatency, 333, turns * work.loads / t.x_stages},
       {"weight laps", Lane::kLatency, 115, when(t.refill_w, turns * work.slabs / t.w_stages - 1)},
       {"chain", Lane::kLatency, 0.0964,
@@ -77,6 +91,7 @@ Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& t, 
       {"turns", Lane::kLatency, 310, turns / (t.ping_pong ? 2 : 1)},
       {"tiles", Lane::kStore, 5.02, here * area},
       {"heavy tiles", Lane::kStore, 4.47, here * heavy},
+      {"scaled tiles", Lane::kStore, 2, here * scaled},
       {"cached, MiB", Lane::kMemory, 223, cached / kMiB},
       {"uncached, MiB", Lane::kMemory, 391, (problem.bytes() - cached) / kMiB},
   }};

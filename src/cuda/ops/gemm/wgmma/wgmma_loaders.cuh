@@ -22,6 +22,7 @@ INLINE void load_activations(const Params& p, Share share) {
     int tap_h = share.first_load / kLoadsW % kLoadsH;
     int tap_d = share.first_load / (kLoadsW * kLoadsH) % kFilter(kD);
     int channel = share.first_load / kLoadsPerSlice * kTileK;
+    if (kGroupColumns < kColumns) channel += first_column_of(tile) / kGroupColumns * kInChannels;
     if (tile == share.first_tile) await_earlier_kernel();
 #pragma unroll 1
     for (u32 left = share.loads; left != 0; --left, share.x.step()) {
@@ -51,7 +52,7 @@ INLINE void load_activations(const Params& p, Share share) {
 // ---- Weights ----
 
 constexpr int kPackedRowBytes = kByteWeights ? kTileK : kRowBytes;
-constexpr int kPackedColumns = ceil_div(kColumns, 8) * 8;
+constexpr int kPackedColumns = kQuads ? ceil_div(kColumns, 16) * 16 : ceil_div(kColumns, 8) * 8;
 constexpr i64 kSlabPitch = kPackedColumns * kPackedRowBytes;
 
 // The slabs of one tile. The last tile's may be short: what a stage held before then reaches only

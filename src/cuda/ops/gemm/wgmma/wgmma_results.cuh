@@ -4,8 +4,21 @@
 // columns 2 * (l % 4) and the next, of row l / 4 and then of row l / 4 + 8.
 #include "wgmma_tiles.cuh"
 
-using Sums = float[kBlocks][kTileN / 2];
+using Sums = Sum[kBlocks][kTileN / 2];
 constexpr int kGroups = kTileN / 8;
+
+// The first of a pair of columns. With kQuads the weights were shuffled, so that a lane's pairs of
+// two groups are four neighbours.
+INLINE u32 column_of(int group, u32 pair) {
+  return kQuads ? group / 2 * 16 + 4 * pair + group % 2 * 2 : 8 * group + 2 * pair;
+}
+
+// As hopper.cuh's, for integer sums and for fragments.
+template <class Integer, int N>
+INLINE void hold(Integer (&words)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(words[i])::"memory");
+}
 
 // One warp's part of a tile.
 struct Part {
@@ -17,7 +30,7 @@ struct Part {
 
   INLINE Place place(const Params& p, int b, int group, int half) const {
     const u32 lane = threadIdx.x % 32;
-    return place_of(p, block + b, row + 8 * half + lane / 4, column + 8 * group + 2 * (lane % 4));
+    return place_of(p, block + b, row + 8 * half + lane / 4, column + column_of(group, lane % 4));
   }
 };
 
@@ -27,7 +40,7 @@ INLINE void begin_sums(const Params& p, Sums& sums, const Part& part, bool with_
   for (int group = 0; group < kGroups; ++group) {
     float bias[2] = {0, 0};
 #ifdef BIAS
-    const u32 column = part.column + 8 * group + 2 * (threadIdx.x % 4);
+    const u32 column = part.column + column_of(group, threadIdx.x % 4);
     int at[kRank + 1] = {};
     at[kAxis(kC)] = kPhased ? column % kOutChannels : column;
     if (with_bias && (kColumns % kTileN == 0 || column + 1 < kColumns)) {
@@ -61,9 +74,9 @@ INLINE void warm_operands(const Params& p, const Part& part) {
 #undef WARM
 }
 
-INLINE void store_pair(const Params& p, const Place& place, const float* sums,
+INLINE void store_pair(const Params& p, const Place& place, const Sum* sums,
                        const Operands (&pair)[2]) {
-  const float results[2] = {sums[0], sums[1]};
+  const Sum results[2] = {sums[0], sums[1]};
   Final values[2];
   apply_formula<kAxis(kC)>(p, place.at, results, pair, values);
   if (!place.inside) return;
@@ -85,17 +98,27 @@ INLINE void store_pair(const Params& p, const Place& place, const float* sums,
 
 // ---- Straight from registers: any type and strides ----
 
+// Operands are loaded for several pairs at a time, as y may overlap them and so no load could move
+// above a store.
 INLINE void store_directly(const Params& p, const Sums& sums, const Part& part) {
+  constexpr int kBatch = kGroups % 4 == 0 ? 4 : 2;
 #pragma unroll
-  for (int i = 0; i < 2 * kBlocks * kGroups; ++i) {
-    const int b = i / (2 * kGroups), half = i / kGroups % 2, group = i % kGroups;
-    if (8 * group >= kColumns) continue;
-    const Place place = part.place(p, b, group, half);
-    Operands pair[2];
-    load_pair(p, place, pair);
-    store_pair(p, place, &sums[b][4 * group + 2 * half], pair);
+  for (int i = 0; i < 2 * kBlocks * kGroups; i += kBatch) {
+    const int b = i / (2 * kGroups), half = i / kGroups % 2, first = i % kGroups;
+    Operands pairs[kBatch][2];
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) load_pair(p, part.place(p, b, first + j, half), pairs[j]);
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      const int group = first + j;
+      if (column_of(group, 0) >= kColumns) continue;
+      store_pair(p, part.place(p, b, group, half), &sums[b][4 * group + 2 * half], pairs[j]);
+    }
   }
 }
+
+INLINE float larger(float a, float b) { return fn_max(a, b); }
+INLINE int larger(int a, int b) { return max(a, b); }
 
 // The maximum of 2 x 2 pixels, in one plane or two. A lane holds those above each other, and trades
 // with the lane that holds those beside them: each ends up with one of two groups of columns.
@@ -106,15 +129,15 @@ INLINE void store_pooled(const Params& p, const Sums& sums, const Part& part) {
     const int b = i / kGroups * kPool(kD), group = i % kGroups;
     if (8 * group >= kColumns) continue;
     const auto most = [&](int sum) {
-      const float *front = sums[b] + sum, *back = sums[b + kPool(kD) - 1] + sum;
-      const float first = fn_max(front[0], front[2]);
-      return kPool(kD) == 1 ? first : fn_max(first, fn_max(back[0], back[2]));
+      const Sum *front = sums[b] + sum, *back = sums[b + kPool(kD) - 1] + sum;
+      const Sum first = larger(front[0], front[2]);
+      return kPool(kD) == 1 ? first : larger(first, larger(back[0], back[2]));
     };
-    float pooled[2];
+    Sum pooled[2];
 #pragma unroll
     for (int c = 0; c < 2; ++c) {
-      const float even = most(4 * group + c), odd = most(4 * group + 4 + c);
-      pooled[c] = fn_max(right ? odd : even, __shfl_xor_sync(~0U, right ? even : odd, 4));
+      const Sum even = most(4 * group + c), odd = most(4 * group + 4 + c);
+      pooled[c] = larger(right ? odd : even, __shfl_xor_sync(~0U, right ? even : odd, 4));
     }
     const Place place = part.place(p, b, group + right, 0);
     Operands pair[2];
@@ -122,77 +145,6 @@ INLINE void store_pooled(const Params& p, const Sums& sums, const Part& part) {
     store_pair(p, place, pooled, pair);
   }
 }
-
-// ---- Through the staging buffer and TMA: fp16 with channels last ----
-
-#ifdef STAGED
-constexpr int kBoxBytes = 16 * 2 * kBoxColumns;
-constexpr int kBoxes = kTileN / kBoxColumns;  // of a block
-
-INLINE u32 staged_box(const Part& part, int b, int box) {
-  return part.staging + (b * kBoxes + box) * kBoxBytes;
-}
-
-#ifdef RESIDUAL
-INLINE void request_residual(const Params& p, const Part& part) {
-  part.filled.expect(kBlocks * kBoxes * kBoxBytes);
-#pragma unroll
-  for (int i = 0; i < kBlocks * kBoxes; ++i) {
-    fetch_box(staged_box(part, i / kBoxes, i % kBoxes), p.residual_map[0],
-              part.column + i % kBoxes * kBoxColumns,
-              mapped_pixel(p, part.block + i / kBoxes, part.row), part.filled);
-  }
-}
-#endif
-
-// Finishes sixteen columns. They take the place of the residual, if there is one.
-INLINE void stage(const Params& p, const Sums& sums, const Part& part, int b, int first_group,
-                  u32 row) {
-  u32 matrices[4];
-#ifdef RESIDUAL
-  load_matrices(matrices, row);
-#endif
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    // Unless the formula needs a position or other operands, the next three lines compile away.
-    const Place place = part.place(p, b, first_group + i / 2, i % 2);
-    Operands pair[2];
-    load_pair(p, place, pair);
-#ifdef RESIDUAL
-    const float2 residual = unpack(matrices[i]);
-    pair[0].RESIDUAL = residual.x;
-    pair[1].RESIDUAL = residual.y;
-#endif
-    const float results[2] = {sums[b][4 * first_group + 2 * i],
-                              sums[b][4 * first_group + 2 * i + 1]};
-    Final values[2];
-    apply_formula<kAxis(kC)>(p, place.at, results, pair, values);
-    matrices[i] = pack(values[0], values[1]);
-  }
-  store_matrices(row, matrices);
-}
-
-INLINE void store_staged(const Params& p, const Sums& sums, const Part& part) {
-  const u32 lane = threadIdx.x % 32;
-  const u32 row = swizzle<2 * kBoxColumns>(lane % 16 * 2 * kBoxColumns + lane / 16 * 16);
-#pragma unroll
-  for (int i = 0; i < kBlocks * kBoxes; ++i) {
-    const int b = i / kBoxes, box = i % kBoxes;
-#pragma unroll
-    for (int c = 0; c < kBoxColumns; c += 16) {
-      stage(p, sums, part, b, (box * kBoxColumns + c) / 8,
-            staged_box(part, b, box) + (row ^ 2 * c));
-    }
-    publish_shared();
-    __syncwarp();
-    const u32 column = part.column + box * kBoxColumns;
-    if ((kColumns % kTileN == 0 || column < kColumns) && one_lane()) {
-      send_box(staged_box(part, b, box), p.y_maps[kPhased ? column / kOutChannels : 0],
-               kPhased ? column % kOutChannels : column, mapped_pixel(p, part.block + b, part.row));
-    }
-  }
-}
-#endif
 
 // ---- Through a cluster that has split K ----
 //
@@ -221,20 +173,22 @@ INLINE void store_reduced(const Params& p, const Sums& sums, const Part& part, u
 #pragma unroll
   for (int i = 0; i < kBlocks * kGroups; ++i) {
     const int b = i / kGroups, group = i % kGroups;
-    post(group / kOwnGroups, slot(rank, b * kOwnGroups + group % kOwnGroups), part.filled,
-         &sums[b][4 * group]);
+    float bits[4];
+#pragma unroll
+    for (int n = 0; n < 4; ++n) bits[n] = from_bits<float>(bits_of(sums[b][4 * group + n]));
+    post(group / kOwnGroups, slot(rank, b * kOwnGroups + group % kOwnGroups), part.filled, bits);
   }
   part.filled.wait(0);
 #pragma unroll
   for (int item = 0; item < kBlocks * kOwnGroups; ++item) {
-    float total[4] = {};
+    Sum total[4] = {};
 #pragma unroll
     for (int sender = 0; sender < kSplit; ++sender) {
-      const float4 four = *static_cast<const float4*>(__cvta_shared_to_generic(slot(sender, item)));
-      total[0] += four.x;
-      total[1] += four.y;
-      total[2] += four.z;
-      total[3] += four.w;
+      const uint4 four = *static_cast<const uint4*>(__cvta_shared_to_generic(slot(sender, item)));
+      total[0] += from_bits<Sum>(four.x);
+      total[1] += from_bits<Sum>(four.y);
+      total[2] += from_bits<Sum>(four.z);
+      total[3] += from_bits<Sum>(four.w);
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

@@ -1,4 +1,5 @@
 // The geometry of wgmma_conv.cu: tiles, blocks of pixels, and the map of shared memory.
+#include "atom.cuh"
 #include "hopper.cuh"
 
 enum Gather { kFlat, kIm2col, kPatch };
@@ -14,9 +15,12 @@ constexpr int kSlabsPerLoad = kGather == kPatch ? kFilter(kW) * kFilter(kH) : 1;
 constexpr int kLoadsPerSlice = kTaps / kSlabsPerLoad;  // of kTileK input channels
 constexpr int kLoads = ceil_div(kInChannels, kTileK) * kLoadsPerSlice;
 
-constexpr int kRowBytes = 2 * kTileK;
-constexpr int kPatchW = 8 + (kFilter(kW) - 1) * kDilation(kW);
-constexpr int kPatchH = 8 + (kFilter(kH) - 1) * kDilation(kH);
+constexpr int kRowBytes = sizeof(FactorA) * kTileK;
+constexpr int kBlockH = 64 / kBlockW;
+constexpr int kPatchW = kBlockW + (kFilter(kW) - 1) * kDilation(kW);
+constexpr int kPatchH = kBlockH + (kFilter(kH) - 1) * kDilation(kH);
+// Pixels from one eight rows of a block to the next.
+constexpr int kEightPitch = kGather == kPatch && kBlockW == 8 ? kPatchW : 8;
 constexpr int kBlockBytes = (kGather == kPatch ? kPatchW * kPatchH : 64) * kRowBytes;
 constexpr int kBlockPitch = ceil_div(kBlockBytes, 1024) * 1024;
 constexpr int kXStageBytes = kTileBlocks * kBlockPitch;
@@ -75,9 +79,9 @@ INLINE Pixel pixel_number(const Params& p, u32 number) {
 INLINE Pixel mapped_pixel(const Params& p, u32 block, u32 row) {
   if (kGather != kPatch) return {int(64 * block + row), 0, 0, 0};
   // Planes that are pooled together have consecutive blocks.
-  const Pixel corner =
-      tile_corner<8, 8>(p.extent(kW), p.extent(kH), p.extent(kD) / kPool(kD), block / kPool(kD));
-  return {int(corner.w + row % 8), int(corner.h + row / 8),
+  const Pixel corner = tile_corner<kBlockW, kBlockH>(p.extent(kW), p.extent(kH),
+                                                     p.extent(kD) / kPool(kD), block / kPool(kD));
+  return {int(corner.w + row % kBlockW), int(corner.h + row / kBlockW),
           int(corner.d * kPool(kD) + block % kPool(kD)), corner.n};
 }
 
@@ -97,7 +101,7 @@ INLINE Place place_of(const Params& p, u32 block, u32 row, u32 column) {
       kGather == kPatch ? mapped_pixel(p, block, row) : pixel_number(p, 64 * block + row);
   const u32 phase = kPhased ? column / kOutChannels : 0;
   const auto along = [&](int a, u32 at, u32 in_cell) {
-    return int(at / kPool(a) * kCell(a) * kCopies(a) + in_cell) - p.copies_skipped(a);
+    return int(at / kPool(a) * kCell(a) * kCopies(a) + in_cell) - p.skipped(a);
   };
   const int wanted[] = {int(kPhased ? column % kOutChannels : column),
                         along(kW, pixel.w, phase % kCell(kW)),
@@ -110,8 +114,8 @@ INLINE Place place_of(const Params& p, u32 block, u32 row, u32 column) {
 #pragma unroll
   for (int a = kW; a <= kN; ++a) {
     const int size = extent(p.y, a);
-    place.inside &= wanted[a] < size;
-    if (kAxis(a) >= 0) place.at[kAxis(a)] = kCopies(a) > 1 ? 0 : min(wanted[a], size - 1);
+    place.inside &= kCopies(a) > 1 ? wanted[a] < size : u32(wanted[a]) < u32(size);
+    if (kAxis(a) >= 0) place.at[kAxis(a)] = kCopies(a) > 1 ? 0 : least<u32>(wanted[a], size - 1);
   }
   return place;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cuda/ops/cost.h"
-#include "cuda/ops/gemm/implicit_gemm.h"
+#include "cuda/ops/gemm/wgmma/wgmma_layer.h"
 
 namespace tare::cuda {
 
@@ -31,12 +31,14 @@ struct Tiling {
   // What follows from those.
   int tile_k = 64;
   int threads = 0;
+  bool direct = false;  // it could stage its results, and leaves that room to the rings
   Dim tiles = 0;
   Dim workers = 0;  // thread blocks, or clusters
   int x_stages = 0;
   int w_stages = 0;
   bool refill_x = false;  // whether a stage is ever used twice
   bool refill_w = false;
+  int fold_loads = 0;   // if not 0, the sums are moved to other registers after this many loads
   int box_columns = 0;  // stored by one copy
   int staging_bytes = 0;
   int shared_bytes = 0;
@@ -45,14 +47,8 @@ struct Tiling {
   std::string name() const;
 };
 
-// Input channels in a stage. It fixes the weights' layout, so it is the same for every tiling.
-int slice_channels(const ImplicitGemm& gemm);
-// Pixels along one axis of the patch behind 8 outputs.
-inline int64_t patch_side(const ops::Sliding& window) { return 7 + window.reach(); }
-
-std::vector<Tiling> tilings(const ImplicitGemm& gemm, const Route& route, const Gpu& gpu);
-Cost cost_of(const Problem& problem, const ImplicitGemm& gemm, const Tiling& tiling,
-             const Gpu& gpu);
+std::vector<Tiling> tilings(const WgmmaLayer& layer, const Route& route, const Gpu& gpu);
+Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& tiling, const Gpu& gpu);
 
 // One tile's work, as both the fitting into shared memory and the estimate need it.
 struct TileWork {
@@ -61,6 +57,6 @@ struct TileWork {
   int64_t x_load_bytes;  // moved by one load
   int64_t slab_bytes;
 };
-TileWork tile_work(const ImplicitGemm& gemm, const Tiling& tiling);
+TileWork tile_work(const WgmmaLayer& layer, const Tiling& tiling);
 
 }  // namespace tare::cuda

@@ -2,10 +2,10 @@
 // int8, with each row swizzled as in shared memory, so that a stage is one plain copy.
 #pragma once
 
-#include "cuda/ops/gemm/implicit_gemm.h"
+#include "cuda/ops/gemm/wgmma/wgmma_layer.h"
 
 namespace tare::cuda {
 
-PackedWeight pack_for_wgmma(const Problem& problem, const ImplicitGemm& gemm);
+PackedWeight pack_for_wgmma(const Problem& problem, const WgmmaLayer& layer);
 
 }  // namespace tare::cuda

@@ -3,19 +3,21 @@
 // Work:     a block takes kTileRows x kTileColumns results; a thread kRows x kColumns, in runs of
 //           four that lie a whole block apart so that shared memory is read without conflicts.
 // Stages:   two, of kTileDepth. The next waits in registers while this one is multiplied.
-// Sums:     fp32. With kHalves, each stage is first summed in fp16, two columns to an instruction.
+// Sums:     fp32 or int32. Where Staged is f16, each stage is first summed in fp16, two columns to
+//           an instruction.
 // Aliasing: y may be an operand.
-#include "product.cuh"
+#include "plain_words.cuh"
 
 constexpr int kAcross = kTileColumns / kColumns;  // threads
 constexpr int kDown = kTileRows / kRows;
-constexpr int kTileChunks = kTileDepth / kChunk;
+constexpr int kTileChunks = kTileDepth / kChunkWords;
 static_assert(kAcross * kDown == kThreads, "");
 
-template <class T, int N>
-struct alignas(N * sizeof(T)) Vector {
-  T items[N];
-};
+INLINE void put(f16 word, f16& to) { to = word; }
+template <class Given, class Factor>
+INLINE void put(Given word, Factor& to) {
+  to = factor_of(word);
+}
 
 // One operand's way from global memory, through registers, into a stage of [depth][line], where a
 // line is a row of a or a column of b. Neighbouring threads follow the axis that is contiguous.
@@ -37,12 +39,12 @@ struct Loader {
   }
 
   // Kept as it came, since converting would wait for the load.
-  Vector<Element, kChunk> held[kTurns];
+  using Chunk = Vector<Word<Element>, kChunkWords>;
+  Chunk held[kTurns];
 
   INLINE void load(int turn, const Element* from, bool exists) {
     held[turn] = {};
-    if (exists && takes_part())
-      held[turn] = *reinterpret_cast<const Vector<Element, kChunk>*>(from);
+    if (exists && takes_part()) held[turn] = *reinterpret_cast<const Chunk*>(from);
   }
 
   INLINE void store(Stage& stage) const {
@@ -50,8 +52,8 @@ struct Loader {
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
 #pragma unroll
-      for (int i = 0; i < kChunk; ++i) {
-        narrow(widen(held[turn].items[i]), stage[chunk(turn) * kChunk + i][line(turn)]);
+      for (int i = 0; i < kChunkWords; ++i) {
+        put(held[turn].items[i], stage[chunk(turn) * kChunkWords + i][line(turn)]);
       }
     }
   }
@@ -63,7 +65,7 @@ using LoaderB = Loader<B, kTileColumns, kBDepthInside>;
 INLINE int own_row(int i) { return (i / 4 * kDown + threadIdx.x / kAcross) * 4 + i % 4; }
 INLINE int own_column(int j) { return (j / 4 * kAcross + threadIdx.x % kAcross) * 4 + j % 4; }
 
-using Sums = float[kRows][kColumns];
+using Sums = Sum[kRows][kColumns];
 
 // A thread's rows and columns at one depth, in fours.
 template <class Four>
@@ -82,16 +84,16 @@ struct Factors {
   }
 };
 
-template <int kPitchA, int kPitchB>
-INLINE void multiply(const float (*a)[kPitchA], const float (*b)[kPitchB], Sums& sums) {
+template <class Factor, int kPitchA, int kPitchB>
+INLINE void multiply(const Factor (*a)[kPitchA], const Factor (*b)[kPitchB], Sums& sums) {
 #pragma unroll
   for (int k = 0; k < kTileDepth; ++k) {
-    const Factors<Vector<float, 4>> f(a[k], b[k]);
+    const Factors<Vector<Factor, 4>> f(a[k], b[k]);
 #pragma unroll
     for (int n = 0; n < kRows * kColumns; ++n) {
       const int i = n / kColumns;
       const int j = n % kColumns;
-      sums[i][j] = fmaf(f.x[i / 4].items[i % 4], f.w[j / 4].items[j % 4], sums[i][j]);
+      add_product(f.x[i / 4].items[i % 4], f.w[j / 4].items[j % 4], sums[i][j]);
     }
   }
 }
@@ -146,7 +148,7 @@ INLINE void finish_tile(const Params& p, const Tile& tile, const Sums& sums) {
     }
 #pragma unroll
     for (int j = 0; j < kColumns; j += kRun) {
-      float run[kRun];
+      Sum run[kRun];
 #pragma unroll
       for (int n = 0; n < kRun; ++n) run[n] = sums[i][j + n];
       finish_columns(p, place, tile.first_column + own_column(j), run, operands[j / kRun]);
@@ -170,7 +172,7 @@ KERNEL kernel(PARAMS p) {
 #pragma unroll
     for (int turn = 0; turn < LoaderA::kTurns; ++turn) {
       const Depth depth = depth_of(p, tile.part, step * kTileChunks + LoaderA::chunk(turn));
-      a.load(turn, p.a.data + (rows[turn].offset + depth.a_offset), has(rows[turn], depth));
+      a.load(turn, p.a.data + (rows[turn].offset + depth.a_offset), has(p, rows[turn], depth));
     }
 #pragma unroll
     for (int turn = 0; turn < LoaderB::kTurns; ++turn) {
