@@ -32,7 +32,7 @@ Needs needs_of(const Graph& graph, const Node& node, const Target& target) {
   }
   const auto* norm = node.op->as<ops::Normalize>();
   if (norm != nullptr && norm->axes == std::vector{rank - 1})
-    return {.inputs = {{row_major(rank)}}};
+    return {.inputs = {{row_major(rank)}}, .outputs = {{row_major(rank), true}}};
   return {};
 }
 
