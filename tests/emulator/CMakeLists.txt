@@ -7,8 +7,7 @@ set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 UN
 set_target_properties(emulated_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION 13)
 set_target_properties(emulated_driver emulated_nvrtc PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(library/threads.cpp library/ptx.cpp library/matrices.cpp
-                            PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_options(emulated_driver PRIVATE -O2)
 target_include_directories(emulated_driver PRIVATE ..)
 target_include_directories(emulated_driver SYSTEM PRIVATE ${TARE_CUDA_INCLUDE})
 target_compile_definitions(emulated_driver PRIVATE

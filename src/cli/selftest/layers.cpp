@@ -43,7 +43,10 @@ class LayerList {
 
 Network product_layers() {
   LayerList list;
-  list.add_conv("convolution", {1, 64, 21, 19}, {72, 64, 3, 3}, {.padding = {1}});
+  // The second gets its input in the layout that it likes best, and not in a port's.
+  const Tensor inner = layer("Conv", {list.input({1, 16, 21, 19}), list.weights({64, 16, 1, 1})});
+  list.add("two convolutions", "Conv", {relu(inner), list.weights({80, 64, 3, 3})},
+           {{"pads", Dims(4, 1)}});
   list.add_conv("strided convolution", {2, 21, 12, 11}, {19, 21, 3, 3}, {.stride = {2}});
   list.add_conv("first convolution", {1, 3, 40, 48}, {32, 3, 7, 7},
                 {.stride = {2}, .padding = {3}});

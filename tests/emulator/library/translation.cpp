@@ -76,6 +76,7 @@ void compile(const std::string& source, const std::string& library) {
   // A GPU traps on a misaligned access, and so does this.
   const std::vector<std::string> words = {EMULATOR_COMPILER,
                                           "-std=c++17",
+                                          "-O1",
                                           "-w",
                                           "-Wno-narrowing",
                                           "-fno-exceptions",
