@@ -32,8 +32,9 @@ struct KernelTrial {
 std::vector<KernelTrial> kernel_trials(bool on_gpu) {
   using enum DataType;
   if (!on_gpu) {
-    return {{"products", kExact, "simd*"},
-            {"products by Winograd", kExact, "winograd*"},
+    return {{"products", kExact},
+            {"direct convolutions", kExact, "simd.conv"},
+            {"products by Winograd", kExact, "*winograd*"},
             {"products with fp16 weights", kElevenBits, "*", {}, kFloat16},
             {"products with int8 weights", kEightBits, "*", {}, kInt8},
             {"other layers", kExact, "*", {}, {}, other_layers}};
