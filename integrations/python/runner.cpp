@@ -14,9 +14,9 @@ nb::dlpack::dtype dlpack_type(DataType type) {
   using Code = nb::dlpack::dtype_code;
   Code code = Code::Int;
   if (traits_of(type).is_float) code = Code::Float;
-  // NumPy's DLPack has neither of the last two, so they come as their bits.
-  if (traits_of(type).lowest == 0 || type == DataType::kBfloat16 || type == DataType::kFloat8)
-    code = Code::UInt;
+  if (traits_of(type).lowest == 0) code = Code::UInt;
+  if (type == DataType::kBfloat16) code = Code::Bfloat;
+  if (type == DataType::kFloat8) code = static_cast<Code>(10);  // kDLFloat8_e4m3fn
   if (type == DataType::kBool) code = Code::Bool;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(type)), 1};
 }

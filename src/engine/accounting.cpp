@@ -8,6 +8,8 @@
 namespace tare {
 namespace {
 
+constexpr int64_t kLeastPinnedBytes = 2 * kMiB;  // that the driver takes, however few are asked for
+
 using Memory = Ledger::Memory;
 using Part = Ledger::Part;
 using Scope = Ledger::Scope;
@@ -125,6 +127,11 @@ class Accountant {
     const bool streams_from_file = program_.streamed_bytes > 0 && !program_.streams_from_host;
     add({"staging for streamed weights", Memory::kHost, Part::kStaging, Scope::kContext,
          Basis::kExact, streams_from_file ? kFetchStagingBytes : 0});
+    const auto checks = [](const Step& step) { return may_fault(step.call); };
+    add({"flags for bad indices, pinned", Memory::kHost, Part::kStaging, Scope::kContext,
+         Basis::kEstimated,
+         std::any_of(program_.steps.begin(), program_.steps.end(), checks) ? kLeastPinnedBytes
+                                                                           : 0});
     add({"streamed weights, pinned", Memory::kHost, Part::kWeights, Scope::kEngine, Basis::kExact,
          program_.streams_from_host ? program_.streamed_bytes : 0});
   }

@@ -43,23 +43,9 @@ Expr rearranged(Composer& composer, const Op& op, const Exprs& inputs) {
 }
 
 [[noreturn]] void fail_unknown(const Expr& x) {
-  const ValueId id = x.id();
-  const Graph& graph = x.composer().graph;
-  std::vector<bool> needed(graph.values.size());
-  needed[id] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::none_of(node->outputs.begin(), node->outputs.end(),
-                     [&](ValueId output) { return needed[output]; })) {
-      continue;
-    }
-    for (const ValueId input : node->inputs) needed[input] = true;
-    for (const ValueId operand : node->operands) needed[operand] = true;
-  }
-  std::string flags;
-  for (const Graph::Port& port : graph.inputs) {
-    if (needed[port.value]) flags += fmt::format(" --constant {}=FILE", port.name);
-  }
-  fail(ErrorCode::kUnsupported, "'{}' must be known at build time; {}", graph[id].name,
+  const std::string flags = flags_to_fix(x);
+  fail(ErrorCode::kUnsupported, "'{}' must be known at build time; {}",
+       x.composer().graph[x.id()].name,
        flags.empty() ? "give the inputs one shape with --shape" : "fix it with" + flags);
 }
 
@@ -212,6 +198,26 @@ ShapeRange checked(ShapeRange range) {
          text(range.min), text(range.usual), text(range.max));
   }
   return range;
+}
+
+std::string flags_to_fix(const Expr& x) {
+  const ValueId id = x.id();
+  const Graph& graph = x.composer().graph;
+  std::vector<bool> needed(graph.values.size());
+  needed[id] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::none_of(node->outputs.begin(), node->outputs.end(),
+                     [&](ValueId output) { return needed[output]; })) {
+      continue;
+    }
+    for (const ValueId input : node->inputs) needed[input] = true;
+    for (const ValueId operand : node->operands) needed[operand] = true;
+  }
+  std::string flags;
+  for (const Graph::Port& port : graph.inputs) {
+    if (needed[port.value]) flags += fmt::format(" --constant {}=FILE", port.name);
+  }
+  return flags;
 }
 
 std::vector<Ratio> ratios_in(const Expr& x) {

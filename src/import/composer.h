@@ -19,6 +19,7 @@ class Composer {
   Graph graph;
   std::string layer;  // the name of what is being lowered; new nodes have it as their source
   std::function<void(std::string_view)> on_warning;
+  std::map<std::string, int64_t> bounds;  // as ImportOptions has them
 
   void warn(const std::string& message) const;
 
@@ -65,6 +66,9 @@ Expr emit(typename T::Attributes attributes, const Exprs& inputs) {
 
 // The range with its defaults filled in. Fails unless 0 <= min <= usual <= max on every axis.
 ShapeRange checked(ShapeRange range);
+
+// " --constant NAME=FILE" for each of the inputs that it depends on.
+std::string flags_to_fix(const Expr& x);
 
 // The elements of a tensor that decides a shape. These fail, and name the inputs to fix, if it is
 // not known at build time.

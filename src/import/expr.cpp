@@ -278,6 +278,15 @@ Shape broadcast(const Shape& a, const Shape& b) {
     Dim& extent = shape[a.size() - back];
     const Dim& other = b[b.size() - back];
     if (other == 1 || extent == other) continue;
+    if (extent != 1 && depends_on_data({extent, other})) {
+      // They are found to be equal during the run, and the one with the firmer bound stands for
+      // both.
+      const auto doubt = [](const Dim& dim) {
+        return std::pair(dim.depends_on_data(), dim.at_max());
+      };
+      if (doubt(other) < doubt(extent)) extent = other;
+      continue;
+    }
     if (extent != 1 && extent.at_max() != other.at_max()) {
       fail("shapes {} and {} do not broadcast", text(a), text(b));
     }

@@ -124,6 +124,7 @@ class Shaper {
 
 Exprs add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                  const ImportOptions& options) {
+  composer.bounds = options.bounds;
   const auto constants = by_input(options.constants, "--constant", inputs);
   auto ranges = by_input(options.shapes, "--shape", inputs);
   for (const DeclaredInput& input : inputs) {

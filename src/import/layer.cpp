@@ -101,7 +101,7 @@ int Layer::choice(std::string_view name, std::initializer_list<std::string_view>
 
 std::optional<Shape> Layer::list(std::string_view name, int input) const {
   if (has(name)) return to_shape(integers(name));
-  if (optional(input)) return dims_in(inputs[input]);
+  if (optional(input)) return sizes_in(inputs[input]);
   return std::nullopt;
 }
 

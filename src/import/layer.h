@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "import/sizes.h"
 #include "import/views.h"
 
 namespace tare::lower {
@@ -52,7 +53,8 @@ struct Layer {
   // The place of a text attribute's value among `choices`. The first is the default.
   int choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
-  // A list that older opsets give as an attribute, and newer ones as an input.
+  // A list that older opsets give as an attribute, and newer ones as an input. The first is of
+  // sizes, which the data may decide.
   std::optional<Shape> list(std::string_view name, int input) const;
   std::optional<Dims> fixed_list(std::string_view name, int input) const;
 };

@@ -10,6 +10,7 @@
 #include "graph/ops/reshape.h"
 #include "graph/ops/softmax.h"
 #include "graph/ops/transpose.h"
+#include "import/sizes.h"
 #include "import/unsigned.h"
 
 namespace tare::lower {
@@ -28,6 +29,17 @@ Expr reduce_symbolic(Reduction kind, const Expr& x) {
   Expr result = slice(x, 0, 0, 1);
   for (int64_t i = 1; i < x[0].constant(); ++i) result = apply(fn, result, slice(x, 0, i, 1));
   return result;
+}
+
+// Whether a cut is a view: it lies within its axis at the bounds too, and is at its largest there.
+bool is_plannable(const Expr& x, int axis, const ops::Cut& cut) {
+  if (!depends_on_data({cut.begin, cut.size}) || (cut.begin == 0 && cut.size == x[axis]))
+    return true;
+  const int64_t first = cut.begin.at_max();
+  const int64_t last = first + (cut.size.at_max() - 1) * cut.step;
+  return is_rising(x.composer(), cut.size) &&
+         (cut.size.at_max() <= 0 ||
+          (std::min(first, last) >= 0 && std::max(first, last) < x[axis].at_max()));
 }
 
 }  // namespace
@@ -121,6 +133,15 @@ std::vector<ops::Cut> uncut(const Expr& x) {
 
 Expr slice(const Expr& x, const std::vector<ops::Cut>& cuts) {
   for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_plannable(x, axis, cuts[axis])) continue;
+    const Dim size = as_extent(x.composer(), cuts[axis].size);
+    const Expr picked = gather(x, x.composer().iota(size) * cuts[axis].step + cuts[axis].begin,
+                               axis, Indices::kChecked);
+    std::vector<ops::Cut> rest = cuts;
+    rest[axis] = {0, size};
+    return slice(picked, rest);
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
     const ops::Cut& cut = cuts[axis];
     if (cut.begin != 0 || cut.size != x[axis] || (cut.step != 1 && cut.size != 1)) {
       return emit<ops::Slice>({cuts}, {x});
@@ -144,7 +165,8 @@ Expr expand(const Expr& x, const Shape& shape) {
   const Expr source = with_rank(x, static_cast<int>(target.size()));
   std::vector<ops::Cut> cuts = uncut(source);
   for (int axis = 0; axis < source.rank(); ++axis) {
-    if (source[axis] == 1 && target[axis] != 1) cuts[axis] = {0, target[axis], 0};
+    if (source[axis] == 1 && target[axis] != 1)
+      cuts[axis] = {0, as_extent(x.composer(), target[axis]), 0};
     const int asked = axis - source.rank() + static_cast<int>(shape.size());
     if (asked < 0 || shape[asked] == 1 || source[axis] == 1) continue;
     x.composer().require_equal(source[axis], shape[asked],
@@ -197,7 +219,8 @@ Expr pad(const Expr& x, int axis, const Dim& before, const Dim& after, double va
 
 Expr gather(const Expr& data, const Expr& indices, int axis, Indices kind) {
   // One known position is a view.
-  if (indices.count() == 1 && (indices.is_constant() || indices.is_symbolic())) {
+  if (indices.count() == 1 && (indices.is_constant() || indices.is_symbolic()) &&
+      !depends_on_data({dim_in(indices), data[axis]})) {
     const Dim index = dim_in(indices);
     const Dim position = index + data[axis] * is_less(index, 0);
     if (position.at_max() < 0 || position.at_max() >= data[axis].at_max()) {

@@ -11,6 +11,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/reshape.h"
+#include "graph/ops/scatter.h"
 #include "graph/ops/slice.h"
 #include "passes/each.h"
 
@@ -37,6 +38,7 @@ class Counts {
     for (Node& node : std::exchange(graph_.nodes, {})) {
       if (node.op->is_control()) continue;
       read_counts(node);
+      spare_padding(node);
       graph_.nodes.push_back(std::move(node));
     }
     for (size_t i = 0, count = graph_.outputs.size(); i < count; ++i) count_output(i);
@@ -89,6 +91,10 @@ class Counts {
     }
     if (node.op->is_control()) return false;
     if (inputs.empty()) return true;
+    // An index is checked against the true extent.
+    const auto* gather = node.op->as<ops::Gather>();
+    if (gather != nullptr && gather->checked && is_counted(inputs[0][gather->axis])) return false;
+    if (node.op->as<ops::Scatter>() != nullptr && any_counted(inputs[1])) return false;
     if (const auto* slice = node.op->as<ops::Slice>()) {
       return std::none_of(slice->axes.begin(), slice->axes.end(),
                           [&](const ops::Cut& cut) { return is_counted(cut.begin); });
@@ -146,6 +152,24 @@ class Counts {
       numbers.push_back(formula.last());
     }
     node.epilogue.validate(static_cast<int>(node.operands.size()), static_cast<int>(rank));
+  }
+
+  // Indices past the count are arbitrary, and must not fail the run: they become 0.
+  void spare_padding(Node& node) {
+    const auto* gather = node.op->as<ops::Gather>();
+    if (gather == nullptr || !gather->checked) return;
+    const Shape shape = graph_[node.inputs[1]].shape;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (!is_counted(shape[axis])) continue;
+      Node mask{.op = make_op<ops::Elementwise>({shape}),
+                .operands = {node.inputs[1]},
+                .sources = node.sources};
+      const int count = true_value(shape[axis], mask, shape.size());
+      Formula& f = mask.epilogue;
+      const int within = f.apply(Fn::kLess, f.position(axis), count);
+      f.apply(Fn::kMul, f.operand(0, DataType::kInt64), within);
+      node.inputs[1] = graph_.add(mask);
+    }
   }
 
   // Moves the elements before the count together, as if the tensor had its true extents.

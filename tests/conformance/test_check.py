@@ -50,11 +50,15 @@ def test_it_uses_the_given_input(tare, tmp_path):
 
 
 def test_an_overflow_is_named_and_its_advice_works(tare, tmp_path):
-    model = three_layers(tmp_path, [1e3, 1e3, 1e-3])
-    found = check_for_gpu(tare, model, status=1)
+    model = three_layers(tmp_path, [10, 10, 1e-2])
+    np.save(tmp_path / "x.npy", np.full((2, 64), 1000, np.float32))  # which the graph does not tell
+    given = ["--input", tmp_path / "x.npy"]
+    found = check_for_gpu(tare, model, *given, status=1)
     assert found["first_wrong_step"] == "second"
     assert "--keep-fp32 'second'" in found["verdict"]
-    assert check_for_gpu(tare, model, "--keep-fp32", "second", status=0)["passed"]
+    assert check_for_gpu(
+        tare, model, *given, "--keep-fp32", "second", "--keep-fp32", "third", status=0
+    )["passed"]
 
 
 def test_fp16_on_a_cpu_is_not_passed_in_silence(tare, tmp_path):
@@ -74,7 +78,7 @@ def test_errors_that_add_up_are_told_from_a_wrong_step(tare, tmp_path):
 def test_all_that_is_unsupported_is_listed(tare, tmp_path):
     nodes = [
         helper.make_node("Det", ["x"], ["a"], "one"),
-        helper.make_node("Multinomial", ["a"], ["y"], "two"),
+        helper.make_node("ImageDecoder", ["a"], ["y"], "two"),
     ]
     message = tare("check", save(tmp_path / "model.onnx", nodes, {}), status=1).stderr
-    assert all(word in message for word in ["Det", "one", "Multinomial", "two"])
+    assert all(word in message for word in ["Det", "one", "ImageDecoder", "two"])

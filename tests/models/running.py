@@ -50,10 +50,17 @@ class Model:
         self.graph = helper.make_graph([], "test", [], [])
         self.functions = []
         self.random = np.random.default_rng(0)
+        self.feed = {}
 
     def input(self, name, shape, kind=onnx.TensorProto.FLOAT):
         self.graph.input.append(helper.make_tensor_value_info(name, kind, shape))
         return name
+
+    def given(self, array):
+        """An input of this array's type and shape, which `feed` then holds."""
+        name, array = f"x{len(self.feed)}", np.asarray(array)
+        self.feed[name] = array
+        return self.input(name, array.shape, helper.np_dtype_to_tensor_dtype(array.dtype))
 
     def normal(self, *shape):
         return self.random.standard_normal(shape, np.float32)
@@ -87,7 +94,8 @@ class Model:
 
     def save(self, path, **options):
         opsets = [helper.make_opsetid("", self.opset)]
-        opsets += [helper.make_opsetid("local", 1)] * bool(self.functions)
+        domains = {node.domain for node in self.graph.node} | {f.domain for f in self.functions}
+        opsets += [helper.make_opsetid(domain, 1) for domain in sorted(domains - {""})]
         model = helper.make_model(
             self.graph, opset_imports=opsets, functions=self.functions, ir_version=10
         )

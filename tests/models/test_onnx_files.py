@@ -80,7 +80,21 @@ def test_external_data_stays_in_the_models_folder(refusal, tmp_path, location):
 
 
 @pytest.mark.parametrize(
-    "kind", ["float32", "float16", "float64", "int64", "int32", "int8", "uint8", "bool"]
+    "kind",
+    [
+        "float32",
+        "float16",
+        "float64",
+        "bfloat16",
+        "int64",
+        "int32",
+        "int16",
+        "int8",
+        "uint32",
+        "uint16",
+        "uint8",
+        "bool",
+    ],
 )
 def test_tensors_in_typed_fields(tare, tmp_path, kind):
     values = np.array([[0, 1, -3], [100, -128, 7]]).astype(kind)
@@ -128,12 +142,12 @@ def test_all_that_is_unsupported_is_listed_at_once(refusal, tmp_path):
     model = Model()
     x = model.input("x", [1, 3, 3])
     model.add("Det", model.add("Det", x, name="first"), name="second")
-    model.add("EfficientNMS_TRT", x, domain="trt.plugins", name="boxes")
+    model.add("Proposal_TRT", x, domain="trt.plugins", name="boxes")
     model.add("Cast", x, to=TensorProto.STRING, name="words")
     model.result("Relu", x, novelty=1, name="odd")
     message = refusal(model.save(tmp_path / "model.onnx"))
     assert "Det 'first', 'second'" in message
-    assert "trt.plugins.EfficientNMS_TRT 'boxes'" in message
+    assert "trt.plugins.Proposal_TRT 'boxes'" in message
     assert "Cast 'words': type string" in message
     assert "Relu 'odd': attribute 'novelty'" in message
 

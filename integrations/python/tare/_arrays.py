@@ -17,7 +17,7 @@ NO_WAITING = -1
 
 def check_conversion(values: Any, dtype: object, kind: str, port: Port) -> None:
     """Floats take any real numbers, and integers any integers that they can hold."""
-    wanted = port.dtype.kind
+    wanted = "f" if port.dtype.names else port.dtype.kind
     if kind not in {"f": "fiub", "b": "b"}.get(wanted, "iub"):
         raise ArgumentError(f"input '{port.name}' takes {port.dtype}, not {dtype}")
     if wanted in "iu" and kind != "b" and 0 not in values.shape:
@@ -25,6 +25,15 @@ def check_conversion(values: Any, dtype: object, kind: str, port: Port) -> None:
         for value in (int(values.min()), int(values.max())):
             if not limits.min <= value <= limits.max:
                 raise ArgumentError(f"input '{port.name}' takes {port.dtype}, which has no {value}")
+
+
+def numpy_type(port: Port) -> np.dtype[Any]:
+    if port.dtype.names:
+        raise ArgumentError(
+            f"'{port.name}' is {port.type_name}, which NumPy lacks: pass PyTorch tensors, or build "
+            f"with --io-type {port.name}=fp32"
+        )
+    return port.dtype
 
 
 class NumPy:
@@ -51,10 +60,10 @@ class NumPy:
         except (ValueError, TypeError, BufferError, RuntimeError) as error:
             raise ArgumentError(f"input '{port.name}' is not an array: {error}") from error
         check_conversion(array, array.dtype, array.dtype.kind, port)
-        return np.array(array, port.dtype, order="C")
+        return np.array(array, numpy_type(port), order="C")
 
     def empty(self, shape: list[int], port: Port) -> Any:
-        return np.empty(shape, port.dtype)
+        return np.empty(shape, numpy_type(port))
 
     def wait(self) -> None:
         """Until the run has ended."""
@@ -66,7 +75,7 @@ class NumPy:
 
 @functools.cache
 def torch_type(dtype: np.dtype[Any]) -> Any:
-    return getattr(sys.modules["torch"], dtype.name)
+    return getattr(sys.modules["torch"], dtype.names[0] if dtype.names else dtype.name)
 
 
 class PyTorch(NumPy):
@@ -136,11 +145,11 @@ class CuPy(NumPy):
                 value = cupy.from_dlpack(value) if on_gpu else super().convert(value, port)
             if value.dtype != port.dtype:
                 check_conversion(value, value.dtype, value.dtype.kind, port)
-            return cupy.array(value, port.dtype, order="C")
+            return cupy.array(value, numpy_type(port), order="C")
 
     def empty(self, shape: list[int], port: Port) -> Any:
         with self._device:
-            return self._cupy.empty(shape, port.dtype)
+            return self._cupy.empty(shape, numpy_type(port))
 
     def wait(self) -> None:
         self._stream.synchronize()

@@ -272,7 +272,7 @@ Family convolution_family() {
                lp_pool<false>, "1 to 3 spatial axes"},
               {"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
                max_pool, "1 to 3 spatial axes; indices for windows of up to 256 elements"},
-              {"MaxUnpool", 3, "kernel_shape pads strides", max_unpool, "`output_shape` is fixed"},
+              {"MaxUnpool", 3, "kernel_shape pads strides", max_unpool},
           }};
 }
 

@@ -86,7 +86,7 @@ Outputs tensor_scatter(const Layer& layer) {
 }
 
 Outputs one_hot(const Layer& layer) {
-  const Dim depth = dim_in(layer[1]);
+  const Dim depth = as_extent(layer.composer, size_in(layer[1]));
   const int axis = sorted_axes({layer.integer("axis", -1)}, layer[0].rank() + 1)[0];
   const Expr given = unsqueeze(cast(layer[0], DataType::kInt64), axis);
   const Expr index = select(given < 0, given + depth, given);
@@ -112,7 +112,7 @@ Family indexing_family() {
               {"Gather", 2, "axis", gather_layer},
               {"GatherElements", 2, "axis", gather_elements_layer},
               {"GatherND", 2, "batch_dims", gather_nd},
-              {"OneHot", 3, "axis", one_hot, "`depth` is fixed"},
+              {"OneHot", 3, "axis", one_hot},
               {"ReverseSequence", 2, "batch_axis time_axis", reverse_sequence},
               {"Scatter", 3, "axis", scatter_elements},
               {"ScatterElements", 3, "axis reduction", scatter_elements},

@@ -1,5 +1,6 @@
 // Layers that move elements in a fixed pattern.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "graph/ops/pad.h"
@@ -49,21 +50,53 @@ ops::Cut cut(const Dim& extent, const Dim& start, const Dim& end, int64_t step) 
   return {first, size, size == 1 ? 1 : step};
 }
 
+// The same of scalars that the data decides. Only the size is measured.
+Expr cut_by_data(const Expr& x, int axis, const Expr& start, const Expr& end, int64_t step) {
+  if (step == 0) fail("its step is 0");
+  step = std::clamp(step, -kMaxElements, kMaxElements);
+  const Dim& extent = x[axis];
+  const auto position = [&](const Expr& at, int64_t low) {
+    return clip(select(at < 0, at + extent, at), low, step > 0 ? extent : extent - 1);
+  };
+  const Expr first = position(start, 0);
+  const Expr stop = position(end, step > 0 ? 0 : -1);
+  const Dim size =
+      min(size_in(max((step > 0 ? stop - first : first - stop) + (std::abs(step) - 1), 0) /
+                  std::abs(step)),
+          extent);
+  if (step == 1 && start.is_constant() && dim_in(start) == 0) return slice(x, axis, 0, size);
+  return gather(x, x.composer().iota(size) * step + first, axis);
+}
+
 Outputs slice_layer(const Layer& layer) {
-  const Expr& x = layer[0];
-  const Shape starts = layer.list("starts", 1).value_or(Shape{});
-  const Shape ends = layer.list("ends", 2).value_or(Shape{});
-  const Axes axes = listed_axes(layer.fixed_list("axes", 3), x, starts.size());
-  const Dims steps = layer.fixed_list("steps", 4).value_or(Dims(starts.size(), 1));
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      steps.size() != starts.size()) {
+  const auto listed = [&](std::string_view name, int input) {
+    return layer.has(name) ? layer.composer.integers(to_shape(layer.integers(name)))
+                           : cast(reshape(layer[input], {layer[input].count()}), DataType::kInt64);
+  };
+  const std::array given = {listed("starts", 1), listed("ends", 2)};
+  const std::array known = {known_sizes_in(given[0]), known_sizes_in(given[1])};
+  const size_t count = known[0].size();
+  Expr y = layer[0];
+  const Axes axes = listed_axes(layer.fixed_list("axes", 3), y, count);
+  const Dims steps = layer.fixed_list("steps", 4).value_or(Dims(count, 1));
+  if (known[1].size() != count || axes.size() != count || steps.size() != count) {
     fail("its starts, ends, axes and steps differ in length");
   }
-  std::vector<ops::Cut> cuts = uncut(x);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    cuts[x.axis(axes[i])] = cut(x[axes[i]], starts[i], ends[i], steps[i]);
+  std::vector<ops::Cut> cuts = uncut(y);
+  for (size_t i = 0; i < count; ++i) {
+    const int axis = y.axis(axes[i]);
+    if (known[0][i] && known[1][i]) {
+      cuts[axis] = cut(y[axis], *known[0][i], *known[1][i], steps[i]);
+      continue;
+    }
+    const auto scalar = [&](int which) {
+      return known[which][i] ? layer.composer.number(*known[which][i], DataType::kInt64)
+                             : reshape(slice(given[which], 0, static_cast<int64_t>(i), 1), {});
+    };
+    y = cut_by_data(y, axis, scalar(0), scalar(1), steps[i]);
+    cuts[axis] = {0, y[axis]};
   }
-  return slice(x, cuts);
+  return slice(y, cuts);
 }
 
 Outputs split(const Layer& layer) {
@@ -93,6 +126,10 @@ Expr pad_or_crop(const Expr& x, ops::PadAttributes attributes) {
     before = positive_part(before);
     after = positive_part(after);
     cuts[axis].size = size - before - after;
+    if (!is_rising(x.composer(), size) || !is_rising(x.composer(), cuts[axis].size)) {
+      before = as_extent(x.composer(), before);
+      after = as_extent(x.composer(), after);
+    }
     grows = grows || before != 0 || after != 0;
   }
   const Expr kept = slice(x, cuts);
@@ -148,7 +185,7 @@ Outputs center_crop_pad(const Layer& layer) {
 
 Outputs tile(const Layer& layer) {
   Expr y = layer[0];
-  Shape repeats = dims_in(layer[1]);
+  Shape repeats = sizes_in(layer[1]);
   if (layer.optional(2)) {  // until opset 6: a count and its axis
     repeats.assign(y.rank(), 1);
     repeats[y.axis(dim_in(layer[2]).constant())] = dim_in(layer[1]);
@@ -195,11 +232,11 @@ Family layout_family() {
               {"CenterCropPad", 2, "axes", center_crop_pad, "`shape` is fixed"},
               {"Concat", kAnyCount, "axis", concat_layer},
               {"DepthToSpace", 1, "blocksize mode", depth_to_space},
-              {"Pad", 4, "mode paddings pads value", pad_layer, "`pads` and `axes` are fixed"},
-              {"Slice", 5, "axes ends starts", slice_layer, "all inputs but `data` are fixed"},
+              {"Pad", 4, "mode paddings pads value", pad_layer, "`axes` is fixed"},
+              {"Slice", 5, "axes ends starts", slice_layer, "`axes` and `steps` are fixed"},
               {"SpaceToDepth", 1, "blocksize", space_to_depth},
-              {"Split", 2, "axis num_outputs split", split, "`split` is fixed"},
-              {"Tile", 3, "", tile, "`repeats` is fixed"},
+              {"Split", 2, "axis num_outputs split", split},
+              {"Tile", 3, "", tile},
               {"Transpose", 1, "perm", transpose_layer},
               {"Trilu", 2, "upper", trilu},
           }};

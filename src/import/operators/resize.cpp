@@ -54,7 +54,10 @@ Expr given(const Layer& layer, int input) {
 }
 
 std::vector<Ratio> listed(const Expr& x, size_t count, std::string_view what) {
-  std::vector<Ratio> values = ratios_in(x);
+  std::vector<Ratio> values;
+  if (is_float(x.type())) values = ratios_in(x);
+  for (const Dim& size : is_float(x.type()) ? Shape() : sizes_in(x))
+    values.push_back({as_extent(x.composer(), size)});
   if (values.size() != count) fail("it has {} {}, not {}", values.size(), what, count);
   return values;
 }
@@ -251,8 +254,7 @@ Family resize_family() {
               {"Resize", 4,
                "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-               resize_layer,
-               "`roi`, `scales` and `sizes` are fixed; `antialias` needs axes of one size"},
+               resize_layer, "`roi` and `scales` are fixed; `antialias` needs axes of one size"},
               {"Upsample", 2, "height_scale mode scales width_scale", resize_layer,
                "`scales` is fixed"},
           }};

@@ -20,7 +20,8 @@ class Chosen {
       return;
     }
     const Expr totals = emit<ops::Scan>({}, {cast(flat, DataType::kInt64)});
-    count_ = slice(totals, 0, size - 1, 1);
+    count_ = size.lowest() > 0 ? slice(totals, 0, size - 1, 1)
+                               : reduce(Reduction::kSum, cast(flat, DataType::kInt64), {0});
     positions_ = scatter(filled(composer_, 0, DataType::kInt64, {size}),
                          select(flat, totals - 1, size), composer_.iota(size), 0);
   }
@@ -97,11 +98,13 @@ Outputs non_max_suppression(const Layer& layer) {
 }
 
 Outputs top_k(const Layer& layer) {
-  const Dim k = layer.has("k") ? layer.integer("k") : dim_in(layer[1]);
+  const Dim k = layer.has("k") ? layer.integer("k") : as_extent(layer.composer, size_in(layer[1]));
   const Expr& x = layer[0];
+  const int axis = x.axis(layer.integer("axis", -1));
+  const Dim within = k.depends_on_data() && k.at_max() > x[axis].at_max() ? min(k, x[axis]) : k;
+  layer.composer.require_equal(within, k, "k and what of it is within its axis");
   const Exprs found = layer.composer.add_all(
-      make_op<ops::TopK>({x.axis(layer.integer("axis", -1)), k, layer.flag("largest", true)}),
-      {in_signed_order(x)});
+      make_op<ops::TopK>({axis, within, layer.flag("largest", true)}), {in_signed_order(x)});
   return {from_signed_order(found[0], x.type()), found[1]};
 }
 
@@ -145,7 +148,7 @@ Family selection_family() {
               {"NonMaxSuppression", 5, "center_point_box", non_max_suppression,
                "the limit and thresholds are fixed; the data decides the size"},
               {"NonZero", 1, "", non_zero, "the data decides the size"},
-              {"TopK", 2, "axis k largest sorted", top_k, "`K` is fixed"},
+              {"TopK", 2, "axis k largest sorted", top_k},
               {"Unique", 1, "axis sorted", unique, "of single elements; the data decides the size"},
           }};
 }

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/counts.h"
 #include "import/operators/families.h"
 #include "io/tensors/tensor_proto.h"
 
@@ -25,8 +24,9 @@ Outputs constant(const Layer& layer) {
 }
 
 Shape extents_in(const Expr& x) {
-  Shape shape = dims_in(x);
-  for (const Dim& extent : shape) {
+  Shape shape = sizes_in(x);
+  for (Dim& extent : shape) {
+    extent = as_extent(x.composer(), extent);
     if (extent.at_max() < 0) fail("a shape cannot be {}", text(shape));
   }
   return shape;
@@ -49,7 +49,17 @@ Outputs eye_like(const Layer& layer) {
 
 Dim range_length(const Expr& start, const Expr& limit, const Expr& step) {
   if (start.count() != 1 || limit.count() != 1 || step.count() != 1) fail("it takes scalars");
-  if (reals_in(step)[0] == 0) fail("its step is 0");
+  if (step.is_constant() && reals_in(step)[0] == 0) fail("its step is 0");
+  const auto is_given = [](const Expr& x) { return x.is_constant() || x.is_symbolic(); };
+  if (!is_given(start) || !is_given(limit) || !step.is_constant()) {
+    const Expr span = reshape(limit, {}) - reshape(start, {});
+    const Expr stride = reshape(step, {});
+    if (is_float(span.type())) return size_in(max(apply(Fn::kCeil, span / stride), 0));
+    // Lengths that are measured by the same number are known to be equal.
+    const bool counts_up =
+        step.is_constant() && dim_in(step) == 1 && start.is_constant() && dim_in(start) == 0;
+    return size_in(counts_up ? limit : max((span + stride - apply(Fn::kSign, stride)) / stride, 0));
+  }
   if (is_float(start.type()) && start.is_constant() && limit.is_constant()) {
     const auto number = [](const Expr& x) {
       return array_in(x).converted(DataType::kFloat64).as<double>()[0];
@@ -66,7 +76,8 @@ Dim range_length(const Expr& start, const Expr& limit, const Expr& step) {
 }
 
 Outputs range(const Layer& layer) {
-  const Dim length = max(range_length(layer[0], layer[1], layer[2]), Dim(0));
+  const Dim length =
+      as_extent(layer.composer, max(range_length(layer[0], layer[1], layer[2]), Dim(0)));
   const Expr y = layer.composer.iota(length) * cast(reshape(layer[2], {}), wide(layer[0].type())) +
                  reshape(layer[0], {});
   return cast(y, layer[0].type());
@@ -89,12 +100,13 @@ Outputs size_of_tensor(const Layer& layer) {
 
 Outputs reshape_layer(const Layer& layer) {
   const Expr& x = layer[0];
-  const Shape asked = layer.has("shape") ? to_shape(layer.integers("shape")) : dims_in(layer[1]);
+  const Shape asked = layer.has("shape") ? to_shape(layer.integers("shape")) : sizes_in(layer[1]);
   Shape shape = asked;
   Dim* open = nullptr;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     Dim& extent = shape[axis];
     if (extent == 0 && !layer.flag("allowzero")) extent = x[axis];
+    extent = as_extent(layer.composer, extent);
     if (extent.at_max() >= 0) continue;
     if (extent != -1 || open != nullptr) fail("a shape cannot be {}", text(asked));
     open = &extent;
@@ -102,7 +114,7 @@ Outputs reshape_layer(const Layer& layer) {
   }
   const Dim stated = element_count(shape);
   if (open != nullptr && stated != 0) *open = floor_div(x.count(), stated);
-  if (element_count(shape).at_max() != x.count().at_max()) {
+  if (element_count(shape).at_max() != x.count().at_max() && !depends_on_data(shape + x.shape())) {
     fail("the {} elements of {} cannot take the shape {}", x.count(), text(x.shape()), text(asked));
   }
   return reshape(x, shape);
@@ -124,7 +136,7 @@ Outputs squeeze_layer(const Layer& layer) {
     axes = axis_range(0, x.rank());
     for (const Dim& extent : x.shape()) {
       if (extent == 1 || extent.lowest() > 1 || extent.highest() < 1) continue;
-      if (!depends_on_data(layer.composer.graph, extent)) {
+      if (!extent.depends_on_data()) {
         fail(ErrorCode::kUnsupported,
              "with no `axes` its rank depends on whether {} is 1; export it with `axes`, or give "
              "that extent one size, or a range from 2, with --shape",
@@ -153,16 +165,17 @@ Family shape_family() {
   return {"Shapes and constants",
           {
               {"Constant", 0, "value value_float value_floats value_int value_ints", constant},
-              {"ConstantOfShape", 1, "value", constant_of_shape, "`input` is fixed"},
-              {"Expand", 2, "", expand_layer, "`shape` is fixed"},
+              {"ConstantOfShape", 1, "value", constant_of_shape},
+              {"Expand", 2, "", expand_layer},
               {"EyeLike", 1, "dtype k", eye_like},
               {"Flatten", 1, "axis", flatten},
               {"Identity", 1, "", identity},
-              {"Range", 3, "stash_type", range, "all inputs are fixed"},
-              {"Reshape", 2, "allowzero shape", reshape_layer, "`shape` is fixed"},
+              {"Range", 3, "stash_type", range},
+              {"Reshape", 2, "allowzero shape", reshape_layer},
               {"Shape", 1, "end start", shape_of},
               {"Size", 1, "", size_of_tensor},
-              {"Squeeze", 2, "axes", squeeze_layer, "`axes` is fixed"},
+              {"Squeeze", 2, "axes", squeeze_layer,
+               "`axes` is fixed; without it, no extent ranges over 1 and more"},
               {"Unsqueeze", 2, "axes", unsqueeze_layer, "`axes` is fixed"},
           }};
 }

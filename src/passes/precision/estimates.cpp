@@ -162,7 +162,8 @@ Estimates::Estimates(const Graph& graph, Intervals& intervals)
       if (feeds) feeds_product_[id] = true;
     }
     for (const ValueId id : node->inputs) {
-      if (layer_of(graph, *node) == Layer::kProduct) feeds_product_[id] = true;
+      if (layer_of(graph, *node) == Layer::kProduct || node->op->is_control())
+        feeds_product_[id] = true;
     }
   }
   for (const Graph::Port& port : graph.inputs)

@@ -7,6 +7,7 @@
 
 #include "graph/ops/attention.h"
 #include "graph/ops/bit_cast.h"
+#include "graph/ops/control.h"
 #include "graph/ops/suppress.h"
 #include "passes/precision/estimates.h"
 
@@ -18,6 +19,10 @@ constexpr std::string_view kAngles =
 constexpr std::string_view kIndices = "numbers that become indices or are rounded to whole ones";
 constexpr std::string_view kDifferences = "an input's numbers, of which a difference is taken";
 constexpr std::string_view kBoxes = "boxes and scores that suppression compares";
+constexpr std::string_view kBodies =
+    "numbers from no trained layer, which a loop or a branch reads";
+constexpr std::string_view kCarried =
+    "what a loop carries from turn to turn, where errors would add up";
 constexpr std::string_view kBits = "numbers whose bits are read";
 constexpr std::string_view kPositions = "positions, coordinates, counts or a mask's fill";
 constexpr std::string_view kMask = "attention's mask";
@@ -30,10 +35,12 @@ constexpr std::string_view kNearZero =
 struct Demand {
   std::string_view digits = {};  // why its low digits matter, if they do
   bool near_zero = false;        // its smallest magnitudes matter
+  bool alone = false;            // it is not merely added to something far larger
 
   void add(const Demand& other) {
     if (digits.empty()) digits = other.digits;
     near_zero = near_zero || other.near_zero;
+    alone = alone || other.alone;
   }
 };
 
@@ -79,6 +86,7 @@ class HazardSearch {
   }
 
   Hazards run() {
+    for (const Graph::Port& port : graph_.outputs) demands_[port.value].alone = true;
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
       const Node& node = graph_.nodes[i];
       for (const ValueId id : node.outputs) judge(id, node);
@@ -105,13 +113,14 @@ class HazardSearch {
     if (narrow_range_ && estimate.is_huge()) keep(id, kTooLarge);
     if (estimate.position) keep(id, kPositions);
     if (estimate.wide) keep(id, kUnbounded);
-    if (narrow_range_ && estimate.is_tiny()) keep(id, kTooSmall);
+    if (narrow_range_ && estimate.is_tiny() && demands_[id].alone) keep(id, kTooSmall);
     if (narrow_range_ && demands_[id].near_zero) keep(id, kNearZero);
   }
 
   // Gives the operands their demands, and returns that on the operator's own result.
   Demand through_epilogue(const Node& node) {
     const std::vector<Term>& terms = node.epilogue.terms;
+    if (node.outputs.empty()) return {};
     if (terms.empty()) return demands_[node.outputs[0]];
     const std::vector<Estimate> estimates = estimates_.of_terms(node);
     const std::vector<Interval> intervals = intervals_.of_terms(node);
@@ -130,8 +139,11 @@ class HazardSearch {
       if (passed.digits.empty()) passed.digits = own.digits;
       for (const auto& [one, other] : {std::pair(a, b), std::pair(b, a)}) {
         // A sum of signed numbers is small where they cancel, not where they are small.
-        const bool alone = term.b < 0 || estimates[other].fixed || intervals[one].low >= 0;
-        passed.near_zero = own.near_zero && alone && keeps_small_ones(term.fn);
+        const bool follows = term.b < 0 || estimates[other].fixed || intervals[one].low >= 0;
+        passed.near_zero = own.near_zero && follows && keeps_small_ones(term.fn);
+        const bool is_lost = (term.fn == Fn::kAdd || term.fn == Fn::kSub) &&
+                             estimates[other].size > 256 * estimates[one].size;
+        passed.alone = !is_lost && (own.alone || !is_float(term.type));
         demands[one].add(passed);
       }
       const bool is_root = term.fn == Fn::kPow && intervals[b].low < 1;
@@ -155,25 +167,27 @@ class HazardSearch {
       if (is_weights ? factor.size > traits_of(DataType::kFloat16).highest : factor.is_huge())
         return kTooLarge;
       if (factor.wide && result.near_zero) return kNearZero;
-      if (factor.is_tiny() && !is_weights) return kTooSmall;
+      if (factor.is_tiny() && !is_weights && result.alone) return kTooSmall;
       shrinks = shrinks || factor.is_tiny();
     }
     // What tiny weights add to a residual may as well be lost.
-    const bool alone = estimates_.of(node.outputs[0], node).is_tiny() ||
-                       estimates_.of(node.inputs[0], node).size > kHalfExact;
-    return shrinks && alone ? kTooSmall : "";
+    return shrinks && result.alone ? kTooSmall : "";
   }
 
   void pass_to_inputs(const Node& node, Layer layer, const Demand& result,
                       std::string_view hazard) {
     for (const ValueId id : node.inputs) {
-      if (layer == Layer::kCarrier) demands_[id].add(result);
+      demands_[id].add(layer == Layer::kCarrier ? result : Demand{.alone = true});
+      if (node.op->is_control() && !estimates_.of(id, node).learned) demands_[id].add({kBodies});
       if (layer == Layer::kShortProduct) demands_[id].add({result.digits});
       if (node.op->as<ops::Suppress>() != nullptr) demands_[id].add({kBoxes});
       if (node.op->as<ops::BitCast>() != nullptr) demands_[id].add({kBits});
       keep(id, hazard);
       if (graph_[id].constant && (layer == Layer::kCarrier || layer == Layer::kOther))
         judge(id, node);
+    }
+    if (const auto* loop = node.op->as<ops::Loop>()) {
+      for (const ValueId id : std::span(node.outputs).first(loop->carried)) keep(id, kCarried);
     }
     if (node.op->as<ops::BitCast>() != nullptr) keep(node.outputs[0], kBits);
     if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() > 3)

@@ -126,7 +126,7 @@ class Precision {
   }
 
   void report(const Node& node, std::string_view product_hazard) {
-    if (!is_half() || moves_only(node) || node.sources.empty()) return;
+    if (!is_half() || moves_only(node) || node.sources.empty() || node.outputs.empty()) return;
     const ValueId id = node.outputs[0];
     const auto found = reasons_.find(root(id));
     std::string_view reason =
