@@ -56,6 +56,26 @@ def widened_max(x):
             "[dropout]\n[shortcut]\nfrom=-1\nactivation=mish",
             2 * IMAGE * np.tanh(np.log1p(np.exp(2 * IMAGE))),
         ),
+        ("[crop]\ncrop_height=2\ncrop_width=5\nflip=1", IMAGE[..., 1:3, 1:6] * 2 - 1),
+        ("[activation]\nactivation=ramp", np.maximum(IMAGE, 0) + IMAGE / 10),
+        ("[maxpool]\nmaxpool_depth=1\nout_channels=2", np.maximum(IMAGE[:, :2], IMAGE[:, 2:])),
+        (
+            "[maxpool]\nsize=1\nstride=2\nantialiasing=2",
+            IMAGE.reshape(1, 4, 2, 2, 4, 2).mean((3, 5)),
+        ),
+        (
+            "[dropout]\n[avgpool]\n[upsample]\nstride=1\n[shortcut]\nfrom=0",
+            IMAGE.mean((2, 3), keepdims=True) + IMAGE[..., :1, :1],
+        ),
+        (
+            "[dropout]\n[maxpool]\nsize=1\nstride=2\n[shortcut]\nfrom=0\nbeta=2",
+            3 * IMAGE[..., ::2, ::2],
+        ),
+        (
+            "[maxpool]\nsize=1\nstride=2\n[upsample]\n[shortcut]\nfrom=0\nalpha=3",
+            IMAGE[..., ::2, ::2].repeat(2, 2).repeat(2, 3)
+            * np.tile(np.float32([[4, 1], [1, 1]]), (2, 4)),
+        ),
         ("[avgpool]\n[softmax]", (e := np.exp(IMAGE.mean((2, 3), keepdims=True))) / e.sum()),
     ],
 )
@@ -104,6 +124,48 @@ def test_decoding(darknet, outputs, form):
     assert_match(outputs(darknet(HEAD + layers)), expected)
 
 
+def test_layers_share_and_weigh(darknet, outputs):
+    random = np.random.default_rng(2)
+    bias, kernel, weights = (random.normal(size=size) for size in [(4, 1, 1), (4, 4), (2, 4, 1, 1)])
+    conv = "[conv]\nfilters=4\nactivation=linear\n"
+    layers = f"{conv}{conv}share_index=0\n[shortcut]\nfrom=0\n"
+    layers += "weights_type=per_channel\nweights_normalization=relu"
+    once = np.einsum("kc,chw->khw", kernel, IMAGE[0]) + bias
+    twice = np.einsum("kc,chw->khw", kernel, once) + bias
+    shares = weights.clip(0) / (weights.clip(0).sum(0) + 1e-4)
+    expected = {"output": np.float32([twice * shares[0] + once * shares[1]])}
+    assert_match(outputs(darknet(HEAD + layers, bias, kernel, weights)), expected)
+
+
+def test_the_first_yolos_layers(darknet, outputs):
+    random = np.random.default_rng(3)
+    bias, kernels = random.normal(size=(4, 1, 7)), random.normal(size=(7, 4, 4, 2, 2))
+    layers = "[crop]\ncrop_height=2\ncrop_width=8\nnoadjust=1\n[local]\nfilters=4\nsize=2\n"
+    layers += "activation=linear\n[detection]\nside=2\nnum=1\nclasses=2\ncoords=4\nsqrt=1"
+    patches = np.stack([IMAGE[0, :, 1:3, i : i + 2] for i in range(7)])
+    t = (np.einsum("pkcij,pcij->kp", kernels, patches) + bias[:, 0]).flatten()
+    boxes = t[12:].reshape(4, 4)
+    centre, half = (boxes[:, :2] + [[0, 0], [1, 0], [0, 1], [1, 1]]) / 2, boxes[:, 2:] ** 2 / 2
+    expected = {
+        "boxes": np.float32([np.hstack([centre - half, centre + half])]),
+        "scores": np.float32([t[:8].reshape(4, 2) * t[8:12, None]]),
+    }
+    assert_match(outputs(darknet(HEAD + layers, bias, kernels)), expected)
+
+
+def test_a_gaussian_head_doubts_its_scores(darknet, outputs):
+    layers = "[dropout]\n[route]\nlayers=0,0,0\n[Gaussian_yolo]\nanchors=3,5\nclasses=3"
+    t = np.tile(IMAGE[0], (3, 1, 1)).reshape(12, -1).T
+    centre = (np.indices((4, 8))[::-1].reshape(2, -1).T + sigmoid(t[:, 0:4:2])) / [8, 4]
+    half = np.exp(t[:, 4:8:2]) * [3, 5] / [8, 4] / 2
+    sure = 1 - sigmoid(t[:, 1:8:2]).mean(1, keepdims=True)
+    expected = {
+        "boxes": np.float32([np.hstack([centre - half, centre + half])]),
+        "scores": np.float32([sigmoid(t[:, 8:9]) * sigmoid(t[:, 9:]) * sure]),
+    }
+    assert_match(outputs(darknet(HEAD + layers)), expected)
+
+
 def test_an_untidy_config_reads_as_a_clean_one(darknet, outputs):
     text = "\ufeff# A comment\r\n\r\n [ NET ] \r\nWidth = 8\r\n;old\r\nheight\t=4 # rows\r\n"
     text += "channels=4\r\n\r\n[maxpool]\r\nsize=2\r\nsize=3\r\nstride=1"
@@ -116,6 +178,9 @@ def test_an_untidy_config_reads_as_a_clean_one(darknet, outputs):
         ("[conv]\nfilters=2", 9, r"calls for 10 weights \(60 bytes\).*holds 9 \(56 bytes\)"),
         ("[conv]\nfilters=2", 11, "calls for 10 weights.*holds 11"),
         ("[conv]\nfilters=two", 0, "on line 5: filters=two"),
+        ("[conv]\nfilters=2\nstrides=2", 10, "'strides' is no key"),
+        ("[conv]\nfilters=2x", 10, "filters=2x"),
+        ("[conv]\ncoordconv=1", 5, "'coordconv' is not supported"),
         ("[conv]\nfilters", 0, "line 6: expected"),
         ("[route]\nlayers=-3", 0, "line 5: it refers to layer -3"),
         ("[yolo]\nclasses=2\nanchors=1,1", 0, "need 7 channels, but the layer before gives 4"),

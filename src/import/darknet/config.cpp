@@ -37,7 +37,7 @@ std::vector<float> Section::reals(std::string_view key) const {
     if (all[begin] == '+') ++begin;
     float number = 0;
     const auto parsed = std::from_chars(all.data() + begin, all.data() + end, number);
-    if (parsed.ec != std::errc() || !(std::abs(number) < 1e9F)) {
+    if (parsed.ec != std::errc() || parsed.ptr != all.data() + end || !(std::abs(number) < 1e9F)) {
       fail("{}={} must be numbers below a billion", key, all);
     }
     numbers.push_back(number);
@@ -53,7 +53,10 @@ float Section::real(std::string_view key, float fallback) const {
 
 Dims Section::integers(std::string_view key) const {
   Dims numbers;
-  for (const float number : reals(key)) numbers.push_back(static_cast<int64_t>(number));
+  for (const float number : reals(key)) {
+    if (number != std::trunc(number)) fail("{}={} must be whole numbers", key, text(key, ""));
+    numbers.push_back(static_cast<int64_t>(number));
+  }
   return numbers;
 }
 

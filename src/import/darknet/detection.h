@@ -14,4 +14,7 @@ struct Detections {
 // For a [yolo] or [region] section, whose input is `head`.
 Detections decode(const Section& section, const lower::Expr& head, const lower::Expr& image);
 
+// Of a [detection], as the first YOLO ends.
+Detections decode_grid(const Section& section, const lower::Expr& head);
+
 }  // namespace tare::darknet
