@@ -26,6 +26,7 @@ include(cmake/Parts.cmake)
 include(cmake/Sanitizers.cmake)
 
 add_subdirectory(src)
+add_subdirectory(integrations/gstreamer)
 add_subdirectory(integrations/nvinfer)
 add_subdirectory(integrations/completion)
 add_subdirectory(examples)

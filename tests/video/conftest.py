@@ -4,13 +4,15 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.video.samples import quarters
+from tests.video.apps import H264, on
+from tests.video.samples import detector, quarters, still, write_config
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 DRIVE = Path(__file__).with_name("drive.py")
@@ -35,6 +37,28 @@ class GStreamer:
         data = self.launch(f"{pipeline} ! {rgb} ! fdsink").stdout
         return np.frombuffer(data, np.uint8).reshape(-1, height, width, 3)
 
+    def first_frame(self, pipeline, width, height):
+        """Of a stream that has no end."""
+        rgb = f"videoconvert ! video/x-raw,format=RGB,width={width},height={height}"
+        command = [
+            "timeout",
+            "60",
+            "gst-launch-1.0",
+            "-q",
+            *shlex.split(f"{pipeline} ! {rgb} ! fdsink"),
+        ]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=self.env) as process:
+            data = process.stdout.read(3 * width * height)
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        return np.frombuffer(data, np.uint8).reshape(height, width, 3)
+
+    def require(self, element):
+        if subprocess.run(
+            ["gst-inspect-1.0", "--exists", element], env=self.env, check=False
+        ).returncode:
+            pytest.skip(f"GStreamer has no {element}: run `scripts/install video-tests`")
+
     def peak_mib(self, pipeline):
         return int(self.launch(pipeline, "time", "-f", "%M").stderr.split()[-1]) / 1024
 
@@ -43,8 +67,8 @@ class GStreamer:
             pytest.skip("no python3-gi: run `scripts/install video`")
         return [SYSTEM_PYTHON, script, *args]
 
-    def regions(self, pipeline):
-        return json.loads(self.run(*self.python(DRIVE, "regions", pipeline)).stdout)
+    def regions(self, pipeline, *changes):
+        return json.loads(self.run(*self.python(DRIVE, "regions", pipeline, *changes)).stdout)
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +82,20 @@ def gst(tare):
 @pytest.fixture
 def picture(tmp_path):
     return quarters(tmp_path / "quarters.png")
+
+
+@pytest.fixture
+def app(tmp_path):
+    """Writes a config, with the detector of quarters unless there is another primary model."""
+    usual = {"primary_gie": on(config_file=detector(tmp_path).name)}
+    return lambda **groups: write_config(tmp_path / "app.txt", **usual | groups)
+
+
+@pytest.fixture
+def clip(gst, tmp_path, picture):
+    path = tmp_path / "a clip.mp4"
+    gst.launch(f"{still(picture, 6)} ! {H264} ! mp4mux ! filesink 'location={path}'")
+    return path
 
 
 @pytest.fixture

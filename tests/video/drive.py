@@ -1,9 +1,11 @@
 """What the tests need of GStreamer's Python bindings, which only the system's Python has.
 
-drive.py regions PIPELINE: prints each frame's metadata, and then the messages, as JSON.
+drive.py regions PIPELINE [FRAME:PROPERTY=VALUE...]: prints each frame's metadata, and then the
+    messages, as JSON. The element called `model` gets each value just before that frame.
 drive.py rtsp PIPELINE: serves it on the loopback interface, and prints the port.
 """
 
+import itertools
 import json
 import sys
 
@@ -13,6 +15,7 @@ gi.require_versions({"Gst": "1.0", "GstApp": "1.0", "GstVideo": "1.0"})
 from gi.repository import GLib, Gst, GstApp, GstVideo  # noqa: E402, F401
 
 PARAMETERS = ("detection", "classification", "segmentation", "segmentation-2", "tensor")
+PARAMETERS += ("tracking", "rule", "keypoints", "rotated-box")
 
 
 def fields_of(structure):
@@ -37,23 +40,42 @@ def regions_of(buffer):
     ]
 
 
-def print_regions(description):
+def change_properties(model, changes):
+    frames = itertools.count()
+
+    def before_frame(_pad, _info):
+        frame = next(frames)
+        for number, setting in (change.split(":", 1) for change in changes):
+            if int(number) == frame:
+                Gst.util_set_object_arg(model, *setting.split("=", 1))
+        return Gst.PadProbeReturn.OK
+
+    model.get_static_pad("sink").add_probe(Gst.PadProbeType.BUFFER, before_frame)
+
+
+def print_regions(description, *changes):
     """The bus is read only at the end, as by an application that forgets it."""
     pipeline = Gst.parse_launch(f"{description} ! appsink name=end sync=false max-buffers=2")
+    model = pipeline.get_by_name("model")
+    if changes:
+        change_properties(model, changes)
     pipeline.set_state(Gst.State.PLAYING)
-    frames, messages = [], []
-    while sample := pipeline.get_by_name("end").try_pull_sample(20 * Gst.SECOND):
+    frames, messages, warnings = [], [], []
+    while sample := pipeline.get_by_name("end").try_pull_sample(60 * Gst.SECOND):
         frames.append(regions_of(sample.get_buffer()))
-    while message := pipeline.get_bus().pop_filtered(
-        Gst.MessageType.ELEMENT | Gst.MessageType.ERROR
-    ):
+    while message := pipeline.get_bus().pop():
         if message.type == Gst.MessageType.ERROR:
             sys.exit(message.parse_error()[0].message)
-        messages.append(json.loads(message.get_structure().get_value("json")))
-    model = pipeline.get_by_name("model")
-    properties = {p: model.get_property(p) for p in ("ledger", "interval")} if model else {}
+        if message.type == Gst.MessageType.WARNING:
+            warnings.append(message.parse_warning()[0].message)
+        if message.type == Gst.MessageType.ELEMENT:
+            messages.append(json.loads(message.get_structure().get_value("json")))
+    names = ("ledger", "interval", "config-file-path") if model else ()
+    properties = {name: model.get_property(name) for name in names}
     pipeline.set_state(Gst.State.NULL)
-    json.dump({"frames": frames, "messages": messages, **properties}, sys.stdout)
+    json.dump(
+        {"frames": frames, "messages": messages, "warnings": warnings, **properties}, sys.stdout
+    )
 
 
 def serve_rtsp(description):
@@ -71,4 +93,4 @@ def serve_rtsp(description):
 
 if __name__ == "__main__":
     Gst.init(None)
-    {"regions": print_regions, "rtsp": serve_rtsp}[sys.argv[1]](sys.argv[2])
+    {"regions": print_regions, "rtsp": serve_rtsp}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,5 @@
 """tare app."""
 
-import json
 import re
 import signal
 import subprocess
@@ -10,38 +9,10 @@ import numpy as np
 import pytest
 
 from tests.video import samples
+from tests.video.apps import H264, on, records_in
 from tests.video.samples import boxes_in, boxes_of_quarters, repointed, still, write_config
 
 pytestmark = pytest.mark.usefixtures("gst")
-H264 = "x264enc speed-preset=ultrafast tune=zerolatency"
-
-
-def on(**keys):
-    return {"enable": 1, **keys}
-
-
-def records_in(text, source=None):
-    records = [json.loads(line) for line in text.splitlines()]
-    return [record for record in records if source in (None, record["source"])]
-
-
-@pytest.fixture
-def app(tmp_path):
-    """Writes a config, with the detector of quarters unless there is another primary model."""
-    detector = samples.detector(tmp_path)
-
-    def write(**groups):
-        usual = {"primary_gie": on(config_file=detector.name)}
-        return write_config(tmp_path / "app.txt", **usual | groups)
-
-    return write
-
-
-@pytest.fixture
-def clip(gst, tmp_path, picture):
-    path = tmp_path / "a clip.mp4"
-    gst.launch(f"{still(picture, 6)} ! {H264} ! mp4mux ! filesink 'location={path}'")
-    return path
 
 
 def yolo_configs(shared, folder, clip):
@@ -70,9 +41,9 @@ def test_nvidias_yolov3_sample(tare, shared, tmp_path, clip, frame, label, box):
     config = yolo_configs(shared, tmp_path, clip)[1]
     config.write_text(config.read_text() + "\n[sink0]\ntype=1")  # no window
     result = tare("app", "-c", config, "--results", "-")
-    assert "does not implement them: [tracker]" in result.stderr
+    assert "tare's own tracker runs" in result.stderr and "unknown" not in result.stderr
     records = {record["frame"]: boxes_in(record) for record in records_in(result.stdout)}
-    assert list(records)[:3] == [0, 3, 6] and not any(records[n] for n in range(0, 51, 3))
+    assert list(records)[:3] == [0, 1, 2] and not any(records[n] for n in range(51))
     assert records[frame] == [(label, pytest.approx(box, abs=40))]
 
 
@@ -223,12 +194,66 @@ def test_outputs_that_cannot_be_written(tare, app, tmp_path, clip):
     before = clip.read_bytes()
     for output, message in (
         (f"./{clip.name}", "would be written over"),
+        ("app.txt", "would be written over"),
+        ("detector.onnx", "would be written over"),
+        ("colours.txt", "would be written over"),
         ("no/folder.mp4", "cannot write"),
         ("/dev/full", "sink0: "),
     ):
         config = app(source0=on(uri=clip), sink0=on(type=3, output_file=output))
         assert message in tare("app", "-c", config, status=1).stderr
+    (tmp_path / "link").symlink_to(clip)
+    for source in (
+        on(uri="file://a%20clip.mp4"),
+        on(pipeline=f'filesrc location="{clip}" ! decodebin'),
+    ):
+        result = tare("app", "-c", app(source0=source), "--results", tmp_path / "link", status=1)
+        assert "would be written over" in result.stderr
     assert clip.read_bytes() == before
+
+
+def frames_of(tare, config):
+    return [source["frames"] for source in tare.json("app", "-c", config)["sources"]]
+
+
+def test_sources_in_a_list(tare, app, clip):
+    config = app(
+        source_list={"num_source_bins": 2, "list": f"file://{clip};{clip.name}"},
+        source_attr_all=on(type=3, drop_frame_interval=2),
+    )
+    assert frames_of(tare, config) == [3, 3]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_sources_in_a_table_as_a_spreadsheet_saves_it(tare, tmp_path, clip, encoding):
+    clip.rename(tmp_path / "a, b.mp4")
+    rows = ["Enable, Type,URI,num-sources", '1,3,"a, b.mp4",2', "0,2,off.mp4,1", ",,,", ""]
+    (tmp_path / "sources.csv").write_text("\r\n".join(rows), encoding)
+    (tmp_path / "app.yml").write_text("source:\n  csv-file-path: sources.csv\n")
+    assert frames_of(tare, tmp_path / "app.yml") == [6, 6]
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ({"secondary_gie0": on(config_file="detector.txt", batch_size=0)}, r"txt:\d+: batch-size"),
+        ({"secondary_gie0": on(config_file="detector.txt", interval=-1)}, r"txt:\d+: interval"),
+        ({"secondary_gie0": on()}, "config-file: this group needs one"),
+        ({"osd": on(text_color="255;0;0;1")}, "text-color: a colour is"),
+        ({"source_list": {"num_source_bins": 2, "list": "a.mp4"}}, "the list has 1 sources"),
+        ({"sink0": on(type=4, rtsp_address="camera")}, "not an IP address"),
+        ({"sink0": on(type=6, msg_broker_proto_lib="libnvds_mqtt_proto.so")}, "host;port"),
+    ],
+)
+def test_a_mistake_is_named(tare, app, clip, groups, message):
+    result = tare("app", "-c", app(source0=on(uri=clip), **groups), status=1)
+    assert re.search(message, result.stderr)
+
+
+def test_what_is_not_implemented_is_named(tare, app, clip):
+    azure = on(type=6, msg_broker_proto_lib="/lib/libnvds_azure_proto.so")
+    config = app(source0=on(uri=clip), img_save=on(), sink0=azure)
+    assert "[img-save] [sink0] with libnvds_azure_proto.so" in tare("app", "-c", config).stderr
 
 
 def test_other_commands_load_no_gstreamer(tare):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.models.running import run_onnxruntime
-from tests.video import samples
+from tests.video import apps, samples
 from tests.video.samples import SIDE, boxes_in, boxes_of_quarters, still
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "read_masks.py"
@@ -104,9 +104,85 @@ def test_the_size_and_format_may_change(gst, tmp_path, picture):
     assert [boxes_of(frame) for frame in result["frames"]] == expected
 
 
-def test_messages_that_nobody_reads_do_not_pile_up(gst, tmp_path, picture):
-    result = gst.regions(f"{still(picture, 300)} ! {infer(samples.detector(tmp_path))}")
-    assert len(result["frames"]) == 300 and len(result["messages"]) == 256
+def test_messages_that_are_read_late_are_all_there(gst, tmp_path, picture):
+    result = gst.regions(f"{still(picture, 700)} ! {infer(samples.detector(tmp_path))}")
+    assert [message["frame"] for message in result["messages"]] == list(range(700))
+
+
+def test_a_message_has_the_time_at_which_a_player_shows_its_frame(gst, tmp_path):
+    clip = tmp_path / "reordered.mp4"
+    encoder = "x264enc speed-preset=ultrafast option-string=bframes=3"
+    gst.launch(f"{apps.pattern(64, 48, 8)} ! {encoder} ! mp4mux ! filesink location={clip}")
+    result = gst.regions(
+        f"filesrc location={clip} ! decodebin ! {infer(samples.detector(tmp_path))}"
+    )
+    assert [message["time_ms"] for message in result["messages"]] == list(range(0, 800, 100))
+
+
+def test_the_model_may_be_swapped_while_the_stream_plays(gst, tmp_path, picture):
+    classifier = samples.classifier(tmp_path)
+    result = gst.regions(
+        f"{still(picture, 4)} ! {infer(samples.detector(tmp_path), 'name=model')}",
+        "1:filter-out-class-ids=0",
+        f"2:config-file-path={classifier}",
+        f"3:config-file-path={tmp_path}/absent.txt",
+    )
+    assert [boxes_of(frame) for frame in result["frames"][:2]] == [
+        boxes_of_quarters(),
+        boxes_of_quarters()[1:],
+    ]
+    assert [frame[0]["classification"]["model"] for frame in result["frames"][2:]] == [2, 2]
+    assert "the model stays as it was" in result["warnings"][-1]
+    assert result["config-file-path"] == str(classifier)
+
+
+def test_raw_outputs_are_written_to_files(gst, tmp_path, picture, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = infer(samples.classifier(tmp_path), "raw-output-file-write=true")
+    gst.launch(f"{still(picture, 2)} ! {model} ! fakesink")
+    means = np.fromfile("gstnvdsinfer_uid-02_layer-means_batch-0000000001_batchsize-01.bin", "f4")
+    assert means == pytest.approx([0.25, 0, 0.25], abs=0.02)
+
+
+def test_a_group_shares_an_engine_and_each_stream_gets_its_own_results(gst, tmp_path, picture):
+    larger = samples.quarters(tmp_path / "larger.png", 640, 360)
+    model = infer(
+        samples.detector(tmp_path), "group=both batch-size=2 batched-push-timeout=60000000"
+    )
+    result = gst.regions(
+        f"{still(larger, 3)} ! {model} ! fakesink async=false {still(picture, 5)} ! {model}"
+    )
+    assert [boxes_of(frame) for frame in result["frames"]] == [boxes_of_quarters()] * 5
+    others = [boxes_in(message) for message in result["messages"] if message["width"] == 640]
+    assert others == [boxes_of_quarters(640, 360)] * 3
+    branch = f"{still(picture, 1)} ! {model}"
+    unlike = f"{branch} ! fakesink {branch} interval=1 ! fakesink"
+    assert b"need the same config" in gst.launch(unlike, status=1).stderr
+
+
+def test_a_tracker_and_analytics_follow_a_detector_that_skips(gst, tmp_path):
+    rules = samples.write_config(
+        tmp_path / "rules.txt",
+        property=apps.on(config_width=apps.SCENE, config_height=apps.SCENE),
+        roi_filtering_stream_0=apps.on(roi_top="0;0;128;0;128;64;0;64", class_id=-1),
+    )
+    model = infer(apps.square_finder(tmp_path), "interval=1 post-messages=false")
+    result = gst.regions(
+        f"{apps.scene(tmp_path)} ! {model} ! videoconvert ! video/x-raw,format=I420 ! taretracker "
+        f"! tareanalytics config-file={rules} post-messages=true"
+    )
+    ids = set()
+    for number in range(12, 24):
+        whole, *objects = result["frames"][number]
+        red, blue = sorted(objects, key=lambda region: region["box"][1])
+        assert np.allclose([red["box"], blue["box"]], apps.lanes(number), atol=3)
+        assert whole["rule"]["count"] == 1 and red["rule"]["name"] == "top" and "rule" not in blue
+        ids.add((red["tracking"]["id"], blue["tracking"]["id"]))
+    ((one, other),) = ids
+    assert {o["track_id"] for o in result["messages"][23]["objects"]} == {
+        one,
+        other,
+    } and one != other
 
 
 def test_memory_is_flat_behind_a_slow_sink(gst, tmp_path, picture):

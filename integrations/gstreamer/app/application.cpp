@@ -3,82 +3,116 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
-#include <thread>
-
-#include "base/numbers.h"
-#include "base/process.h"
 
 namespace tare::gstreamer {
 namespace {
 
-using namespace std::chrono_literals;
-using Kind = vision::SinkConfig::Kind;
+namespace fs = std::filesystem;
 
-constexpr auto kLongestWait = 100ms;  // a signal cannot ring the doorbell
-constexpr auto kLongestStart = 5s;
-
-// A source that has begun may yet take so many frames, and one that has not, this much in all.
-constexpr int64_t kFramesToCome = 10;
-constexpr int64_t kDemuxerBytes = 2 * kMiB;
-constexpr int64_t kUnknownSourceBytes = 96 * kMiB;
-// Small differences from run to run then lead to the same engines.
-constexpr int64_t kReserveStep = 8 * kMiB;
-
-// The engines' ledger has a line for this much.
-const int64_t resident_at_start = resident_bytes();
-
-double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
-
-GstVideoInfo info_of(GstSample* sample) {
-  GstVideoInfo info;
-  if (gst_video_info_from_caps(&info, gst_sample_get_caps(sample)) == FALSE) {
-    fail("a source gave a frame with no size or format");
-  }
-  return info;
+bool is_same_file(const std::string& one, const std::string& other) {
+  if (one.empty() || other.empty()) return false;
+  std::error_code absent;
+  if (fs::exists(one, absent))
+    return !fs::is_character_file(one) && fs::equivalent(one, other, absent);
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path), absent) / "";
+  };
+  return resolved(one) == resolved(other);
 }
-
-struct Decoded {
-  explicit Decoded(Source& from)
-      : source(from.config().id),
-        number(from.frames()),
-        sample(from.take()),
-        mapped(info_of(sample.get()), gst_sample_get_buffer(sample.get()), GST_MAP_READ) {}
-
-  int source;
-  int64_t number;
-  Owned<GstSample> sample;
-  MappedFrame mapped;
-};
 
 }  // namespace
 
-Application::Application(vision::AppConfig config, const std::string& program, std::FILE* report,
+Application::Application(AppConfig config, const std::string& program, std::FILE* report,
                          vision::Warn warn)
     : config_(std::move(config)),
       report_(report),
       warn_(std::move(warn)),
+      analysis_(config_, warn_),
+      muxer_(config_, decoder_threads(config_, own_cores()), warn_),
       streams_(config_.sources.size()) {
-  const std::vector<vision::InferConfig> models = read_models();
+  if (muxer_.is_over()) fail("no source could be opened");
   check_outputs();
-  make_sinks();
-  for (const vision::SourceConfig& source : config_.sources) {
-    sources_.emplace_back(source, config_.loop, doorbell_, warn_);
+  const std::vector<Overheads::Sink> sinks = make_sinks();
+  overheads_ = Overheads::of(config_, muxer_, decoder_threads(config_, own_cores()), analysis_,
+                             sinks, false);
+  const vision::PipelineOptions options =
+      pipeline_options(config_, analysis_, overheads_, program, warn_);
+  analysis_.open(options);
+  ledger_ = whole_ledger(analysis_.pipeline().ledger(), overheads_, options);
+  if (ledger_.budget && ledger_.bounds_host) {
+    const int64_t margin = std::max(ledger_.peak() / 50, 4 * kMiB);  // a ledger's tolerance
+    spare_.limit_to(overheads_.spare +
+                    std::max<int64_t>(*ledger_.budget - ledger_.peak() - margin, 0));
   }
-  if (std::all_of(sources_.begin(), sources_.end(), std::mem_fn(&Source::is_over))) {
-    fail("no source could be opened");
-  }
-  vision::Host host = {.program = program, .resources = config_.resources};
-  if (host.resources.budget) {
-    host.reserve = config_.reserve ? *config_.reserve : estimate_reserve();
-    host.reserve_doubt = config_.reserve ? 0 : kReserveStep;
-  }
-  // An exclusive load holds the whole process to the budget, and the models' own are not for that.
-  host.exclusive = host.resources.budget || std::none_of(models.begin(), models.end(), [](auto& m) {
-                     return m.resources.budget.has_value();
-                   });
-  cascade_.emplace(models, host, warn_);
-  if (report_ != nullptr && !models.empty()) fmt::print(report_, "{}\n", cascade_->ledger().text());
+  if (report_ != nullptr) fmt::print(report_, "{}\n", ledger_.text());
 
+  make_overlay();
+  for (const BrokerConfig& broker : config_.brokers) {
+    at_place(broker.name, [&] {
+      publishers_.push_back({Payloads(broker, config_.sources), Broker::connect(broker, warn_)});
+    });
+  }
+  for (auto& [source, screen] : screens_) {
+    for (VideoSink& sink : screen.sinks()) sink.start();
+  }
+  open_results();
+}
+
+void Application::check_outputs() const {
+  std::vector<std::string> files = analysis_.files();
+  files.insert(files.end(), config_.files.begin(), config_.files.end());
+  for (const Source& source : muxer_.sources()) {
+    files.insert(files.end(), source.files().begin(), source.files().end());
+  }
+  for (const BrokerConfig& broker : config_.brokers) {
+    files.insert(files.end(), {broker.settings, broker.sensors});
+  }
+  const auto claim = [&](const std::string& output) {
+    for (const std::string& other : files) {
+      if (!is_same_file(output, other)) continue;
+      fail("{} would be written over while it is in use; give each output its own name", output);
+    }
+    files.push_back(output);
+  };
+  for (const SinkConfig& sink : config_.sinks) {
+    if (sink.kind == SinkConfig::Kind::kFile) claim(sink.file);
+  }
+  if (config_.results_file != "-") claim(config_.results_file);
+  claim(config_.detections_folder);
+  claim(config_.tracks_folder);
+}
+
+std::vector<Overheads::Sink> Application::make_sinks() {
+  std::vector<Overheads::Sink> made;
+  for (const SinkConfig& sink : config_.sinks) {
+    if (sink.kind == SinkConfig::Kind::kFake) continue;
+    if (sink.kind == SinkConfig::Kind::kDisplay && !has_display()) {
+      warn_(fmt::format("{}: there is no display, so nothing is shown", sink.name));
+      continue;
+    }
+    const int source = config_.tiled ? 0 : sink.source;
+    Screen& screen = screens_.try_emplace(source, config_, source).first->second;
+    at_place(sink.name, [&] {
+      made.push_back({&sink, screen.sinks().emplace_back(sink, own_cores()).encoder()});
+    });
+  }
+  return made;
+}
+
+void Application::make_overlay() {
+  if (!config_.style) return;
+  vision::Style style = *config_.style;
+  for (size_t i = 0; i < config_.models.size(); ++i) {
+    const int id = analysis_.models()[i].id();
+    for (const auto& [label, colour] : config_.models[i].box_colours)
+      style.box_colours[{id, label}] = colour;
+    for (const auto& [label, colour] : config_.models[i].fill_colours)
+      style.fill_colours[{id, label}] = colour;
+  }
+  overlay_.emplace(std::move(style), warn_);
+}
+
+void Application::open_results() {
   if (config_.results_file == "-") {
     results_.reset(stdout);
   } else if (!config_.results_file.empty()) {
@@ -87,225 +121,114 @@ Application::Application(vision::AppConfig config, const std::string& program, s
   }
 }
 
-std::vector<vision::InferConfig> Application::read_models() const {
-  std::vector<vision::InferConfig> models;
-  for (const vision::AppConfig::Model& model : config_.models) {
-    models.push_back(vision::read_infer_config(model.path, model.overrides, warn_));
-    models.back().limit_batch(static_cast<int>(config_.sources.size()));
-    const vision::InferConfig& added = models.back();
-    vision::check_runnable(added);
-    const auto feeds = [&](const vision::InferConfig& earlier) {
-      return earlier.kind == vision::InferConfig::Kind::kDetector &&
-             (added.on_model < 0 || added.on_model == earlier.id);
-    };
-    if (added.on_objects && std::none_of(models.begin(), models.end() - 1, feeds)) {
-      warn_(fmt::format(
-          "{} examines objects, but no detector{} comes before it, so it never runs", added.path,
-          added.on_model < 0 ? "" : fmt::format(" with gie-unique-id={}", added.on_model)));
-    }
-  }
-  return models;
-}
-
-void Application::check_outputs() const {
-  std::vector<std::string> files;
-  for (const vision::SourceConfig& source : config_.sources) files.push_back(source.file);
-  const auto claim = [&](const std::string& output) {
-    namespace fs = std::filesystem;
-    for (const std::string& other : files) {
-      std::error_code absent;
-      if (output.empty() || other.empty()) continue;
-      if (fs::equivalent(output, other, absent) ||
-          fs::absolute(output).lexically_normal() == fs::absolute(other).lexically_normal()) {
-        fail("{} would be written over while it is in use; give each output its own name", output);
-      }
-    }
-    files.push_back(output);
-  };
-  for (const vision::SinkConfig& sink : config_.sinks) {
-    if (sink.kind == Kind::kFile) claim(sink.file);
-  }
-  claim(config_.results_file);
-}
-
-void Application::make_sinks() {
-  for (const vision::SinkConfig& sink : config_.sinks) {
-    keeps_time_ = keeps_time_ || sink.sync;
-    if (sink.kind == Kind::kFake) continue;
-    if (sink.kind == Kind::kDisplay && !has_display()) {
-      warn_(fmt::format("{}: there is no display, so nothing is shown", sink.name));
-      continue;
-    }
-    const int source = config_.tiled ? 0 : sink.source;
-    Screen& screen = screens_.try_emplace(source, config_, source).first->second;
-    at_place(sink.name, [&] { screen.sinks().emplace_back(sink); });
-  }
-}
-
-// What the process holds once its decoders are at work, and what they and the sinks may add.
-int64_t Application::estimate_reserve() {
-  const auto has_begun = [](Source& source) {
-    source.poll();
-    return source.waiting() != nullptr || source.is_over();
-  };
-  const Clock::time_point latest = Clock::now() + kLongestStart;
-  while (std::count_if(sources_.begin(), sources_.end(), has_begun) < std::ssize(sources_) &&
-         Clock::now() < latest) {
-    doorbell_.wait_until(Clock::now() + kLongestWait);
-  }
-  std::this_thread::sleep_for(kLongestWait);  // their queues fill
-
-  int64_t bytes = resident_bytes() - resident_at_start;
-  for (const Source& source : sources_) {
-    if (source.waiting() != nullptr) {
-      bytes += kDemuxerBytes + kFramesToCome * static_cast<int64_t>(info_of(source.waiting()).size);
-    } else if (!source.is_over()) {
-      bytes += kUnknownSourceBytes;
-    }
-  }
-  for (const auto& [source, screen] : screens_) bytes += screen.memory_bytes();
-  return round_up(bytes, kReserveStep);
-}
-
-// Waits for a frame, and then for as long as the config allows for the other sources' frames.
-bool Application::gather(const std::atomic<bool>& stop) {
-  std::optional<Clock::time_point> deadline;
-  while (!stop) {
-    report(false);
-    bool is_complete = true;
-    for (size_t i = 0; i < sources_.size(); ++i) {
-      Source& source = sources_[i];
-      source.poll();
-      if (source.waiting() != nullptr && !deadline) {
-        deadline = Clock::now() + std::chrono::microseconds(config_.batch_timeout_us);
-      }
-      is_complete &= source.waiting() != nullptr || source.is_over() || streams_[i].is_late;
-    }
-    if (deadline && (is_complete || Clock::now() >= *deadline)) return true;
-    if (std::all_of(sources_.begin(), sources_.end(), std::mem_fn(&Source::is_over))) break;
-    const Clock::time_point soon = Clock::now() + kLongestWait;
-    doorbell_.wait_until(std::min(deadline.value_or(soon), soon));
-  }
-  return false;
-}
-
-void Application::process() {
-  std::deque<Decoded> batch;
+void Application::process(const std::vector<SourceFrame>& batch) {
+  std::deque<MappedFrame> mapped;
   std::vector<vision::Picture> pictures;
-  bool is_live = false;
-  for (size_t i = 0; i < sources_.size(); ++i) {
-    is_live = is_live || (sources_[i].is_live() && !sources_[i].is_over());
-    streams_[i].is_late = sources_[i].waiting() == nullptr;
-    if (streams_[i].is_late) continue;
-    const Decoded& decoded = batch.emplace_back(sources_[i]);
-    pictures.push_back({frame_of(decoded.mapped.video()), decoded.number});
+  for (const SourceFrame& frame : batch) {
+    const bool is_shown = screens_.contains(config_.tiled ? 0 : frame.source);
+    mapped.emplace_back(frame.info, gst_sample_get_buffer(frame.sample.get()), GST_MAP_READ,
+                        !is_shown && analysis_.pipeline().takes_device_frames());
+    pictures.push_back(
+        {.frame = mapped.back().frame(), .number = frame.number, .source = frame.source});
+    if (frame.follows_cut) analysis_.note_cut(frame.source);
   }
-  cascade_->run(pictures);
+  analysis_.run(pictures);
 
-  GstClockTime due = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
-    const int source = batch[i].source;
-    const GstVideoFrame& video = batch[i].mapped.video();
-    Stream& stream = streams_[source];
-    if (pictures[i].examined) record(source, *video.buffer, pictures[i]);
-    stream.shown = cascade_->with_skipped(std::move(pictures[i]), stream.shown);
-    for (auto& [shown, screen] : screens_) screen.paint(source, video, stream.shown);
-    if (!sources_[source].is_live()) due = std::max(due, stream.played);
-    stream.played += duration_of(video) * sources_[source].config().keep_one_in;
+    const SourceFrame& frame = batch[i];
+    if (pictures[i].examined || config_.tracker) record(frame, pictures[i].regions);
+    vision::Regions& shown = streams_[frame.source].shown;
+    shown = analysis_.pipeline().with_skipped(std::move(pictures[i]), shown);
+    publish(frame, shown);
+    for (auto& [source, screen] : screens_) {
+      if (!screen.shows(frame.source)) continue;
+      screen.paint(frame, mapped[i].video(), [&](const Frame& tile, const Frame& area) {
+        if (!overlay_) return;
+        check(overlay_->draw(area, shown));
+        analysis_.draw_rules(*overlay_, tile, frame.source, shown);
+      });
+    }
   }
-  batch.clear();
-  if (keeps_time_) std::this_thread::sleep_until(started_ + std::chrono::nanoseconds(due));
-  const auto now = static_cast<GstClockTime>((Clock::now() - started_) / 1ns);
-  for (auto& [shown, screen] : screens_) screen.show(is_live ? std::optional(now) : std::nullopt);
+  const auto now = muxer_.has_camera() ? std::optional(muxer_.elapsed()) : std::nullopt;
+  for (auto& [source, screen] : screens_) {
+    screen.show(now, [this](const Frame& picture) { draw_clock(picture); });
+  }
 }
 
-void Application::record(int source, const GstBuffer& buffer, const vision::Picture& picture) {
+void Application::record(const SourceFrame& frame, const vision::Regions& regions) {
   if (!results_) return;
-  const Json head = Json::Object{
-      {"source", source},
-      {"frame", picture.number},
-      {"time_ms", GST_CLOCK_TIME_IS_VALID(buffer.pts) ? Json(buffer.pts / GST_MSECOND) : Json()}};
-  const std::string line = describe(head, picture.regions).dump(-1) + "\n";
+  const std::string line =
+      vision::record_of(
+          regions, {{"source", frame.source},
+                    {"frame", frame.number},
+                    {"time_ms", static_cast<int64_t>((frame.time + GST_USECOND) / GST_MSECOND)}}) +
+      "\n";
   if (std::fputs(line.c_str(), results_.get()) < 0 || std::fflush(results_.get()) != 0) {
     fail(ErrorCode::kSystem, "cannot write the results: {}", std::strerror(errno));
   }
 }
 
-void Application::report(bool is_final) {
-  const Clock::time_point now = Clock::now();
-  const bool is_periodic = config_.report_seconds > 0;
-  if (!is_final &&
-      now - reported_ < std::chrono::seconds(is_periodic ? config_.report_seconds : 5)) {
-    return;
+void Application::publish(const SourceFrame& frame, const vision::Regions& regions) {
+  for (const auto& [payloads, broker] : publishers_) {
+    if (frame.number % broker->config().interval != 0) continue;
+    for (std::string& message : payloads.of(frame.source, frame.number, regions)) {
+      broker->send(payloads.sensor_id(frame.source), std::move(message));
+    }
   }
-  const int64_t peak = peak_resident_bytes();
-  const std::optional<int64_t> budget = config_.resources.budget;
-  const Ledger& ledger = cascade_->ledger();
-  if (budget && ledger.bounds_host && peak > *budget &&
-      !std::exchange(has_warned_of_budget_, true)) {
-    warn_(
-        fmt::format("the process has reached {}, over its budget of {}. Its sources and sinks take "
-                    "more than was set aside; give them more with memory-reserve.",
-                    size_text(peak), size_text(*budget)));
+}
+
+void Application::draw_clock(const Frame& picture) {
+  if (!config_.clock) return;
+  const AppConfig::Clock& clock = *config_.clock;
+  GDateTime* now = g_date_time_new_now_local();
+  const Owned<char> text(g_date_time_format(now, "%Y-%m-%d %H:%M:%S"));
+  g_date_time_unref(now);
+  checked(overlay_->text(picture, clock.left, clock.top, text.get(), clock.colour, {.alpha = 0},
+                         clock.text_size));
+}
+
+// The last defence, against what no header foretells, such as an element in a pipeline of the
+// user's.
+void Application::check_budget() {
+  checked_ = muxer_.elapsed();
+  if (!ledger_.budget || !ledger_.bounds_host) return;
+  if (const int64_t peak = peak_resident_bytes(); peak > *ledger_.budget) {
+    fail(ErrorCode::kDoesNotFit,
+         "the process has reached {}, over its budget of {}, so it stops. Its sources and sinks "
+         "take more than was set aside; give them more with memory-reserve.",
+         size_to_text(peak), size_to_text(*ledger_.budget));
   }
-  std::string rates;
-  for (size_t i = 0; i < sources_.size(); ++i) {
-    const int64_t all = sources_[i].frames();
-    const int64_t before = std::exchange(streams_[i].reported_frames, all);
-    rates += fmt::format(" {:.1f}",
-                         is_final ? static_cast<double>(all) / seconds(now - started_)
-                                  : static_cast<double>(all - before) / seconds(now - reported_));
-  }
-  reported_ = now;
-  if (report_ == nullptr || !(is_final || is_periodic)) return;
-  const int64_t on_device = ledger.total(Ledger::Memory::kDevice);
-  fmt::print(report_, "{:7.1f} s  frames/s{}:{}  memory: {}, at most {}{}\n",
-             seconds(now - started_), is_final ? " in all" : "", rates, size_text(resident_bytes()),
-             size_text(peak),
-             on_device == 0 ? "" : fmt::format("; GPU, by the ledger: {}", size_text(on_device)));
-  std::fflush(report_);
 }
 
 void Application::run(const std::atomic<bool>& stop) {
-  started_ = reported_ = Clock::now();
-  Status outcome = guarded([&] {
-    while (gather(stop)) process();
+  std::vector<int64_t> shares;
+  for (const Demand& demand : overheads_.demands) shares.push_back(demand.bytes);
+  const bool keeps_time =
+      std::any_of(config_.sinks.begin(), config_.sinks.end(), std::mem_fn(&SinkConfig::sync));
+  muxer_.start(shares, spare_, keeps_time, config_.tiled && !screens_.empty());
+  Status outcome = attempt([&] {
+    while (!stop && !muxer_.is_over()) {
+      if (const std::vector<SourceFrame> batch = muxer_.gather(); !batch.empty()) process(batch);
+      if (muxer_.elapsed() - checked_ >= 10 * GST_MSECOND) check_budget();
+      report(false);
+    }
+    check_budget();
   });
   for (auto& [source, screen] : screens_) {
     for (VideoSink& sink : screen.sinks()) {
-      const Status finished = guarded([&] { sink.finish(); });
+      const Status finished = attempt([&] { sink.finish(); });
       if (outcome) outcome = finished;
     }
   }
-  ended_ = Clock::now();
+  ended_ = muxer_.elapsed();
+  for (const Publisher& publisher : publishers_) publisher.broker->finish();
   report(true);
-  unwrap(outcome);
+  check(outcome);
 }
 
 bool Application::has_failed_source() const {
-  return std::any_of(sources_.begin(), sources_.end(),
+  return std::any_of(muxer_.sources().begin(), muxer_.sources().end(),
                      [](const Source& source) { return !source.error().empty(); });
-}
-
-Json Application::summary() const {
-  const double time = seconds(ended_ - started_);
-  Json::Array sources;
-  for (const Source& source : sources_) {
-    sources.emplace_back(
-        Json::Object{{"frames", source.frames()},
-                     {"frames_per_second", static_cast<double>(source.frames()) / time},
-                     {"error", source.error().empty() ? Json() : Json(source.error())}});
-  }
-  Json::Array models;
-  for (const vision::Model& model : cascade_->models()) {
-    models.emplace_back(Json::Object{{"id", model.config().id}, {"runs", model.runs()}});
-  }
-  return Json::Object{{"sources", sources},
-                      {"models", models},
-                      {"elapsed_ms", 1000 * time},
-                      {"budget", cascade_->ledger().budget},
-                      {"ledger_peak", cascade_->ledger().peak()},
-                      {"host_peak", peak_resident_bytes()}};
 }
 
 }  // namespace tare::gstreamer

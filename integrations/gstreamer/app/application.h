@@ -6,56 +6,66 @@
 #include <cstdio>
 #include <map>
 
-#include "gstreamer/app/screen.h"
-#include "gstreamer/app/source.h"
-#include "vision/pipeline/cascade.h"
+#include "gstreamer/app/memory.h"
+#include "gstreamer/app/messages/broker.h"
+#include "gstreamer/app/messages/payloads.h"
+#include "gstreamer/app/sinks/screen.h"
 
 namespace tare::gstreamer {
 
 class Application {
  public:
-  // Starts the sources and loads the engines. Progress goes to `report`, unless that is null.
-  Application(vision::AppConfig config, const std::string& program, std::FILE* report,
-              vision::Warn warn);
+  // Reads the sources' headers and loads the engines. Progress goes to `report`, unless that is
+  // null.
+  Application(AppConfig config, const std::string& program, std::FILE* report, vision::Warn warn);
 
   // However it ends, the sinks' files are completed.
   void run(const std::atomic<bool>& stop);
 
   bool has_failed_source() const;
-  Json summary() const;
+  std::string summary() const;  // as JSON
 
  private:
   // What is kept about a source from batch to batch.
   struct Stream {
-    bool is_late = false;     // it missed the last batch, so the next does not wait for it
-    vision::Regions shown;    // stand in for those of frames that `interval` skips
-    GstClockTime played = 0;  // the length of its frames so far
+    vision::Regions shown;  // stand in for those of frames that `interval` skips
     int64_t reported_frames = 0;
   };
 
-  std::vector<vision::InferConfig> read_models() const;
+  struct Publisher {
+    Payloads payloads;
+    std::unique_ptr<Broker> broker;
+  };
+
   void check_outputs() const;
-  void make_sinks();
-  int64_t estimate_reserve();
-  bool gather(const std::atomic<bool>& stop);
-  void process();
-  void record(int source, const GstBuffer& buffer, const vision::Picture& picture);
+  std::vector<Overheads::Sink> make_sinks();
+  void make_overlay();
+  void open_results();
+
+  void process(const std::vector<SourceFrame>& batch);
+  void record(const SourceFrame& frame, const vision::Regions& regions);
+  void publish(const SourceFrame& frame, const vision::Regions& regions);
+  void draw_clock(const Frame& picture);
+
+  void check_budget();
   void report(bool is_final);
 
-  vision::AppConfig config_;
+  AppConfig config_;
   std::FILE* report_;
   vision::Warn warn_;
-  Doorbell doorbell_;
-  std::deque<Source> sources_;
+  Analysis analysis_;
+  SpareMemory spare_;  // it outlives the sources
+  Muxer muxer_;
   std::vector<Stream> streams_;
   std::map<int, Screen> screens_;
-  bool keeps_time_ = false;
-  std::optional<vision::Cascade> cascade_;
+  std::optional<vision::Overlay> overlay_;
+  std::vector<Publisher> publishers_;
+  Overheads overheads_;
+  Ledger ledger_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> results_ = {nullptr, std::fflush};
-  Clock::time_point started_;
-  Clock::time_point reported_;
-  Clock::time_point ended_;
-  bool has_warned_of_budget_ = false;
+  GstClockTime checked_ = 0;
+  GstClockTime reported_ = 0;
+  GstClockTime ended_ = 0;
 };
 
 }  // namespace tare::gstreamer

@@ -1,20 +1,36 @@
-// tare-app TARE CONFIG RESULTS OPTIONS: the program that `tare app` becomes
-// (src/cli/commands/app.cpp).
+// The program that `tare app` and `tare plan APP_CONFIG` become (src/cli/commands/app.cpp).
 #include <malloc.h>
 
 #include <csignal>
 
-#include "cuda/runtime/probe.h"
 #include "gstreamer/app/application.h"
+#include "gstreamer/app/json.h"
+#include "gstreamer/app/plan.h"
 
 namespace tare::gstreamer {
 namespace {
+
+// The places of its words. One that is empty leaves the config's value as it is.
+enum Word : uint8_t {
+  kCommand = 1,
+  kTare,
+  kConfig,
+  kResults,
+  kBudget,
+  kTarget,
+  kThreads,
+  kJson,
+  kWords
+};
+
+constexpr int kUsageStatus = 2;
+constexpr int kDoesNotFitStatus = 3;
 
 std::atomic<bool> stop_requested = false;
 
 void warn(std::string_view message) {
   std::fflush(stdout);
-  std::fprintf(stderr, "warning: %.*s\n", static_cast<int>(message.size()), message.data());
+  std::fprintf(stderr, "warning: %s\n", without_passwords(message).c_str());
 }
 
 // The first signal ends the run in good order, and a second ends the process.
@@ -26,52 +42,58 @@ void catch_signals() {
   struct sigaction inherited = {};
   sigaction(SIGHUP, nullptr, &inherited);
   if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // but not under nohup
-  std::signal(SIGPIPE, SIG_IGN);
 }
 
-int run(const std::string& program, const std::string& path, const std::string& results,
-        const Json& options) {
-  vision::AppConfig config = vision::read_app_config(path, warn);
-  if (!results.empty()) config.results_file = results;
-  vision::Resources& resources = config.resources;
-  if (const auto budget = options["budget"].integer()) resources.budget = budget;
-  if (const auto target = options["target"].string(); target > "") resources.target = *target;
-  if (const auto threads = options["threads"].integer(); threads > 0) {
-    resources.threads = static_cast<int>(*threads);
-  }
-  const bool json = options["json"].boolean() == true;
-
-  // Left to itself, malloc keeps a freed frame for the one thread that freed it.
+// Left to itself, malloc keeps what is freed for the one thread that freed it, and once it has seen
+// a frame freed, puts frames in its heap, where they leave holes.
+void tame_malloc() {
   mallopt(M_ARENA_MAX, 1);
-  cuda::claim_process();
+  mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
+}
+
+int run(const std::vector<std::string>& words) {
+  AppConfig config = read_app_config(words[kConfig], warn);
+  vision::Resources& resources = config.resources;
+  if (!words[kResults].empty()) config.results_file = words[kResults];
+  if (!words[kBudget].empty()) resources.budget = std::stoll(words[kBudget]);
+  if (!words[kTarget].empty()) resources.target = words[kTarget];
+  if (!words[kThreads].empty()) resources.threads = std::stoi(words[kThreads]);
+  const bool json = !words[kJson].empty();
+
+  tame_malloc();
+  std::signal(SIGPIPE, SIG_IGN);
   gst_init(nullptr, nullptr);
+  if (resources.budget) keep_decoders_off_the_gpu();
+  if (words[kCommand] == "plan") {
+    return plan_application(config, words[kTare], json, warn) ? 0 : kDoesNotFitStatus;
+  }
   std::FILE* report = config.results_file == "-" ? stderr : stdout;
-  Application application(std::move(config), program, json ? nullptr : report, warn);
+  Application application(std::move(config), words[kTare], json ? nullptr : report, warn);
   catch_signals();
   application.run(stop_requested);
-  if (json) fmt::print("{}\n", application.summary().dump());
+  if (json) fmt::print("{}\n", application.summary());
   return application.has_failed_source() ? 1 : 0;
+}
+
+int run_and_report(const std::vector<std::string>& words) {
+  if (words.size() != kWords) {
+    std::fputs("error: run this as `tare app`\n", stderr);
+    return kUsageStatus;
+  }
+  int status = 0;
+  const Status outcome = attempt([&] { status = run(words); });
+  if (outcome) return status;
+  const std::string message = without_passwords(outcome.error().message);
+  std::fflush(stdout);
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  if (!words[kJson].empty()) std::puts(json_text({{"error", message}}, 2).c_str());
+  if (outcome.error().code == ErrorCode::kInvalidArgument) return kUsageStatus;
+  return outcome.error().code == ErrorCode::kDoesNotFit ? kDoesNotFitStatus : 1;
 }
 
 }  // namespace
 }  // namespace tare::gstreamer
 
 int main(int count, char** words) {
-  using namespace tare;
-  const Result<Json> options = guarded([&] { return Json::parse(count == 5 ? words[4] : ""); });
-  if (!options) {
-    std::fputs("error: run this as `tare app`\n", stderr);
-    return 2;
-  }
-  const Result<int> status =
-      guarded([&] { return gstreamer::run(words[1], words[2], words[3], *options); });
-  if (status) return *status;
-  const Error& error = status.error();
-  std::fflush(stdout);
-  std::fprintf(stderr, "error: %s\n", error.message.c_str());
-  if ((*options)["json"].boolean() == true) {
-    std::puts(Json(Json::Object{{"error", error.message}}).dump().c_str());
-  }
-  if (error.code == ErrorCode::kInvalidArgument) return 2;
-  return error.code == ErrorCode::kDoesNotFit ? 3 : 1;
+  return tare::gstreamer::run_and_report({words, words + count});
 }

@@ -1,36 +1,34 @@
 #include "gstreamer/app/pipeline.h"
 
-#include "base/failure.h"
-
 namespace tare::gstreamer {
 namespace {
 
 constexpr auto kEndings = static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS);
 
-GstBusSyncReply keep_endings(GstBus* /*bus*/, GstMessage* message, void* doorbell) {
+GstBusSyncReply keep_endings(GstBus* /*bus*/, GstMessage* message, void* event) {
   if ((GST_MESSAGE_TYPE(message) & kEndings) == 0) {
     gst_message_unref(message);
     return GST_BUS_DROP;
   }
-  if (doorbell != nullptr) static_cast<Doorbell*>(doorbell)->ring();
+  if (event != nullptr) static_cast<Event*>(event)->signal();
   return GST_BUS_PASS;
 }
 
 }  // namespace
 
-void Doorbell::ring() {
+void Event::signal() {
   const std::lock_guard lock(mutex_);
-  has_rung_ = true;
-  rung_.notify_one();
+  is_set_ = true;
+  changed_.notify_one();
 }
 
-void Doorbell::wait_until(Clock::time_point latest) {
+void Event::wait_until(Clock::time_point latest) {
   std::unique_lock lock(mutex_);
-  rung_.wait_until(lock, latest, [this] { return has_rung_; });
-  has_rung_ = false;
+  changed_.wait_until(lock, latest, [this] { return is_set_; });
+  is_set_ = false;
 }
 
-Pipeline::Pipeline(const std::string& description, Doorbell* doorbell) {
+Pipeline::Pipeline(const std::string& description, Event* event) {
   GError* raised = nullptr;
   GstElement* pipeline =
       gst_parse_launch_full(description.c_str(), nullptr, GST_PARSE_FLAG_FATAL_ERRORS, &raised);
@@ -38,7 +36,7 @@ Pipeline::Pipeline(const std::string& description, Doorbell* doorbell) {
   if (pipeline != nullptr) pipeline_.reset(GST_ELEMENT(gst_object_ref_sink(pipeline)));
   if (error) fail("{}", error->message);
   bus_.reset(gst_element_get_bus(pipeline));
-  gst_bus_set_sync_handler(bus_.get(), keep_endings, doorbell, nullptr);
+  gst_bus_set_sync_handler(bus_.get(), keep_endings, event, nullptr);
 }
 
 Pipeline::~Pipeline() { gst_element_set_state(pipeline_.get(), GST_STATE_NULL); }
@@ -50,6 +48,21 @@ GstElement* Pipeline::element(const char* name) const {
   }
   gst_object_unref(found);  // the pipeline still holds it
   return found;
+}
+
+void Pipeline::watch_elements(std::function<void(GstElement*)> visit) {
+  visit_ = std::move(visit);
+  GstIterator* all = gst_bin_iterate_recurse(GST_BIN(whole()));
+  gst_iterator_foreach(
+      all,
+      [](const GValue* item, void* self) {
+        static_cast<Pipeline*>(self)->visit_(GST_ELEMENT(g_value_get_object(item)));
+      },
+      this);
+  gst_iterator_free(all);
+  const auto added =
+      +[](GstBin*, GstBin*, GstElement* element, Pipeline* self) { self->visit_(element); };
+  g_signal_connect(whole(), "deep-element-added", G_CALLBACK(added), this);
 }
 
 bool Pipeline::play() {
@@ -81,10 +94,26 @@ bool Pipeline::has_ended(std::chrono::milliseconds wait) {
   fail("{}{}", error->message, cause.empty() ? "" : fmt::format(" ({})", cause));
 }
 
+std::string without_passwords(std::string_view text) {
+  static GRegex* const pattern =
+      g_regex_new(R"((?<=://)[^\s/][^\s]*(?=@)|(?<=pw=|password=|passphrase=)[^\s&]+)",
+                  static_cast<GRegexCompileFlags>(G_REGEX_RAW | G_REGEX_CASELESS), {}, nullptr);
+  const Owned<char> clean(
+      g_regex_replace_literal(pattern, std::string(text).c_str(), -1, 0, "***", {}, nullptr));
+  return clean ? clean.get() : "";
+}
+
 bool has_element(const char* factory) {
   GstElementFactory* found = gst_element_factory_find(factory);
   if (found != nullptr) gst_object_unref(found);
   return found != nullptr;
+}
+
+bool is_jetson() { return has_element("nvvidconv"); }
+
+const char* nvmm_converter() {
+  if (is_jetson()) return "nvvidconv";
+  return has_element("nvvideoconvert") ? "nvvideoconvert" : nullptr;  // DeepStream's
 }
 
 }  // namespace tare::gstreamer

@@ -1,242 +1,185 @@
-// tareinfer: runs one of nvinfer's configs on each frame, and attaches what it finds.
-#include <dlfcn.h>
-#include <unistd.h>
-
+// tareinfer: runs a model on each frame, and attaches what it finds.
 #include <algorithm>
-#include <atomic>
+#include <cstring>
 #include <filesystem>
-#include <mutex>
+#include <fstream>
 
-#include "gstreamer/elements/elements.h"
+#include "gstreamer/elements/filter.h"
+#include "gstreamer/elements/messages.h"
 #include "gstreamer/elements/metadata.h"
-#include "vision/pipeline/cascade.h"
+#include "gstreamer/elements/shared_model.h"
 
 namespace tare::gstreamer {
 namespace {
 
-// An application that never reads its bus would otherwise grow without end.
-constexpr int kMostUnreadMessages = 256;
-
-struct Property {
-  enum class Type : uint8_t { kText, kPath, kList, kNumber, kSwitch, kMode };
-
-  const char* name;
-  Type type;
-  const char* key;  // that it overrides in the config; or null
-  const char* help;
-  const char* initial = "";
-};
-
 using enum Property::Type;
-constexpr std::array<Property, 13> kProperties = {{
-    {"config-file-path", kPath, nullptr, "One of nvinfer's configs, as a key file or YAML"},
-    {"memory-budget", kText, "memory-budget",
-     "A limit, such as 96MiB, on the engine and the element's buffers"},
-    {"exclusive", kSwitch, nullptr, "Nothing else in the process uses CUDA, so trim its context"},
-    {"post-messages", kSwitch, nullptr, "Post each frame's results on the bus", "1"},
-    {"unique-id", kNumber, "gie-unique-id", "The number by which its results are known"},
-    {"process-mode", kMode, "process-mode", "Whether it examines frames or objects", "1"},
-    {"infer-on-gie-id", kNumber, "operate-on-gie-id", "Examine only that model's objects", "-1"},
-    {"infer-on-class-ids", kList, "operate-on-class-ids", "Examine only these classes, as 0:2"},
-    {"interval", kNumber, "interval", "Frames to skip after each that is examined"},
-    {"batch-size", kNumber, "batch-size", "The most objects to examine at once", "1"},
-    {"gpu-id", kNumber, "gpu-id", "Which GPU"},
-    {"model-engine-file", kPath, "model-engine-file", "A tare engine, for lack of the model"},
-    {"output-tensor-meta", kSwitch, "output-tensor-meta", "Attach the network's raw outputs"},
-}};
-constexpr guint kLedgerProperty = kProperties.size() + 1;
 
-// In the bin/ of the tree that holds this plugin, or else on the PATH.
-std::string tare_program() {
-  Dl_info plugin = {};
-  if (dladdr(&kProperties, &plugin) == 0) return "tare";
-  std::filesystem::path folder = vision::real_path(plugin.dli_fname);
-  for (int up = 0; up < 4; ++up) {  // as far as out of lib/ARCHITECTURE/gstreamer-1.0
-    folder = folder.parent_path();
-    if (access((folder / "bin/tare").c_str(), X_OK) == 0) return folder / "bin/tare";
+constexpr auto kInferProperties = std::to_array<Property>({
+    {"config-file-path", kPath, "One of nvinfer's configs, or an Ultralytics export"},
+    {"memory-budget", kText, "A limit, such as 96MiB, on the engine and the element's buffers", "",
+     "memory-budget"},
+    {"exclusive", kSwitch, "Nothing else in the process uses CUDA, so trim its context"},
+    {"post-messages", kSwitch, "Post each frame's results on the bus", "1"},
+    {"group", kText, "Elements with the same name here share one engine, and batch their frames"},
+    {"batched-push-timeout", kNumber, "Microseconds for which a group's batch waits for a frame",
+     "40000"},
+    {"unique-id", kNumber, "The number by which its results are known", "", "gie-unique-id"},
+    {"process-mode", kMode, "Whether it examines frames or objects", "1", "process-mode"},
+    {"infer-on-gie-id", kNumber, "Examine only that model's objects", "-1", "operate-on-gie-id",
+     -1},
+    {"infer-on-class-ids", kList, "Examine only these classes, as 0:2", "", "operate-on-class-ids"},
+    {"filter-out-class-ids", kList, "Drop the objects of these classes, as 0:2", "",
+     "filter-out-class-ids"},
+    {"crop-objects-to-roi-boundary", kSwitch,
+     "Cut a box at roi-top-offset or roi-bottom-offset, and keep it", "",
+     "crop-objects-to-roi-boundary"},
+    {"interval", kNumber, "Frames to skip after each that is examined", "", "interval"},
+    {"batch-size", kNumber, "The most objects, or frames of a group, to examine at once", "1",
+     "batch-size"},
+    {"gpu-id", kNumber, "Which GPU", "", "gpu-id"},
+    {"model-engine-file", kPath, "A tare engine, for lack of the model", "", "model-engine-file"},
+    {"output-tensor-meta", kSwitch, "Attach the network's raw outputs", "", "output-tensor-meta"},
+    {"output-instance-mask", kSwitch, "Attach each object's mask", "", "output-instance-mask"},
+    {"raw-output-file-write", kSwitch, "Write the raw outputs to files in the current folder"},
+    {"input-tensor-meta", kSwitch, "Must be false: tare has no nvdspreprocess"},
+    {"ledger", kOutput, "A table of its memory, once it has started"},
+});
+
+// Under nvinfer's names, with a frame's number for the batch's.
+void write_tensors(const vision::Picture& picture, int model) {
+  std::map<std::string, std::vector<const vision::RawTensor*>> outputs;
+  for (const vision::Region& region : picture.regions) {
+    for (const vision::RawTensor& tensor : region.tensors) outputs[tensor.name].push_back(&tensor);
   }
-  return "tare";
+  for (const auto& [name, items] : outputs) {
+    std::string path =
+        fmt::format("gstnvdsinfer_uid-{:02}_layer-{}_batch-{:010}_batchsize-{:02}{}.bin", model,
+                    name, picture.number, items.size(),
+                    picture.source == 0 ? "" : fmt::format("_source-{}", picture.source));
+    std::replace(path.begin(), path.end(), '/', '_');
+    std::ofstream file(path, std::ios::binary);
+    for (const vision::RawTensor* item : items) {
+      file.write(reinterpret_cast<const char*>(item->values.data.data()),
+                 std::ssize(item->values.data));
+    }
+    file.close();
+    if (!file) fail(ErrorCode::kSystem, "cannot write {}: {}", path, std::strerror(errno));
+  }
 }
 
-class Inference {
+class InferFilter final : public Filter {
  public:
-  explicit Inference(GstElement* element) : element_(element) {}
+  using Filter::Filter;
 
-  void set(const std::string& property, const std::string& value) {
-    const std::lock_guard lock(mutex_);
-    values_[property] = value;
-  }
-  std::optional<std::string> get(const std::string& property) {
-    const std::lock_guard lock(mutex_);
-    return values_.contains(property) ? std::optional(values_[property]) : std::nullopt;
-  }
-
-  void start() {
-    const vision::Warn warn = [this](std::string_view text) {
-      gst_element_message_full(
-          element_, GST_MESSAGE_WARNING, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS,
-          g_utf8_make_valid(std::string(text).c_str(), -1), nullptr, "tare", "", 0);
-    };
-    const std::string path = get("config-file-path").value_or("");
-    if (path.empty()) fail("set config-file-path to one of nvinfer's configs");
-    vision::InferConfig config = vision::read_infer_config(path, overrides(), warn);
-    config.limit_batch(1);
-    cascade_.emplace(std::vector{config},
-                     vision::Host{.program = tare_program(), .exclusive = get("exclusive") == "1"},
-                     warn);
-    set("ledger", cascade_->ledger().text());
+  void start() override {
+    applied_ = values();
+    const std::shared_ptr<SharedModel> model = SharedModel::of_group(text("group"));
+    member_ = model->join(settings_in(applied_));
+    model_ = model;
     frames_ = 0;
+    prefers_engine_ = false;
+    note_model();
   }
 
-  void stop() { cascade_.reset(); }
+  void stop() override {
+    if (model_) std::exchange(model_, nullptr)->excuse(member_);
+  }
 
-  bool expect(const GstCaps* caps) { return gst_video_info_from_caps(&info_, caps) != FALSE; }
+  void on_event(GstEventType type) override {
+    if (model_ && type == GST_EVENT_EOS) model_->excuse(member_);
+  }
 
   // The pixels are only read, so a buffer that shares them with another is not copied.
-  void examine(GstBuffer* buffer) {
-    const MappedFrame mapped(info_, buffer, GST_MAP_READ);
-    const Frame frame = frame_of(mapped.video());
-    vision::Picture picture = {frame, frames_++,
-                               read_regions(buffer, frame.width, frame.height, false)};
-    cascade_->run({&picture, 1});
+  void process(GstBuffer* buffer, const GstVideoInfo& info) override {
+    follow_properties();
+    const SharedModel::Facts facts = model_->facts();
+    const MappedFrame mapped(info, buffer, GST_MAP_READ, facts.takes_device_frames);
+    vision::Picture picture = {.frame = mapped.frame(),
+                               .number = frames_++,
+                               .regions = read_regions(buffer, info, false),
+                               .source = member_};
+    model_->run(picture, std::chrono::microseconds(number("batched-push-timeout")));
+    for (const std::string& warning : model_->take_warnings()) warn(warning);
+    const Detection detection = !facts.is_primary_detector ? Detection::kUnknown
+                                : picture.examined         ? Detection::kRan
+                                                           : Detection::kSkipped;
+    write_regions(buffer, picture.regions, detection);
     if (!picture.examined) return;
-    write_regions(buffer, picture.regions);
-    if (get("post-messages") != "0" && *unread_ < kMostUnreadMessages) {
-      post(picture, GST_BUFFER_PTS(buffer));
-    }
+    if (number("raw-output-file-write") != 0) write_tensors(picture, facts.id);
+    if (number("post-messages") == 0) return;
+    messages_.post(element(), picture.number, stream_time(buffer), picture.regions, warner());
   }
 
  private:
-  using Counter = std::shared_ptr<std::atomic<int>>;
-
-  vision::Overrides overrides() {
-    vision::Overrides all;
-    for (const Property& property : kProperties) {
-      std::string value = get(property.name).value_or("");
+  static ModelSettings settings_in(Values values) {
+    if (values["input-tensor-meta"] == "1") {
+      fail(ErrorCode::kUnsupported,
+           "input-tensor-meta needs DeepStream's nvdspreprocess; leave that element out, and "
+           "tareinfer prepares the frames itself");
+    }
+    if (values["raw-output-file-write"] == "1") values["output-tensor-meta"] = "1";
+    ModelSettings settings = {.path = values["config-file-path"],
+                              .exclusive = values["exclusive"] == "1"};
+    for (const Property& property : kInferProperties) {
+      std::string value = values[property.name];
       if (property.key == nullptr || value.empty()) continue;
       if (property.type == kPath) value = std::filesystem::absolute(value);
       if (property.type == kList) std::replace(value.begin(), value.end(), ':', ';');
-      all[property.key] = value;
+      settings.overrides[property.key] = value;
     }
-    return all;
+    return settings;
   }
 
-  void post(const vision::Picture& picture, GstClockTime time) {
-    const Json head = Json::Object{
-        {"frame", picture.number},
-        {"time_ms", GST_CLOCK_TIME_IS_VALID(time) ? Json(time / GST_MSECOND) : Json()}};
-    GstMessage* message = gst_message_new_element(
-        GST_OBJECT(element_),
-        gst_structure_new("tareinfer", "frame", G_TYPE_INT64, gint64{picture.number}, "timestamp",
-                          G_TYPE_UINT64, time, "json", G_TYPE_STRING,
-                          describe(head, picture.regions).dump(-1).c_str(), nullptr));
-    ++*unread_;
-    const auto when_freed = [](void* held, GstMiniObject* /*message*/) {
-      --**std::unique_ptr<Counter>(static_cast<Counter*>(held));
-    };
-    gst_mini_object_weak_ref(GST_MINI_OBJECT(message), when_freed, new Counter(unread_));
-    gst_element_post_message(element_, message);
+  void note_model() {
+    for (const std::string& warning : model_->take_warnings()) warn(warning);
+    set("ledger", applied_["ledger"] = model_->facts().ledger);
   }
 
-  GstElement* element_;
-  std::mutex mutex_;
-  std::map<std::string, std::string> values_;  // of the properties that have been set
-  std::optional<vision::Cascade> cascade_;
-  GstVideoInfo info_ = {};
+  // As with nvinfer, a model may be swapped while the stream plays. If the new one cannot be had,
+  // the properties go back to those of the one that runs.
+  void follow_properties() {
+    Values wanted = values();
+    if (wanted == applied_) return;
+    const Status swapped = attempt([&] {
+      ModelSettings settings = settings_in(wanted);
+      if (settings == settings_in(applied_)) return;
+      // An engine that is named now is meant to run, even if the config's model is there.
+      const auto is_new = [&](const char* name) {
+        return Values(wanted)[name] != Values(applied_)[name];
+      };
+      const bool prefers_engine =
+          is_new("model-engine-file") || (prefers_engine_ && !is_new("config-file-path"));
+      if (prefers_engine && settings.overrides.contains("model-engine-file"))
+        settings.overrides["prefer-engine"] = "1";
+      model_->replace(settings);
+      prefers_engine_ = prefers_engine;
+    });
+    if (swapped) {
+      applied_ = std::move(wanted);
+    } else {
+      warn("the model stays as it was: " + swapped.error().message);
+      restore(applied_);
+    }
+    note_model();
+  }
+
+  std::shared_ptr<SharedModel> model_;
+  int member_ = 0;
+  Values applied_;
+  bool prefers_engine_ = false;
   int64_t frames_ = 0;
-  Counter unread_ = std::make_shared<std::atomic<int>>(0);  // messages may outlive the element
+  Messages messages_;
 };
-
-struct TareInfer {
-  GstBaseTransform transform;
-  Inference* inference;
-};
-using TareInferClass = GstBaseTransformClass;
-
-G_DEFINE_TYPE(TareInfer, tare_infer, GST_TYPE_BASE_TRANSFORM)
-
-Inference& inference_of(void* element) { return *static_cast<TareInfer*>(element)->inference; }
-
-// No exception may pass through GStreamer.
-template <class Body>
-bool attempt(void* element, Body body) {
-  const Status status = guarded([&] { body(inference_of(element)); });
-  if (!status) post_error(element, status.error());
-  return static_cast<bool>(status);
-}
-
-GParamSpec* spec_of(const Property& property) {
-  static constexpr std::array<GEnumValue, 3> kModes = {
-      {{1, "Whole frames", "primary"}, {2, "Objects", "secondary"}, {0, nullptr, nullptr}}};
-  constexpr auto kFlags = static_cast<GParamFlags>(G_PARAM_READWRITE | GST_PARAM_MUTABLE_READY);
-  const char* name = property.name;
-  const int initial = std::atoi(property.initial);
-  switch (property.type) {
-    case kNumber: return g_param_spec_int(name, name, property.help, -1, G_MAXINT, initial, kFlags);
-    case kSwitch: return g_param_spec_boolean(name, name, property.help, initial, kFlags);
-    case kMode:
-      return g_param_spec_enum(name, name, property.help,
-                               g_enum_register_static("TareProcessMode", kModes.data()), initial,
-                               kFlags);
-    default: return g_param_spec_string(name, name, property.help, nullptr, kFlags);
-  }
-}
-
-std::string text_of(const GValue* value) {
-  if (G_VALUE_HOLDS_INT(value)) return std::to_string(g_value_get_int(value));
-  if (G_VALUE_HOLDS_ENUM(value)) return std::to_string(g_value_get_enum(value));
-  if (G_VALUE_HOLDS_BOOLEAN(value)) return g_value_get_boolean(value) != FALSE ? "1" : "0";
-  return g_value_get_string(value) == nullptr ? "" : g_value_get_string(value);
-}
-
-void set_property(GObject* object, guint /*id*/, const GValue* value, GParamSpec* spec) {
-  inference_of(object).set(spec->name, text_of(value));
-}
-
-void get_property(GObject* object, guint /*id*/, GValue* value, GParamSpec* spec) {
-  const std::optional<std::string> text = inference_of(object).get(spec->name);
-  if (!text) return g_param_value_set_default(spec, value);
-  if (G_VALUE_HOLDS_STRING(value)) return g_value_set_string(value, text->c_str());
-  gst_value_deserialize(value, text->c_str());
-}
-
-void tare_infer_init(TareInfer* self) { self->inference = new Inference(GST_ELEMENT(self)); }
-
-void tare_infer_class_init(TareInferClass* type) {
-  describe_filter(type, "tare inference", "Filter/Analyzer/Video",
-                  "Runs the model of a DeepStream nvinfer config, within a memory budget");
-  GObjectClass* object = G_OBJECT_CLASS(type);
-  object->set_property = set_property;
-  object->get_property = get_property;
-  object->finalize = [](GObject* self) {
-    delete &inference_of(self);
-    G_OBJECT_CLASS(tare_infer_parent_class)->finalize(self);
-  };
-  for (guint i = 0; i < kProperties.size(); ++i) {
-    g_object_class_install_property(object, i + 1, spec_of(kProperties[i]));
-  }
-  g_object_class_install_property(
-      object, kLedgerProperty,
-      g_param_spec_string("ledger", "ledger", "A table of its memory, once it has started", nullptr,
-                          G_PARAM_READABLE));
-
-  type->start = [](GstBaseTransform* self) -> gboolean {
-    return attempt(self, [](Inference& inference) { inference.start(); });
-  };
-  type->stop = [](GstBaseTransform* self) -> gboolean {
-    return attempt(self, [](Inference& inference) { inference.stop(); });
-  };
-  type->set_caps = [](GstBaseTransform* self, GstCaps* in, GstCaps* /*out*/) -> gboolean {
-    return inference_of(self).expect(in);
-  };
-  type->transform_ip = [](GstBaseTransform* self, GstBuffer* buffer) {
-    const auto examine = [&](Inference& inference) { inference.examine(buffer); };
-    return attempt(self, examine) ? GST_FLOW_OK : GST_FLOW_ERROR;
-  };
-}
 
 }  // namespace
 
-GType infer_type() { return tare_infer_get_type(); }
+const FilterKind kInfer = {"tareinfer",
+                           "TareInfer",
+                           "tare inference",
+                           "Filter/Analyzer/Video",
+                           "Runs the model of a DeepStream nvinfer config, within a memory budget",
+                           TARE_VIDEO_CAPS "; " TARE_CUDA_CAPS,
+                           kInferProperties,
+                           make_filter<InferFilter>};
 
 }  // namespace tare::gstreamer

@@ -1,16 +1,19 @@
-// Regions as a buffer's GstVideoRegionOfInterestMeta. docs/video.md has their fields.
+// Regions as a buffer's GstVideoRegionOfInterestMeta. docs/gstreamer.md has their fields.
 #pragma once
 
 #include "gstreamer/support.h"
-#include "vision/decode/results.h"
 
 namespace tare::gstreamer {
 
-// The frame and the buffer's objects, whichever element found them. Their classes and masks come
-// too if they are `to_draw`.
-vision::Regions read_regions(GstBuffer* buffer, int width, int height, bool to_draw);
+// Whether a detector has looked at the frame. No objects are no news if it has skipped it.
+enum class Detection : uint8_t { kUnknown, kSkipped, kRan };
+Detection detection_of(GstBuffer* buffer);
 
-// Adds what has joined the regions since they were read from this buffer, not to draw.
-void write_regions(GstBuffer* buffer, const vision::Regions& regions);
+// The frame and the buffer's objects, whichever element found them, with their tracks. All else
+// that can be drawn comes too if they are to be `whole`.
+vision::Regions read_regions(GstBuffer* buffer, const GstVideoInfo& info, bool whole);
+
+// Adds what has joined the regions since they were read from this buffer, not whole.
+void write_regions(GstBuffer* buffer, const vision::Regions& regions, Detection detection);
 
 }  // namespace tare::gstreamer
