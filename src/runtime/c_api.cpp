@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/failure.h"
+#include "runtime/c_calls.h"
 #include "tare/generate.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -32,32 +32,6 @@ static_assert(TARE_INVALID_ARGUMENT == 1 + static_cast<int>(ErrorCode::kInvalidA
 static_assert(TARE_UINT64 == static_cast<int>(DataType::kUint64) &&
               TARE_CUDA == static_cast<int>(Device::kCuda));
 
-thread_local std::string last_error;
-
-template <class Body>
-tare_status attempt(Body&& body) {
-  try {
-    body();
-    return TARE_OK;
-  } catch (...) {
-    Error error = current_error();
-    last_error = std::move(error.message);
-    return static_cast<tare_status>(1 + static_cast<int>(error.code));
-  }
-}
-
-template <class T>
-T* given(T* pointer, const char* name) {
-  if (pointer == nullptr) fail(ErrorCode::kInvalidArgument, "the argument `{}` is NULL", name);
-  return pointer;
-}
-
-// No items need no address.
-template <class T>
-std::span<T> given(T* first, size_t count, const char* name) {
-  return {count == 0 ? first : given(first, name), count};
-}
-
 Context& context_of(tare_context* context) { return given(context, "context")->context; }
 
 Generator& generator_of(tare_generator* generator) {
@@ -67,11 +41,6 @@ Generator& generator_of(tare_generator* generator) {
 void check_flags(unsigned flags, unsigned known) {
   if ((flags & ~known) == 0) return;
   fail(ErrorCode::kInvalidArgument, "tare {} has no flag {:#x}", version(), flags & ~known);
-}
-
-tare_ledger totals(const Ledger& ledger) {
-  return {ledger.peak(), ledger.total(Ledger::Memory::kHost), ledger.total(Ledger::Memory::kDevice),
-          ledger.device_startup};
 }
 
 std::vector<tare_port> c_ports(const std::vector<Port>& ports) {
@@ -106,7 +75,7 @@ const tare_port* port_at(const std::vector<tare_port>& ports, size_t index) {
 using namespace tare;
 
 const char* tare_version() { return TARE_VERSION; }
-const char* tare_last_error() { return last_error.c_str(); }
+const char* tare_last_error() { return last_error().c_str(); }
 
 tare_status tare_read_ledger(const char* path, tare_ledger* ledger) {
   return attempt(

@@ -12,13 +12,16 @@ endif()
 # The other end of pipeline/engines.h, in the `tare` program.
 tare_part(vision_build FOLDERS pipeline/build USES tare_vision tare_builder)
 
-# NAME_source.inc: a kernel and its header, as one string.
-function(tare_embed_vision_kernel name header kernel)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header} ${kernel})
-  file(READ ${header} declarations)
-  file(READ ${kernel} source)
-  string(REGEX REPLACE "#(pragma once|include)[^\n]*" "" source "${declarations}${source}")
+# NAME_source.inc: a kernel after its headers, as one string.
+function(tare_embed_vision_kernel name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(source "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} text)
+    string(APPEND source "${text}")
+  endforeach()
+  string(REGEX REPLACE "#(pragma once|include)[^\n]*" "" source "${source}")
   file(CONFIGURE OUTPUT ${name}_source.inc CONTENT "R\"cuda(@source@)cuda\"\n" @ONLY)
 endfunction()
-tare_embed_vision_kernel(scale preprocess/sampling.h preprocess/scale.cu)
+tare_embed_vision_kernel(scale ../io/pictures/bilinear.h preprocess/sampling.h preprocess/scale.cu)
 tare_embed_vision_kernel(sieve decode/sieve_job.h decode/sieve.cu)

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 from PIL import Image
 
 from tests.models.running import Model
@@ -105,3 +106,38 @@ def still(picture, frames, caps="format=I420"):
         f"filesrc location={picture} ! pngdec ! videoconvert ! video/x-raw,{caps} "
         f"! imagefreeze num-buffers={frames} ! video/x-raw,framerate=25/1"
     )
+
+
+def exported(model, path, **facts):
+    """Saves the model with metadata as Ultralytics writes it."""
+    usual = {"author": "Ultralytics", "task": "detect", "head": "Detect", "stride": 16}
+    usual |= {"imgsz": [SIDE, SIDE], "names": dict(enumerate(COLOURS))}
+    proto = onnx.load(model.save(path))
+    onnx.helper.set_model_props(proto, {key: str(value) for key, value in (usual | facts).items()})
+    onnx.save(proto, path)
+    return path
+
+
+def export_of_tables(path, *tables, **facts):
+    """An export that gives these arrays for any picture."""
+    model, image = picture_model()
+    zero = model.add("Mul", model.add("ReduceMax", image, [1, 2, 3], keepdims=0), 0.0)
+    for i, table in enumerate(tables):
+        table = np.asarray(table, np.float32)
+        spread = model.add("Reshape", zero, [-1] + [1] * table.ndim)
+        name_output(model, model.add("Add", spread, table), f"output{i}")
+    return exported(model, path, **facts)
+
+
+def anchors(*columns):
+    """[fields, 40], in which the other anchors score nothing."""
+    table = np.zeros((len(columns[0]), 40))
+    table[:, 3 : 3 + len(columns)] = np.transpose(columns)
+    return table
+
+
+def prototypes():
+    """The second is above 0 in the input's left half."""
+    cells = np.zeros((2, SIDE // 4, SIDE // 4))
+    cells[1] = np.where(np.arange(SIDE // 4) < SIDE // 8, 1, -1)
+    return cells

@@ -1,5 +1,6 @@
 """tare run --config, and through it all that the elements and `tare app` share."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -275,3 +276,31 @@ def test_an_engine_stands_in_for_a_missing_model(run, tare, tmp_path):
     (tmp_path / "detector.onnx").unlink()
     assert boxes_in(run.json(config)) == boxes_of_quarters()
     assert "over the memory budget" in run(config, "--budget", "8MiB", status=3).stderr
+
+
+def test_the_engines_used_longest_ago_make_room(run, tmp_path):
+    def engines_after(config, limit="1GiB"):
+        run(config, env={"TARE_CACHE": str(tmp_path / "cache"), "TARE_CACHE_SIZE": limit})
+        return set((tmp_path / "cache/engines").iterdir())
+
+    [first] = engines_after(samples.segmenter(tmp_path))
+    [second] = engines_after(samples.classifier(tmp_path)) - {first}
+    os.utime(first, (1, 1))
+    os.utime(second, (2, 2))
+    engines_after(samples.segmenter(tmp_path))
+    left = engines_after(samples.detector(tmp_path), "1B")
+    assert len(left) == 2 and second not in left
+
+
+def test_offsets_cut_objects_if_asked(run, tmp_path):
+    config = samples.detector(tmp_path, crop_objects_to_roi_boundary=1)
+    config.write_text(
+        config.read_text() + "[class-attrs-all]\nroi-top-offset=9\nroi-bottom-offset=6"
+    )
+    assert boxes_in(run.json(config)) == [("red", [0, 9, 64, 39]), ("blue", [64, 48, 64, 42])]
+
+
+def test_labels_that_do_not_match_the_classes_are_told(run, tmp_path):
+    for config in (samples.detector(tmp_path), samples.classifier(tmp_path)):
+        (tmp_path / "colours.txt").write_text("# colours\nred\ngreen\nblue")
+        assert "has 4 labels where the model has 3" in run(config).stderr

@@ -82,18 +82,39 @@ struct Case {
   InputFormat format;
   Placement placement;
 
+  // tests/video/check_ultralytics.py holds these functions against OpenCV itself.
+  std::array<double, 3> as_opencv(int x, int y) const {
+    const auto& [from, to] = placement;
+    const Taps across = taps_of(x, from.width, to.width, Sampling::kOpenCv);
+    const Taps down = taps_of(y, from.height, to.height, Sampling::kOpenCv);
+    std::array<double, 3> samples = {};
+    for (int c = 0; c < 3; ++c) {
+      const Frame::Component& each = noise.frame.components[c];
+      const auto at = [&](int column, int row) {
+        return each.row(from.top + row)[each.column(from.left + column)];
+      };
+      samples[c] = opencv_blend(at(across.first, down.first), at(across.second, down.first),
+                                at(across.first, down.second), at(across.second, down.second),
+                                opencv_weight(across.share), opencv_weight(down.share));
+    }
+    return samples;
+  }
+
   std::array<double, 3> pixel_at(int x, int y) const {
     const auto& [from, to] = placement;
     if (x < to.left || x >= to.right() || y < to.top || y >= to.bottom())
       return {format.padding, format.padding, format.padding};
     const auto source = [&](int at, int old_size, int new_size) {
       const double centre = (at + 0.5) * old_size / new_size;
-      return format.bilinear ? std::clamp(centre - 0.5, 0.0, old_size - 1.0) : std::floor(centre);
+      return format.sampling != Sampling::kNearest ? std::clamp(centre - 0.5, 0.0, old_size - 1.0)
+                                                   : std::floor(centre);
     };
     const double sx = from.left + source(x - to.left, from.width, to.width);
     const double sy = from.top + source(y - to.top, from.height, to.height);
     std::array<double, 3> samples = {};
-    for (auto row = static_cast<int>(sy); row <= std::ceil(sy); ++row) {
+    if (format.sampling == Sampling::kOpenCv) samples = as_opencv(x - to.left, y - to.top);
+    for (auto row = static_cast<int>(sy);
+         format.sampling != Sampling::kOpenCv && row <= std::ceil(sy); ++row) {
       for (auto column = static_cast<int>(sx); column <= std::ceil(sx); ++column) {
         for (int c = 0; c < 3; ++c) {
           const Frame::Component& each = noise.frame.components[c];
@@ -149,7 +170,7 @@ Case random_case(int seed, int largest_frame = 90, int largest_input = 50) {
                 up_to(largest_input),
                 static_cast<Colours>(seed % 3),
                 heads(),
-                heads(),
+                static_cast<Sampling>(random() % 3),
                 1.0F / 128,
                 {104, 117, 123}}};
   if (seed % 2 == 0) made.format.padding = kLetterboxGrey;

@@ -10,8 +10,8 @@ namespace tare::vision {
 struct TARE_API TrackerOptions {
   int max_tracks = 256;        // of each source, hidden ones included; at most 4096
   float min_score = 0;         // weaker detections are passed over
-  float strong_score = 0.25F;  // weaker ones only continue a track that was just seen
-  float min_overlap = 0.15F;   // of a detection with the place foreseen for its track
+  float strong_score = 0.25F;  // weaker ones only continue a track
+  float min_overlap = 0.2F;    // of a detection with the place foreseen for its track
   float max_new_overlap = 1;   // a detection that overlaps a track by more starts no new one
   int probation = 1;           // frames before a new track is reported
   int early_misses = 1;        // those that end it meanwhile

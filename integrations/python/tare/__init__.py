@@ -4,7 +4,7 @@
 >>> mask = engine.run({"image": pixels})["mask"]
 """
 
-from tare import _core
+from tare import _core, vision
 from tare._building import BuildOptions, build, plan
 from tare._engine import Context, Engine, load
 from tare._errors import ArgumentError, BuildWarning, DoesNotFitError, Error
@@ -32,4 +32,5 @@ __all__ = [
     "generate",
     "load",
     "plan",
+    "vision",
 ]

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "base/failure.h"
+#include "io/pictures/bilinear.h"
 
 namespace tare {
 namespace {
@@ -26,78 +27,92 @@ std::unique_ptr<ImageDecoder> open_image(const std::shared_ptr<const File>& file
   return open(file);
 }
 
-// The stored positions that a new one is made of, under a triangle.
-struct Footprint {
-  Footprint(int position, int from, int to, Image::Filter filter) {
-    const double step = static_cast<double>(from) / to;
-    const double reach = filter == Image::Filter::kAntialiased ? std::max(step, 1.0) : 1;
-    const double centre = (position + 0.5) * step - 0.5;
-    first = std::max(static_cast<int>(std::floor(centre - reach)) + 1, 0);
-    const int end = std::min(static_cast<int>(std::ceil(centre + reach)), from);
-    double sum = 0;
-    for (int at = first; at < end; ++at) {
-      sum += weights.emplace_back(static_cast<float>(1 - std::abs(at - centre) / reach));
-    }
-    for (float& weight : weights) weight = static_cast<float>(weight / sum);
-  }
-  int end() const { return first + static_cast<int>(weights.size()); }
-
-  int first;
-  std::vector<float> weights;
-};
-
-using Sums = std::vector<std::array<float, 3>>;
-
-void add_row(std::span<const DeepPixel> stored, float weight, std::span<const Footprint> columns,
-             Sums& sums) {
-  for (size_t x = 0; x < columns.size(); ++x) {
-    const DeepPixel* from = &stored[columns[x].first];
-    for (const float across : columns[x].weights) {
-      for (int c = 0; c < 3; ++c) sums[x][c] += weight * across * static_cast<float>((*from)[c]);
-      ++from;
-    }
-  }
-}
-
-// Each stored row is added to the new ones that it has a share in, which are a few at a time.
-void stretch(ImageDecoder& decoder, int width, int height, Image::Filter filter,
-             const Image::TakeRow& take) {
-  std::vector<Footprint> columns;
-  columns.reserve(width);
-  for (int x = 0; x < width; ++x) columns.emplace_back(x, decoder.width, width, filter);
+void stretch_bilinear(ImageDecoder& decoder, int width, int height, const Image::TakeRow& take) {
+  std::vector<Taps> columns(width);
+  for (int x = 0; x < width; ++x)
+    columns[x] = opencv_taps(x, decoder.width, opencv_step(decoder.width, width));
   std::array<std::vector<DeepPixel>, 2> stored;  // the latest even and odd rows
   for (std::vector<DeepPixel>& row : stored) row.resize(decoder.width);
   std::vector<DeepPixel> row(width);
-  const float unit = decoder.is_deep ? 1 : kLevel;
 
-  std::deque<std::pair<Footprint, Sums>> open;  // from row y on
-  for (int y = 0, opened = 0, at = 0; y < height; ++at) {
-    decoder.next_row(stored[at % 2]);
-    for (auto& [rows, sums] : open) {
-      add_row(stored[at % 2], rows.weights[at - rows.first], columns, sums);
-    }
-    while (true) {
-      if (!open.empty() && open.front().first.end() == at + 1) {
-        for (int x = 0; x < width; ++x) {
-          for (int c = 0; c < 3; ++c) {
-            const float level = std::floor(open.front().second[x][c] / unit + 0.5F);
-            row[x][c] = static_cast<uint16_t>(std::min(level * unit, 65535.0F));
-          }
-        }
-        open.pop_front();
-        take(y++, row);
-        continue;
+  for (int y = 0, decoded = 0; y < height; ++y) {
+    const Taps down = opencv_taps(y, decoder.height, opencv_step(decoder.height, height));
+    for (; decoded <= down.second; ++decoded) decoder.next_row(stored[decoded % 2]);
+    const std::vector<DeepPixel>& above = stored[down.first % 2];
+    const std::vector<DeepPixel>& below = stored[down.second % 2];
+    for (int x = 0; x < width; ++x) {
+      const auto [first, second, share] = columns[x];
+      for (int i = 0; i < 3; ++i) {
+        const auto [a, b, c, d] = std::array<int, 4>{above[first][i], above[second][i],
+                                                     below[first][i], below[second][i]};
+        row[x][i] =
+            decoder.is_deep
+                ? std::lround(std::lerp(std::lerp(a, b, share), std::lerp(c, d, share), down.share))
+                : kLevel * opencv_blend(a / kLevel, b / kLevel, c / kLevel, d / kLevel,
+                                        opencv_weight(share), opencv_weight(down.share));
       }
-      if (opened == height) break;
-      // A row is opened only with its second stored row, or enlarging would open very many at once.
-      const Footprint rows(opened, decoder.height, height, filter);
-      if (std::min(rows.first + 1, rows.end() - 1) > at) break;
-      Sums& sums = open.emplace_back(rows, Sums(width)).second;
-      for (int i = rows.first; i <= at; ++i) {
-        add_row(stored[i % 2], rows.weights[i - rows.first], columns, sums);
-      }
-      ++opened;
     }
+    take(y, row);
+  }
+}
+
+// The stored positions under a triangle about a new one, with Pillow's weights.
+struct Footprint {
+  static constexpr int kBits = 22;
+
+  Footprint(int position, int from, int to) {
+    const double step = static_cast<double>(from) / to;
+    const double reach = std::max(step, 1.0);
+    const double centre = (position + 0.5) * step;
+    first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
+    end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), from);
+    const auto height_at = [&](int at) {
+      return std::max(1 - std::abs(at + 0.5 - centre) / reach, 0.0);
+    };
+    double sum = 0;
+    for (int at = first; at < end; ++at) sum += height_at(at);
+    for (int at = first; at < end; ++at)
+      weights.push_back(std::lround(height_at(at) / sum * (1 << kBits)));
+  }
+
+  // Rounded to whole `unit`s. `stored` gives the pixel at a position.
+  template <class Stored>
+  DeepPixel sum_of(int unit, Stored stored) const {
+    DeepPixel pixel = {};
+    for (int c = 0; c < 3; ++c) {
+      int64_t sum = 1 << (kBits - 1);
+      for (int at = first; at < end; ++at) sum += weights[at - first] * (stored(at)[c] / unit);
+      pixel[c] = std::min<int64_t>((sum >> kBits) * unit, UINT16_MAX);
+    }
+    return pixel;
+  }
+
+  int first;
+  int end;
+  std::vector<int64_t> weights;
+};
+
+void stretch_antialiased(ImageDecoder& decoder, int width, int height, const Image::TakeRow& take) {
+  const int unit = decoder.is_deep ? 1 : kLevel;
+  std::vector<Footprint> columns;
+  columns.reserve(width);
+  for (int x = 0; x < width; ++x) columns.emplace_back(x, decoder.width, width);
+  std::vector<DeepPixel> stored(decoder.width);
+  std::vector<DeepPixel> row(width);
+  std::deque<std::vector<DeepPixel>> narrowed;  // the stored rows up to `decoded`, at the new width
+
+  for (int y = 0, decoded = 0; y < height; ++y) {
+    const Footprint down(y, decoder.height, height);
+    for (; decoded < down.end; ++decoded) {
+      decoder.next_row(stored);
+      for (int x = 0; x < width; ++x)
+        row[x] = columns[x].sum_of(unit, [&](int at) { return stored[at]; });
+      narrowed.push_back(row);
+    }
+    while (std::ssize(narrowed) > decoded - down.first) narrowed.pop_front();
+    for (int x = 0; x < width; ++x)
+      row[x] = down.sum_of(unit, [&](int at) { return narrowed[at - down.first][x]; });
+    take(y, row);
   }
 }
 
@@ -148,20 +163,20 @@ int64_t Image::reading_bytes(int width, int height) const {
 
 void Image::read(int width, int height, const TakeRow& take, Filter filter) const {
   const std::unique_ptr<ImageDecoder> decoder = open_image(file_);
+  const auto stretch = filter == Filter::kBilinear ? stretch_bilinear : stretch_antialiased;
   std::vector<DeepPixel> mirrored;
   const TakeRow flip = [&](int y, std::span<const DeepPixel> row) {
     if (flips_x(orientation_)) mirrored.assign(row.rbegin(), row.rend());
     take(flips_y(orientation_) ? height - 1 - y : y, flips_x(orientation_) ? mirrored : row);
   };
-  if (!is_sideways(orientation_)) return stretch(*decoder, width, height, filter, flip);
+  if (!is_sideways(orientation_)) return stretch(*decoder, width, height, flip);
 
   std::vector<DeepPixel> turned(static_cast<size_t>(width) * height);
   const int stored_width = height;
   const int stored_height = width;
-  stretch(*decoder, stored_width, stored_height, filter,
-          [&](int x, std::span<const DeepPixel> column) {
-            for (size_t y = 0; y < column.size(); ++y) turned[y * width + x] = column[y];
-          });
+  stretch(*decoder, stored_width, stored_height, [&](int x, std::span<const DeepPixel> column) {
+    for (size_t y = 0; y < column.size(); ++y) turned[y * width + x] = column[y];
+  });
   for (int y = 0; y < height; ++y) {
     flip(y, std::span(turned).subspan(static_cast<size_t>(y) * width, width));
   }

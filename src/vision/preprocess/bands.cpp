@@ -10,13 +10,15 @@ ScaleJob::Area area_of(const Rect& rect) { return {rect.left, rect.top, rect.wid
 ScaleJob job_for(const Frame& frame, const Placement& placement, const InputFormat& format) {
   ScaleJob job = {.scale = format.scale,
                   .padding = format.padding,
+                  .opencv_steps = {opencv_step(placement.from.width, placement.to.width),
+                                   opencv_step(placement.from.height, placement.to.height)},
                   .from = area_of(placement.from),
                   .to = area_of(placement.to),
                   .width = format.width,
                   .channels = format.channels(),
                   .pixel_step = format.pixel_step(),
                   .channel_step = format.channel_step(),
-                  .bilinear = format.bilinear ? 1 : 0};
+                  .sampling = format.sampling};
   const ColourMatrix matrix = format.matrix_from(frame);
   for (int c = 0; c < 3; ++c) {
     std::copy(matrix[c].begin(), matrix[c].end(), job.matrix[c]);
@@ -29,7 +31,7 @@ ScaleJob job_for(const Frame& frame, const Placement& placement, const InputForm
 int64_t stage(const Frame& frame, ScaleJob& job, int64_t staging, std::array<Upload, 3>& uploads) {
   const auto taps = [&](int y) {
     return taps_of(std::clamp(y - job.to.top, 0, job.to.height - 1), job.from.height, job.to.height,
-                   job.bilinear != 0);
+                   job.sampling);
   };
   const int top = job.from.top + taps(job.first_row).first;
   const int last = job.from.top + taps(job.end_row - 1).second;

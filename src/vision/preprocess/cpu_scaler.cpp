@@ -28,6 +28,7 @@ struct RowJob {
   std::vector<float> shares;
   std::array<std::array<const uint8_t*, 2>, 3> rows = {};
   float share_below = 0;
+  int weight_below = 0;  // the same, as OpenCV has it
 };
 
 }  // namespace
@@ -48,23 +49,39 @@ constexpr hn::CappedTag<float, kMostLanes> d;
 constexpr hn::RebindToSigned<decltype(d)> di;
 constexpr int kLanes = hn::MaxLanes(d);
 using V = hn::Vec<decltype(d)>;
+using Integers = hn::Vec<decltype(di)>;
 
 HWY_INLINE V blend(V a, V b, V share) { return hn::MulAdd(b - a, share, a); }
 
-HWY_INLINE V gather(const uint8_t* row, const Lookup& lookup, int x) {
+HWY_INLINE Integers gather(const uint8_t* row, const Lookup& lookup, int x) {
   const auto words = hn::GatherOffset(di, reinterpret_cast<const int32_t*>(row),
                                       hn::LoadU(di, &lookup.offsets[x]));
-  return hn::ConvertTo(d, (words >> hn::LoadU(di, &lookup.shifts[x])) & hn::Set(di, 0xFF));
+  return (words >> hn::LoadU(di, &lookup.shifts[x])) & hn::Set(di, 0xFF);
+}
+
+// opencv_blend(), for one of the two rows.
+HWY_INLINE Integers opencv_part(Integers left, Integers right, Integers weight, int of_row) {
+  const Integers sum = left * (hn::Set(di, kOpenCvWhole) - weight) + right * weight;
+  return hn::ShiftRight<16>(hn::ShiftRight<4>(sum) * hn::Set(di, of_row));
 }
 
 HWY_INLINE V sample(const RowJob& job, int component, int x) {
   const auto& [first, second] = job.lookups[component];
   const auto& [above, below] = job.rows[component];
-  if (!job.format->bilinear) return gather(above, first, x);
+  const Integers a = gather(above, first, x);
+  if (job.format->sampling == Sampling::kNearest) return hn::ConvertTo(d, a);
+  const Integers b = gather(above, second, x);
+  const Integers c = gather(below, first, x);
+  const Integers e = gather(below, second, x);
   const V share = hn::LoadU(d, &job.shares[x]);
-  return blend(blend(gather(above, first, x), gather(above, second, x), share),
-               blend(gather(below, first, x), gather(below, second, x), share),
-               hn::Set(d, job.share_below));
+  if (job.format->sampling == Sampling::kOpenCv) {
+    const Integers right = hn::NearestInt(share * hn::Set(d, kOpenCvWhole));
+    const Integers sum = opencv_part(a, b, right, kOpenCvWhole - job.weight_below) +
+                         opencv_part(c, e, right, job.weight_below);
+    return hn::ConvertTo(d, hn::ShiftRight<2>(sum + hn::Set(di, 2)));
+  }
+  return blend(blend(hn::ConvertTo(d, a), hn::ConvertTo(d, b), share),
+               blend(hn::ConvertTo(d, c), hn::ConvertTo(d, e), share), hn::Set(d, job.share_below));
 }
 
 HWY_INLINE V channel(const RowJob& job, int c, V a, V b, V e) {
@@ -136,7 +153,7 @@ class CpuScaler final : public Scaler {
         pad(row, 0, format_.width);
         continue;
       }
-      choose_rows(frame, from.top, taps_of(y - to.top, from.height, to.height, format_.bilinear));
+      choose_rows(frame, from.top, taps_of(y - to.top, from.height, to.height, format_.sampling));
       pad(row, 0, to.left);
       float* first = row + ptrdiff_t{to.left} * format_.pixel_step();
       HWY_DYNAMIC_DISPATCH(scale_row)(job_, to.width, first);
@@ -154,7 +171,7 @@ class CpuScaler final : public Scaler {
   void plan_columns(const Frame& frame, const Placement& placement) {
     const auto& [from, to] = placement;
     for (int x = 0; x < to.width + kMostLanes; ++x) {
-      const Taps taps = taps_of(std::min(x, to.width - 1), from.width, to.width, format_.bilinear);
+      const Taps taps = taps_of(std::min(x, to.width - 1), from.width, to.width, format_.sampling);
       job_.shares[x] = taps.share;
       for (int c = 0; c < 3; ++c) {
         const int last_word = std::max(row_bytes(frame, c) - kWord, 0);
@@ -170,6 +187,7 @@ class CpuScaler final : public Scaler {
 
   void choose_rows(const Frame& frame, int top, const Taps& taps) {
     job_.share_below = taps.share;
+    job_.weight_below = opencv_weight(taps.share);
     for (int c = 0; c < 3; ++c) {
       for (int tap = 0; tap < 2; ++tap) {
         const uint8_t*& row = job_.rows[c][tap];

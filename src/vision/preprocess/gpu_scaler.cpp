@@ -8,8 +8,7 @@
 namespace tare::vision {
 namespace {
 
-constexpr int kBlockWidth = 32;
-constexpr int kBlockHeight = 8;
+constexpr int kBlockWidth = 128;
 
 int64_t address_of(const void* pointer) { return reinterpret_cast<int64_t>(pointer); }
 
@@ -76,9 +75,8 @@ class GpuScaler final : public Scaler {
 
   void launch(ScaleJob job) {
     void* argument = &job;
-    TARE_CU(cuLaunchKernel, kernel_, ceil_div(job.width, kBlockWidth),
-            ceil_div(job.end_row - job.first_row, kBlockHeight), 1, kBlockWidth, kBlockHeight, 1, 0,
-            stream_.get(), &argument, nullptr);
+    TARE_CU(cuLaunchKernel, kernel_, ceil_div(job.width, kBlockWidth), job.end_row - job.first_row,
+            1, kBlockWidth, 1, 1, 0, stream_.get(), &argument, nullptr);
   }
 
   InputFormat format_;

@@ -1,26 +1,18 @@
 // What the CPU's scaler and the GPU's share. NVRTC compiles it too, as C++14 with no headers.
 #pragma once
 
-#ifdef __CUDACC__
-#define TARE_SAMPLING __device__ __forceinline__
-#else
-#define TARE_SAMPLING inline
-#endif
+#include "io/pictures/bilinear.h"
 
 namespace tare {
 namespace vision {
 
-// The two pixels that a new one lies between.
-struct Taps {
-  int first;
-  int second;
-  float share;  // of the second
-};
+enum class Sampling : int { kNearest, kBilinear, kOpenCv };
 
 // Where `from` pixels become `to`, with their outer edges aligned. Both are at most 2^14.
-TARE_SAMPLING Taps taps_of(int position, int from, int to, bool bilinear) {
+TARE_SAMPLING Taps taps_of(int position, int from, int to, Sampling how) {
+  if (how == Sampling::kOpenCv) return opencv_taps(position, from, opencv_step(from, to));
   const int centre = (2 * position + 1) * from;  // in units of 1 / (2 * to)
-  if (!bilinear) return {centre / (2 * to), centre / (2 * to), 0};
+  if (how == Sampling::kNearest) return {centre / (2 * to), centre / (2 * to), 0};
   const int past_first_centre = centre > to ? centre - to : 0;
   const int first = past_first_centre / (2 * to);
   return {first, first + 1 < from ? first + 1 : first,
@@ -44,8 +36,10 @@ struct ScaleJob {
   float padding;
   long long mean;  // bytes, laid out as the input is; or 0
   long long input;
+  double opencv_steps[2];  // across and down
   Area from, to;
-  int width, channels, pixel_step, channel_step, bilinear;
+  int width, channels, pixel_step, channel_step;
+  Sampling sampling;
   int first_row, end_row;  // of the input, for this launch
 };
 

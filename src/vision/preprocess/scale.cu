@@ -4,16 +4,35 @@
 // Reads: only the frame's rows that those need, since only they are on the device.
 #include "sampling.h"
 
+using tare::Taps;
+using tare::vision::Sampling;
 using tare::vision::ScaleJob;
-using tare::vision::Taps;
 
 TARE_SAMPLING float blend(float a, float b, float share) { return a + (b - a) * share; }
 
-TARE_SAMPLING float sample_row(const ScaleJob::Component& from, int y, const Taps& across) {
+TARE_SAMPLING int sample_at(const ScaleJob::Component& from, int x, int y) {
   const unsigned char* row = reinterpret_cast<const unsigned char*>(
       from.address + static_cast<long long>(y >> from.shift_y) * from.stride);
-  return blend(row[(across.first >> from.shift_x) * from.step],
-               row[(across.second >> from.shift_x) * from.step], across.share);
+  return row[(x >> from.shift_x) * from.step];
+}
+
+TARE_SAMPLING float sample(const ScaleJob::Component& from, const Taps& across, const Taps& down,
+                           Sampling how) {
+  const int a = sample_at(from, across.first, down.first);
+  const int b = sample_at(from, across.second, down.first);
+  const int c = sample_at(from, across.first, down.second);
+  const int d = sample_at(from, across.second, down.second);
+  if (how != Sampling::kOpenCv)
+    return blend(blend(a, b, across.share), blend(c, d, across.share), down.share);
+  return tare::opencv_blend(a, b, c, d, tare::opencv_weight(across.share),
+                            tare::opencv_weight(down.share));
+}
+
+// In the frame, for one axis.
+TARE_SAMPLING Taps taps_at(int position, int start, int from, int to, double step, Sampling how) {
+  const Taps taps = how == Sampling::kOpenCv ? tare::opencv_taps(position, from, step)
+                                             : tare::vision::taps_of(position, from, to, how);
+  return {start + taps.first, start + taps.second, taps.share};
 }
 
 extern "C" __global__ void kernel(const ScaleJob job) {
@@ -26,15 +45,11 @@ extern "C" __global__ void kernel(const ScaleJob job) {
 
   float samples[3] = {0, 0, 0};
   if (inside) {
-    Taps across = tare::vision::taps_of(column, job.from.width, job.to.width, job.bilinear);
-    across.first += job.from.left;
-    across.second += job.from.left;
-    const Taps down = tare::vision::taps_of(row, job.from.height, job.to.height, job.bilinear);
-    for (int c = 0; c < 3; ++c) {
-      samples[c] =
-          blend(sample_row(job.components[c], job.from.top + down.first, across),
-                sample_row(job.components[c], job.from.top + down.second, across), down.share);
-    }
+    const Taps across = taps_at(column, job.from.left, job.from.width, job.to.width,
+                                job.opencv_steps[0], job.sampling);
+    const Taps down = taps_at(row, job.from.top, job.from.height, job.to.height,
+                              job.opencv_steps[1], job.sampling);
+    for (int c = 0; c < 3; ++c) samples[c] = sample(job.components[c], across, down, job.sampling);
   }
   for (int c = 0; c < 3; ++c) {
     if (c >= job.channels) break;

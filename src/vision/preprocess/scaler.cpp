@@ -50,9 +50,15 @@ std::pair<int, int> evened(int start, int length, int end) {
 }  // namespace
 
 InputFormat InputFormat::of(const InferConfig& config, int width, int height) {
-  InputFormat format = {width,           height,       config.colours, config.channels_last,
-                        config.bilinear, config.scale, config.offsets};
+  InputFormat format = {width,
+                        height,
+                        config.colours,
+                        config.channels_last,
+                        config.bilinear ? Sampling::kBilinear : Sampling::kNearest,
+                        config.scale,
+                        config.offsets};
   if (config.is_bare) format.padding = kLetterboxGrey;
+  if (config.is_bare && config.bilinear) format.sampling = Sampling::kOpenCv;
   if (!config.mean_file.empty()) format.mean = read_mean(config.mean_file, format);
   return format;
 }

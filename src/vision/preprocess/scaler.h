@@ -5,6 +5,7 @@
 
 #include "io/pictures/frame.h"
 #include "vision/config/infer_config.h"
+#include "vision/preprocess/sampling.h"
 
 namespace tare::vision {
 
@@ -14,7 +15,7 @@ struct InputFormat {
   int height = 0;
   InferConfig::Colours colours = InferConfig::Colours::kRgb;
   bool channels_last = false;
-  bool bilinear = false;
+  Sampling sampling = Sampling::kNearest;
   float scale = 1;
   std::array<float, 3> offsets = {};
   std::vector<uint8_t> mean = {};  // laid out as the input is; or empty

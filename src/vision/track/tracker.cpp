@@ -19,7 +19,9 @@ constexpr int64_t kLabelBytes = 64;
 constexpr float kPlaceNoise = 1.0F / 20;
 constexpr float kSpeedNoise = 1.0F / 160;
 constexpr float kWeakOverlap = 0.5F;  // the least, for a weak detection
-constexpr float kOtherClass = 0.8F;   // what a match across classes is worth
+constexpr float kWideOverlap = 0.25F;
+constexpr int kYoung = 4;            // sightings
+constexpr float kOtherClass = 0.8F;  // what a match across classes is worth
 
 // One of a box's centre and size. The four are independent, so each has a filter of its own.
 struct Filter {
@@ -66,10 +68,11 @@ struct Track {
   Corners box() const { return around(filters[0].value, filters[1].value, size(0), size(1)); }
 
   std::array<Filter, 4> filters = {};
-  int64_t id = 0;  // 0 while it is on probation
-  int age = 0;     // in frames
-  int unseen = 0;  // frames since its latest detection
-  int misses = 0;  // those of them in which the detector ran
+  int64_t id = 0;     // 0 while it is on probation
+  int age = 0;        // in frames
+  int unseen = 0;     // frames since its latest detection
+  int misses = 0;     // those of them in which the detector ran
+  int sightings = 0;  // counted until it is no longer young
   bool is_matched = false;
   Verdict verdict = {};
   std::optional<RotatedBox> rotated = {};
@@ -89,11 +92,11 @@ struct Stream {
 
 // Which detections and tracks may pair off in one round of matching.
 struct Round {
-  bool strong;      // detections
-  bool confirmed;   // tracks
-  int most_misses;  // of those
+  bool strong;     // detections
+  bool confirmed;  // tracks
   float least_overlap;
-  float widening = 0;  // of both boxes on each side, as a share of their size
+  // Only young tracks, whose speed is not yet known, and with boxes of twice the size.
+  bool is_wide = false;
 };
 
 }  // namespace
@@ -120,6 +123,7 @@ struct Tracker::Impl {
   void take(Track& track, Detection& detection, bool is_trusted = false) {
     track.is_matched = detection.is_matched = true;
     track.unseen = track.misses = 0;
+    track.sightings = std::min(track.sightings, kYoung) + 1;
     track.verdict = detection.region->detection;
     track.rotated = detection.region->rotated;
     if (track.id == 0 && (is_trusted || track.age >= options.probation)) track.id = next_id++;
@@ -127,19 +131,19 @@ struct Tracker::Impl {
   }
 
   void match(std::vector<Track>& tracks, const Round& round) {
+    const float widening = round.is_wide ? 0.5F : 0;
     foreseen.clear();
     for (int t = 0; t < std::ssize(tracks); ++t) {
       const Track& track = tracks[t];
-      if (track.is_matched || (track.id != 0) != round.confirmed ||
-          track.misses > round.most_misses)
-        continue;
-      foreseen.emplace_back(widened_by(track.box(), round.widening), t);
+      if (track.is_matched || (track.id != 0) != round.confirmed) continue;
+      if (round.is_wide && (track.misses > 0 || track.sightings > kYoung)) continue;
+      foreseen.emplace_back(widened_by(track.box(), widening), t);
     }
     if (foreseen.empty()) return;
     assignment.start(static_cast<int>(detections.size()), static_cast<int>(tracks.size()));
     for (int d = 0; d < std::ssize(detections); ++d) {
       if (detections[d].is_matched || detections[d].is_strong != round.strong) continue;
-      const Corners box = widened_by(detections[d].box, round.widening);
+      const Corners box = widened_by(detections[d].box, widening);
       const Verdict& verdict = detections[d].region->detection;
       for (const auto& [place, t] : foreseen) {
         if (std::min(std::min(box[2] - place[0], place[2] - box[0]),
@@ -196,12 +200,11 @@ struct Tracker::Impl {
       detections.push_back(
           {&region, around(x, y, width, height), score >= options.strong_score || score == 0});
     }
-    match(stream.tracks, {true, true, INT_MAX, options.min_overlap});
-    match(stream.tracks, {false, true, 0, kWeakOverlap});
-    match(stream.tracks, {true, false, INT_MAX, options.min_overlap});
-    // What has moved by more than its size, or has been hidden for a while.
-    match(stream.tracks, {true, true, INT_MAX, kWidenedOverlap, kWidening});
-    match(stream.tracks, {true, false, INT_MAX, kWidenedOverlap, kWidening});
+    match(stream.tracks, {true, true, options.min_overlap});
+    match(stream.tracks, {false, true, kWeakOverlap});
+    match(stream.tracks, {true, false, options.min_overlap});
+    match(stream.tracks, {true, true, kWideOverlap, true});
+    match(stream.tracks, {true, false, kWideOverlap, true});
 
     for (Track& track : stream.tracks) track.misses += track.is_matched ? 0 : 1;
     std::erase_if(stream.tracks, [&](const Track& track) {
@@ -232,9 +235,6 @@ struct Tracker::Impl {
       if (!object.box.empty()) regions.push_back(std::move(object));
     }
   }
-
-  static constexpr float kWidening = 0.5F;
-  static constexpr float kWidenedOverlap = 0.2F;
 
   TrackerOptions options;
   std::vector<Stream> streams;
