@@ -11,6 +11,7 @@ find_library(TARE_YAML yaml REQUIRED)
 # Its options are global variables, so tare has a copy of its own.
 find_library(TARE_INIH libinih.a REQUIRED)
 find_library(TARE_XXHASH xxhash REQUIRED)
+find_library(TARE_MINIZIP minizip) # without it, .npz files are refused
 find_program(TARE_FLATC flatc REQUIRED)
 find_path(TARE_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 

@@ -90,7 +90,8 @@ std::vector<Change> changes_for(const Job& job) {
   const int64_t wide = weight_bytes(job.graph(), DataType::kFloat32);
   const int64_t half = weight_bytes(job.graph(), DataType::kFloat16);
   if (job.target().device == Device::kCuda) {
-    if (job.options().precision != DataType::kFloat16 && wide >= half) {
+    const DataType precision = job.options().precision.value_or(DataType::kFloat32);
+    if (precision != DataType::kFloat16 && size_of(precision) > 1 && wide >= half) {
       add("--fp16", "weights and activations in half precision").precision = DataType::kFloat16;
     }
   } else if (wide > 2 * kWorthMentioning) {

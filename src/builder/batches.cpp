@@ -29,7 +29,8 @@ std::optional<int64_t> batch_of(const Graph& graph) {
 
 std::optional<LargestBatch> find_largest_batch(Job& job,
                                                const std::function<Graph(int64_t)>& at_batch) {
-  const BuildOptions& options = job.options();
+  BuildOptions options = job.options();
+  options.on_warning = {};  // they have been given once
   const int64_t own = batch_of(job.model()).value_or(0);
   if (!options.budget || own == 0) return std::nullopt;
   const Result<Graph> doubled = guarded([&] { return at_batch(2 * own); });

@@ -2,6 +2,7 @@
 
 #include "base/failure.h"
 #include "base/units.h"
+#include "builder/quantising.h"
 #include "builder/targets.h"
 #include "engine/accounting.h"
 #include "engine/description.h"
@@ -127,6 +128,7 @@ Job::Job(Graph graph, const BuildOptions& options, const Target& target)
       header_(make_header(options, target)),
       backend_(open_backend(header_, options)) {
   PassOptions passes = pass_options(target, options);
+  ask_for_quantising(target, options_, passes);
   add_state_types(graph_, options.state_type, passes);
   run_passes(graph_, passes);
   run_passes_on_bodies(graph_, passes, [&](Graph& body) { backend_->rewrite(body); });

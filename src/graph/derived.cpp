@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "graph/dequantised.h"
 #include "graph/elements.h"
 #include "graph/evaluate.h"
 #include "graph/ops/concat.h"
@@ -158,7 +159,7 @@ class Derived final : public Constant {
 ConstantPtr Constant::derived(Derivation how, DataType type, Dims dims) {
   const int64_t count = element_count(dims);
   const ConstantPtr lazy = std::make_shared<Derived>(std::move(how), type, dims);
-  if (count > kSmall && lazy->steps() <= kMaxSteps) return lazy;
+  if ((count > kSmall || shows_dequantised(*lazy)) && lazy->steps() <= kMaxSteps) return lazy;
   if (count * size_of(type) > kMaxHeldBytes) {
     fail(ErrorCode::kUnsupported,
          "a constant of {} is computed in over {} steps, which tare does only up to {}; fold it "

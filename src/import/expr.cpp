@@ -271,6 +271,10 @@ Expr cast(const Expr& x, DataType type) {
   return Expr(std::move(state));
 }
 
+Expr quantise_steps(const Expr& x, DataType type) {
+  return combine(is_float(type) ? Fn::kCast : Fn::kQuantise, type, {x});
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast(b, a);
   Shape shape = a;

@@ -25,6 +25,8 @@ Expr apply(Fn fn, const Expr& a);
 Expr apply(Fn fn, const Expr& a, const Expr& b);
 Expr select(const Expr& condition, const Expr& a, const Expr& b);
 Expr cast(const Expr& x, DataType type);
+// A float as the nearest value of a small type, saturating.
+Expr quantise_steps(const Expr& x, DataType type);
 // float32, or float64 for the types that have more digits than that.
 DataType real_type_for(DataType type);
 Expr widened(const Expr& x);  // to that type

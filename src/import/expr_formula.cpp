@@ -56,6 +56,7 @@ class Writer {
     std::array arguments = {-1, -1, -1};
     for (size_t i = 0; i < state.arguments.size(); ++i) arguments[i] = write(state.arguments[i]);
     if (term.fn == Fn::kCast) return formula.cast(arguments[0], x.type());
+    if (term.fn == Fn::kQuantise) return formula.quantise(arguments[0], x.type());
     return formula.apply(term.fn, arguments[0], arguments[1], arguments[2]);
   }
 

@@ -1,1 +1,1 @@
-tare_part(passes FOLDERS . patterns precision USES tare_graph)
+tare_part(passes FOLDERS . patterns precision quantised USES tare_graph)

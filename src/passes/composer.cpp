@@ -55,7 +55,8 @@ int Composer::add(Term term) {
 
 int Composer::stored(int a, DataType type) {
   const Term& term = formula_.terms[a];
-  const bool in_range = term.fn == Fn::kCast || term.fn == Fn::kOperand ||
+  const bool in_range = term.fn == Fn::kCast || term.fn == Fn::kQuantise ||
+                        term.fn == Fn::kOperand ||
                         (term.fn >= Fn::kEqual && term.fn <= Fn::kLessEqual);
   if (in_range && term.type == type) return a;
   return cast(a, is_float(type) && type != DataType::kFloat8 ? wide(type) : type);

@@ -23,7 +23,7 @@ void recognise_attention(Graph& graph);
 
 // Makes a product with one constant matrix a single 2-D product.
 void flatten_products(Graph& graph);
-// Keeps dequantised weights in int8, and moves their scale into the epilogue.
+// Keeps dequantised weights as they are stored, and applies their scales to the results.
 void keep_quantised(Graph& graph);
 // Merges elementwise nodes with each other and into their producers' epilogues.
 void fuse_elementwise(Graph& graph);
@@ -33,8 +33,10 @@ void fold_padding(Graph& graph);
 void fold_scales(Graph& graph);
 // Computes attention's queries, keys and values in one product.
 void merge_projections(Graph& graph);
-// Stores weights and large tables as int8, with a scale for each output channel or row.
+// Rounds weights and large tables to int8, with a scale for each output channel or row, or to int4.
 void quantise_weights(Graph& graph, const PassOptions& options);
+// Leaves no Quantise or Dequantise: products compute on bytes, and formulas do the rest.
+void absorb_quantisation(Graph& graph, const PassOptions& options);
 
 // Fails on options that name nothing in the graph, or a type that cannot be used.
 void check_options(const Graph& graph, const PassOptions& options);

@@ -5,6 +5,7 @@
 #include "graph/ops/concat.h"
 #include "graph/ops/custom.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/quantise.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/transpose.h"
 #include "passes/composer.h"
@@ -26,6 +27,8 @@ const Node* host_of(const Editor& editor, ValueId id) {
   const Node* node = editor.producer(id);
   const bool can = node != nullptr && editor.has_one_reader(id) && node->outputs.size() == 1 &&
                    !node->op->is_view() && node->op->as<ops::Concat>() == nullptr &&
+                   node->op->as<ops::Quantise>() == nullptr &&
+                   node->op->as<ops::Dequantise>() == nullptr &&
                    node->op->as<ops::Custom>() == nullptr && !node->op->is_control();
   return can ? node : nullptr;
 }

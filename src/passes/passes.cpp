@@ -38,7 +38,9 @@ void run_passes(Graph& graph, const PassOptions& options) {
   fold_scales(graph);
   merge_projections(graph);
 
-  if (options.weight_type == DataType::kInt8) quantise_weights(graph, options);
+  if (options.quantise) options.quantise(graph);
+  if (!is_float(options.weight_type.value_or(DataType::kFloat16))) quantise_weights(graph, options);
+  absorb_quantisation(graph, options);
   set_precision(graph, options);
   set_arithmetic(graph);
 }

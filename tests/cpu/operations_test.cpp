@@ -153,6 +153,61 @@ TEST_P(Operations, Winograd) {
   }
 }
 
+// Each pixel is judged against its own size, and not the image's.
+TEST_P(Operations, WinogradKeepsZerosAndOutliersInTheirPlace) {
+  Net net;
+  net.output(net.conv(net.input({1, 16, 18, 19}), 21, {.size = 3, .pad = 1}));
+  const Array x = random_array(DataType::kFloat32, {1, 16, 18, 19}, 1);
+  for (int64_t i = 0; i < x.count(); ++i) {
+    if (i % 19 >= 10 && i / 19 % 18 < 7) x.as<float>()[i] = 0;
+  }
+  x.as<float>()[5 * 19 + 4] = NAN;
+  x.as<float>()[12 * 19 + 13] = 1e9F;
+  x.as<float>()[17 * 19 + 1] = -INFINITY;
+  const Array expected = evaluate(net, std::array{x})[0];
+  for (const std::string variant : {"", "-prepared"}) {
+    const TempFolder folder;
+    build_engine(net, folder / "net.tare",
+                 {.target = "cpu", .tactics = {"simd.conv/winograd" + variant}});
+    const Engine engine = unwrap(Engine::load(folder / "net.tare"));
+    ASSERT_EQ(engine.steps().back().tactic, "simd.conv/winograd" + variant);
+    const Array actual = run_poisoned(engine, std::array{x})[0];
+    for (int64_t i = 0; i < expected.count(); ++i) {
+      const float got = actual.as<float>()[i];
+      const float wanted = expected.as<float>()[i];
+      const bool is_near = wanted != 0 && std::abs(got - wanted) <= 1e-4F * (std::abs(wanted) + 1);
+      ASSERT_TRUE(got == wanted || is_near || (std::isnan(got) && std::isnan(wanted)))
+          << got << " is not " << wanted << " at " << i;
+    }
+  }
+}
+
+TEST(Winograd, LeavesFiltersThatCountToExactTactics) {
+  Net net;
+  const std::vector<float> ones(32 * 32 * 9, 1);
+  const std::vector<ops::Sliding> axes(2, {3, 1, 1, 1, 1});
+  net.output(net.op<ops::Conv>(
+      {axes}, {net.input({1, 32, 16, 16}), net.constant(Array::of({32, 32, 3, 3}, ones))}));
+  EXPECT_NE(std::string(conforms_with(net, "simd.conv/winograd").message()).find("no step is"),
+            std::string::npos);
+}
+
+TEST_P(Operations, DepthwiseInTiles) {
+  for (int seed = 0; seed < 10; ++seed) {
+    Dice dice(seed);
+    Net net;
+    const int64_t channels = dice.of({8, 29, 70});
+    const int64_t size = seed == 0 ? 19 : dice.from(2, 5);
+    const ValueId x = channels_last_input(
+        net, {dice.from(1, 2), channels, dice.from(1, 12), seed == 1 ? 70 : dice.from(1, 11)});
+    const int64_t dilation = dice.from(1, 2);
+    finish(net, dice,
+           net.conv(x, channels, {size, dice.from(1, 3), size / 2 * dilation, dilation, channels}),
+           1);
+    ASSERT_TRUE(conforms_with(net, "simd.conv/depthwise-tiled")) << "seed " << seed;
+  }
+}
+
 TEST_P(Operations, DepthwiseAndPooling) {
   for (int seed = 0; seed < 24; ++seed) {
     Dice dice(seed);

@@ -52,6 +52,11 @@ class Build final : public Command {
 
   int run() override {
     const std::vector<std::string> paths = engine_paths();
+    if (!flags_.pictures.given.empty() && !flags_.calibrating.has_samples()) {
+      fail(ErrorCode::kInvalidArgument,
+           "{} is for the pictures of --calibrate; an engine does not hold it",
+           flags_.pictures.given[0]);
+    }
     const Clock clock;
     std::vector<Network> networks;
     for (const std::string& model : models_) networks.push_back(flags_.import(model));
@@ -60,7 +65,10 @@ class Build final : public Command {
                               ? unwrap(build(networks[0], output_, flags_.build_options))
                               : build_several(networks, paths);
     const double seconds = clock.seconds();
-    json ? print_json(report(ledger, paths).set("build_ms", 1e3 * seconds))
+    Json built = report(ledger, paths).set("build_ms", 1e3 * seconds);
+    if (flags_.calibrating.result() && paths.size() == 1)
+      built.set("calibration", flags_.calibrating.result_json());
+    json ? print_json(built)
          : print("Built {} for {} in {}.\n\n{}", listed(paths), ledger.target, time_text(seconds),
                  ledger.text());
     return kDone;

@@ -7,6 +7,7 @@
 #include "cli/commands/stepwise.h"
 #include "cli/common/session.h"
 #include "graph/evaluate.h"
+#include "quantise/samples.h"
 
 namespace tare::cli {
 namespace {
@@ -20,10 +21,14 @@ double default_tolerance(const Job& job) {
   // Where a model quantises its activations, the least error can move one by a whole step.
   const auto rounds = [](const Node& node) {
     return std::any_of(node.epilogue.terms.begin(), node.epilogue.terms.end(),
-                       [](const Term& term) { return term.fn == Fn::kRound; });
+                       [](const Term& term) {
+                         return term.fn == Fn::kRound || term.fn == Fn::kQuantise ||
+                                term.type == DataType::kFloat8;
+                       });
   };
   const std::vector<Node>& nodes = job.graph().nodes;
-  if (job.options().weight_type == DataType::kInt8 ||
+  if (job.options().weight_type == DataType::kInt4) return 0.3;
+  if (job.options().weight_type == DataType::kInt8 || job.options().precision == DataType::kInt8 ||
       std::any_of(nodes.begin(), nodes.end(), rounds))
     return 0.1;
   const auto is_half = [](const Value& value) { return value.type == DataType::kFloat16; };
@@ -90,7 +95,8 @@ class Check final : public Command {
   void declare(Options& options) override {
     session_.declare(options, /*takes_engines=*/false);
     options.number("--tolerance", "X",
-                   "The relative L2 error allowed (default: 1e-4; 1e-2 with fp16; 0.1 with int8)",
+                   "The relative L2 error allowed (default: 1e-4; 1e-2 with fp16; 0.1 with int8 or "
+                   "fp8; 0.3 with int4)",
                    tolerance_);
   }
 
@@ -99,10 +105,15 @@ class Check final : public Command {
     const Network network = flags.import(session_.path());
     flags.import_options.on_warning = {};  // they have been given once
     const Graph& model = graph_of(network);
-    const BuildOptions options = without_limits(flags.build_options);
+    BuildOptions options = without_limits(flags.build_options);
     const Status opened = guarded([&] { session_.open(); });
     const bool on_device = static_cast<bool>(opened);
     if (!on_device && opened.error().code != ErrorCode::kUnavailable) throw Failure(opened.error());
+    if (flags.calibrating.has_samples()) samples_ = options.calibration;
+    if (const std::optional<CalibrationResult>& result = flags.calibrating.result();
+        result && !result->ranges.empty()) {
+      options.calibration = {.ranges = result->ranges};
+    }
     Job job(model, options);
     if (!on_device) stand_in(opened.error());
     if (tolerance_ == 0) tolerance_ = default_tolerance(job);
@@ -125,6 +136,16 @@ class Check final : public Command {
   std::vector<Array> fill_inputs(const Graph& model) {
     session_.copy_inputs_to(copies_);
     for (const Port* port : session_.fill_inputs()) {
+      if (samples_) {
+        const auto is_named = [&](const Graph::Port& input) { return input.name == port->name; };
+        const auto number =
+            std::find_if(model.inputs.begin(), model.inputs.end(), is_named) - model.inputs.begin();
+        note(fmt::format("Input '{0}' gets the first sample; --input {0}=FILE gives it another.",
+                         port->name));
+        session_.fill_input(*port,
+                            quantise::open_samples(model, *samples_)->next().value()[number]);
+        continue;
+      }
       note(fmt::format("Input '{0}' gets made-up values; --input {0}=FILE gives it real ones.",
                        port->name));
       session_.make_up_input(*port);
@@ -147,7 +168,8 @@ class Check final : public Command {
   }
 
   int report(const Graph& model, const Stepwise& checked, const std::vector<Array>& outputs,
-             bool on_device) const {
+             bool on_device) {
+    const CalibrationFlags& calibrating = session_.flags().calibrating;
     std::string text = fmt::format(
         "{} is valid, and tare supports all of it. Compared {} steps with the reference{}.\n",
         session_.path(), checked.steps.size(), on_device ? "" : ", for their types only");
@@ -174,14 +196,16 @@ class Check final : public Command {
                               {"tolerance", tolerance_},
                               {"ran_on_target", on_device},
                               {"outputs", errors},
+                              {"calibration", calibrating.result_json()},
                               {"steps", steps_json(checked.steps)}});
     } else {
-      print("{}{}\n", text, verdict);
+      print("{}{}{}\n", calibrating.harm_table(), text, verdict);
     }
     return passed ? kDone : kFailed;
   }
 
   std::map<std::string, Array> copies_;
+  std::optional<Calibration> samples_;
   Session session_;
   double tolerance_ = 0;
 };

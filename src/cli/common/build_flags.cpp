@@ -119,22 +119,30 @@ void BuildFlags::declare_memory(Options& options) {
 
 void BuildFlags::declare_precision(Options& options) {
   const auto set_precision = [this](const std::string& text) {
-    const DataType type = parse_among(
-        text, {DataType::kFloat32, DataType::kTf32, DataType::kFloat16, DataType::kBfloat16});
-    if (build_options.precision.value_or(type) != type) fail("it contradicts --precision");
-    build_options.precision = type;
+    const DataType type =
+        parse_among(text, {DataType::kFloat32, DataType::kTf32, DataType::kFloat16,
+                           DataType::kBfloat16, DataType::kInt8, DataType::kFloat8});
+    const DataType before = build_options.precision.value_or(type);
+    // Beside a type of eight bits, another is that of the remaining layers.
+    if (before != type && (size_of(before) == 1) == (size_of(type) == 1))
+      fail("it contradicts --precision");
+    if (before != type) build_options.unquantised = size_of(type) == 1 ? before : type;
+    build_options.precision = size_of(before) == 1 ? before : type;
   };
-  options.option("--precision", "fp32|tf32|fp16|bf16",
+  options.option("--precision", "fp32|tf32|fp16|bf16|int8|fp8",
                  "Of weights and activations (default: the model's)", set_precision);
   options.option("--fp16", "", "The same as --precision fp16",
                  [set_precision](const std::string&) { set_precision("fp16"); });
+  options.option("--int8", "", "The same as --precision int8; on a GPU, other layers are fp16",
+                 [set_precision](const std::string&) { set_precision("int8"); });
+  calibrating.declare(options, build_options.calibration);
   options.option("--keep-fp32", "PATTERN", "Layers that stay in fp32, as in '*softmax*'",
                  build_options.keep_fp32);
-  options.option(
-      "--weight-type", "fp16|int8", "Store weights smaller than the arithmetic",
-      [this](const std::string& text) {
-        build_options.weight_type = parse_among(text, {DataType::kFloat16, DataType::kInt8});
-      });
+  options.option("--weight-type", "fp16|int8|int4", "Store weights smaller than the arithmetic",
+                 [this](const std::string& text) {
+                   build_options.weight_type =
+                       parse_among(text, {DataType::kFloat16, DataType::kInt8, DataType::kInt4});
+                 });
   const auto add_io_type = [this](const std::string& text) {
     const auto [name, type] = named(text, text.rfind('='));
     build_options.io_types[name] = parse_data_type(type);
@@ -215,6 +223,7 @@ void BuildFlags::declare(Options& options) {
       take(text);
     };
   }
+  pictures.declare(options, build_options.calibration);
 }
 
 Network BuildFlags::import(const std::string& model) const {
@@ -225,15 +234,15 @@ Network BuildFlags::import(const std::string& model) const {
 }
 
 std::shared_ptr<const File> BuildFlags::engine_file(
-    const std::string& path, std::initializer_list<std::string_view> allowed) const {
+    const std::string& path, std::initializer_list<std::string_view> allowed) {
   auto file = std::make_shared<const File>(model_file(path));
   if (!is_engine(*file) && !path.ends_with(".tare")) {
     const TemporaryPath engine;
-    run_in_child([&] {
+    calibrating.restore(run_in_child([&] {
       const Ledger ledger = unwrap(build(import(path), engine.path(), build_options));
       note(fmt::format("Built {} for {}.", path, ledger.target));
-      return std::string();
-    });
+      return calibrating.saved();
+    }));
     return std::make_shared<const File>(engine.path());
   }
   for (const std::string& flag : given_) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "cli/common/command.h"
+#include "cli/common/sample_flags.h"
 #include "tare/build.h"
 
 namespace tare::cli {
@@ -27,14 +27,16 @@ class BuildFlags {
   // runs in a child process, so that this one's memory and its GPU stay untouched: call it before
   // starting any thread or the driver. With an engine, build options other than --device and those
   // `allowed` are a usage error.
-  std::shared_ptr<const File> engine_file(
-      const std::string& path, std::initializer_list<std::string_view> allowed = {}) const;
+  std::shared_ptr<const File> engine_file(const std::string& path,
+                                          std::initializer_list<std::string_view> allowed = {});
 
   const std::vector<std::string>& given() const { return given_; }  // the flags that were used
 
   // Both print their warnings.
   ImportOptions import_options;
   BuildOptions build_options;
+  PictureFlags pictures;
+  CalibrationFlags calibrating;
 
  private:
   void declare_shapes(Options& options);

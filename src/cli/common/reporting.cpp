@@ -7,7 +7,7 @@
 namespace tare::cli {
 
 std::vector<std::unique_ptr<report::Subject>> open_subjects(const std::vector<std::string>& paths,
-                                                            const BuildFlags& flags) {
+                                                            BuildFlags& flags) {
   std::vector<std::unique_ptr<report::Subject>> subjects;
   bool has_model = false;
   for (const std::string& path : paths) {

@@ -14,7 +14,7 @@ namespace tare::cli {
 // Engines, logs and models alike. The build options go to the models, of which there must be one if
 // any is given.
 std::vector<std::unique_ptr<report::Subject>> open_subjects(const std::vector<std::string>& paths,
-                                                            const BuildFlags& flags);
+                                                            BuildFlags& flags);
 
 class ReportOutput {
  public:

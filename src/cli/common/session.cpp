@@ -13,40 +13,6 @@
 namespace tare::cli {
 namespace {
 
-// "0.5" or "0.485,0.456,0.406".
-std::array<float, 3> parse_channels(const std::string& text) {
-  std::vector<float> values;
-  for (size_t begin = 0; begin <= text.size();) {
-    const size_t end = std::min(text.find_first_of(",;", begin), text.size());
-    values.push_back(static_cast<float>(parse_number(text.substr(begin, end - begin))));
-    begin = end + 1;
-  }
-  if (values.size() == 1) values.resize(3, float{values[0]});
-  if (values.size() != 3) fail("'{}' has {} numbers; give one, or three", text, values.size());
-  return {values[0], values[1], values[2]};
-}
-
-void declare_pictures(Options& options, Normalization& how, std::vector<std::string>& given) {
-  const size_t first = options.entries.size();
-  options.option(
-      "--scale", "X", "Multiplies each pixel, which is 0 to 255 (default: 1/255)",
-      [&](const std::string& text) { how.scale = static_cast<float>(parse_number(text)); });
-  options.option("--mean", "A,B,C", "Is then subtracted from each channel",
-                 [&](const std::string& text) { how.mean = parse_channels(text); });
-  options.option("--std", "A,B,C", "Then divides each channel", [&](const std::string& text) {
-    how.deviation = parse_channels(text);
-    if (std::count(how.deviation.begin(), how.deviation.end(), 0.0F) > 0) fail("it cannot be 0");
-  });
-  options.flag("--bgr", "The network takes blue first; so do --mean and --std", how.bgr);
-  for (Options::Entry& entry : std::span(options.entries).subspan(first)) {
-    entry.group = "Options for JPEG and PNG inputs";
-    entry.take = [&given, name = entry.names, take = entry.take](const std::string& text) {
-      given.push_back(name);
-      take(text);
-    };
-  }
-}
-
 Dims usual_dims(const Program& program, const Port& port) {
   Dims usual;
   for (const Symbol& symbol : program.symbols) usual.push_back(symbol.usual);
@@ -80,7 +46,6 @@ void Session::declare(Options& options, bool takes_engines) {
                  "A .npy, ONNX .pb, JPEG or PNG file; those with no name go to the inputs in order",
                  inputs_);
   options.flag("--no-memory-check", "Load even what does not seem to fit", skip_memory_check_);
-  declare_pictures(options, normalization_, picture_flags_);
   flags_.declare(options);
 }
 
@@ -191,6 +156,11 @@ void Session::write(const Port& port, int64_t offset, std::span<const std::byte>
   std::copy(bytes.begin(), bytes.end(), copies_->at(port.name).bytes().begin() + offset);
 }
 
+void Session::fill_input(const Port& port, const Array& values) {
+  set_shape(port, values.dims());
+  write(port, 0, values.converted(port.type).bytes());
+}
+
 void Session::fill_picture(const Port& port, const Image& image, const TakePiece& write) {
   const auto accepts = [&](const Dims& dims) {
     return engine_->inputs().size() > 1 ||
@@ -200,14 +170,15 @@ void Session::fill_picture(const Port& port, const Image& image, const TakePiece
   const auto is_even = [](const std::array<float, 3>& values) {
     return values[0] == values[1] && values[1] == values[2];
   };
-  for (const std::string& flag : picture_flags_) {
+  for (const std::string& flag : flags_.pictures.given) {
     if (!is_float(port.type) && flag != "--bgr") {
       fail(ErrorCode::kInvalidArgument,
            "{} cannot apply, since the input is {} and takes the pixels as they are", flag,
            name_of(port.type));
     }
     if (tensor.channels() == 1 &&
-        !is_even(flag == "--mean" ? normalization_.mean : normalization_.deviation)) {
+        !is_even(flag == "--mean" ? flags_.pictures.normalization.mean
+                                  : flags_.pictures.normalization.deviation)) {
       fail(ErrorCode::kInvalidArgument,
            "--mean and --std take one number each for an input of one channel");
     }
@@ -223,7 +194,7 @@ void Session::fill_picture(const Port& port, const Image& image, const TakePiece
                          : "turning it upright");
   }
   set_shape(port, tensor.dims());
-  tensor.read(normalization_, write);
+  tensor.read(flags_.pictures.normalization, write);
   malloc_trim(0);  // the run needs the room
   if (!picture_) picture_ = tensor;
 }
@@ -249,9 +220,9 @@ std::vector<const Port*> Session::fill_inputs() {
     const auto file = files.find(port.name);
     file == files.end() ? left.push_back(&port) : fill_input(port, file->second);
   }
-  if (!picture_ && !picture_flags_.empty()) {
+  if (!picture_ && !flags_.pictures.given.empty() && !flags_.calibrating.has_samples()) {
     fail(ErrorCode::kInvalidArgument, "{} is for JPEG and PNG inputs, and there is none",
-         picture_flags_[0]);
+         flags_.pictures.given[0]);
   }
   return left;
 }

@@ -33,6 +33,7 @@ class Session {
   // Fills an input with seeded values: floats from -1 to 1, or ones. Its shape is --shape's, or
   // else the one that the engine was tuned for.
   void make_up_input(const Port& port);
+  void fill_input(const Port& port, const Array& values);
 
   // Keeps a copy of each input that is filled from now on, in `copies` by its name.
   void copy_inputs_to(std::map<std::string, Array>& copies) { copies_ = &copies; }
@@ -62,8 +63,6 @@ class Session {
 
   std::string path_;
   std::vector<std::string> inputs_;
-  Normalization normalization_;
-  std::vector<std::string> picture_flags_;  // those of normalization_ that were given
   bool skip_memory_check_ = false;
   BuildFlags flags_;
 

@@ -11,13 +11,14 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include "cpu/kernels/unroll.h"
+#include "cpu/kernels/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace tare::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> d;
-constexpr int64_t kLanes = hn::MaxLanes(d);
 using V = hn::Vec<decltype(d)>;
 
 HWY_INLINE V all(float value) { return hn::Set(d, value); }
@@ -150,6 +151,40 @@ float largest_of(const float* row, int64_t count) {
   return largest;
 }
 
+float extreme_of(const float* row, int64_t count, float sign, float start) {
+  V most[2] = {all(start), all(start)};
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    TARE_EACH(j, 2) {
+      const V x = hn::LoadU(d, row + i + j * kLanes) * all(sign);
+      most[j] = hn::IfThenElse(most[j] < x, x, most[j]);
+    }
+  }
+  float largest = hn::GetLane(hn::MaxOfLanes(d, hn::Max(most[0], most[1])));
+  for (; i < count; ++i) largest = std::max(largest, row[i] * sign);
+  return largest;
+}
+
+void weigh_rows(const float* const* rows, const float* weights, int terms, int64_t count,
+                float* to) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t lanes = std::min(kLanes, count - i);
+    V sum = load_as_floats(rows[0] + i, lanes) * all(weights[0]);
+    for (int k = 1; k < terms; ++k)
+      sum = hn::MulAdd(load_as_floats(rows[k] + i, lanes), all(weights[k]), sum);
+    store_as(sum, to + i, lanes);
+  }
+}
+
+void add_rows(const float* from, int64_t pitch, int64_t rows, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t lanes = std::min(kLanes, count - i);
+    V sum = all(0);
+    for (int64_t row = 0; row < rows; ++row) sum += load_as_floats(from + row * pitch + i, lanes);
+    store_as(sum + load_as_floats(to + i, lanes), to + i, lanes);
+  }
+}
+
 void shift_and_scale(float* row, int64_t count, float centre, float scale) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
@@ -203,6 +238,22 @@ float sum_of_squares(const float* row, int64_t count, float centre) {
 HWY_EXPORT(largest_of);
 float largest_of(const float* row, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(largest_of)(row, count);
+}
+
+HWY_EXPORT(extreme_of);
+float extreme_of(const float* row, int64_t count, float sign, float start) {
+  return HWY_DYNAMIC_DISPATCH(extreme_of)(row, count, sign, start);
+}
+
+HWY_EXPORT(weigh_rows);
+void weigh_rows(const float* const* rows, const float* weights, int terms, int64_t count,
+                float* to) {
+  HWY_DYNAMIC_DISPATCH(weigh_rows)(rows, weights, terms, count, to);
+}
+
+HWY_EXPORT(add_rows);
+void add_rows(const float* from, int64_t pitch, int64_t rows, int64_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(add_rows)(from, pitch, rows, count, to);
 }
 
 HWY_EXPORT(shift_and_scale);

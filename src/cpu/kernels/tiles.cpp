@@ -10,12 +10,12 @@
 #include <hwy/highway.h>
 
 #include "cpu/kernels/unroll.h"
+#include "cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tare::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Full = hn::ScalableTag<float>;
 using Quad = hn::CappedTag<float, 4>;
 using Single = hn::CappedTag<float, 1>;
@@ -23,17 +23,6 @@ using Single = hn::CappedTag<float, 1>;
 // 6 x 2 sums, two vectors of weights and a broadcast fill 15 of AVX2's 16 registers.
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
-
-// These pass on a NaN in `v`. x86 gives the second argument if either is one.
-template <class V>
-HWY_INLINE V at_least(V v, V low) {
-  return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 ? hn::Max(low, v) : hn::IfThenElse(v < low, low, v);
-}
-template <class V>
-HWY_INLINE V at_most(V v, V high) {
-  return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 ? hn::Min(high, v)
-                                                : hn::IfThenElse(high < v, high, v);
-}
 
 // Sums in registers.
 template <class D, int kRows, int kVectors>
@@ -125,7 +114,6 @@ struct Tile {
 // Calls body.run<D, kVectors>(column) for tiles that cover the columns exactly.
 template <class Body>
 HWY_INLINE void cover_columns(int64_t column, int64_t end, const Body& body) {
-  constexpr int kLanes = hn::MaxLanes(Full());
   for (; column + 2 * kLanes <= end; column += 2 * kLanes) body.template run<Full, 2>(column);
   for (; column + kLanes <= end; column += kLanes) body.template run<Full, 1>(column);
   if constexpr (kLanes > 4) {
@@ -319,7 +307,6 @@ int64_t strip_columns() { return round_up(kTileVectors * hn::MaxLanes(Full()), k
 
 void multiply(const LeftRows& left, const Panels& right, const Results& results, bool resumes,
               Ahead ahead) {
-  constexpr int kLanes = hn::MaxLanes(Full());
   constexpr int kWidth = kTileVectors * kLanes;
   Product product{left, right, results, resumes, ahead.data, 0, ahead.pitch};
   if (ahead.bytes > 0) {

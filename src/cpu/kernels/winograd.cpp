@@ -3,6 +3,8 @@
 // divisions of the interpolation are made on the sums, as weights are transformed more often.
 #include "cpu/kernels/winograd.h"
 
+#include <algorithm>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -134,6 +136,37 @@ void transform_sums(const float* sums, int64_t pitch, int64_t tiles, float* to) 
   }
 }
 
+uint32_t doubtful_pixels(const float* corner, int64_t row_pitch, int64_t columns) {
+  constexpr float kLeastShare = 0x1p-10F;
+  constexpr float kNearOverflow = 1e30F;
+  constexpr uint32_t kAll = 0xFFFF;
+  uint32_t doubtful = kAll;
+  bool is_blank = true;
+  for (int64_t lane = 0; lane < columns; lane += kLanes) {
+    const auto counts = hn::FirstN(d, std::min(kLanes, columns - lane));
+    V sizes[4][4];
+    TARE_EACH(y, 4)
+    TARE_EACH(x, 4) sizes[y][x] = hn::Abs(hn::LoadU(d, corner + y * row_pitch + x * kPanel + lane));
+    const V corners = (sizes[0][0] + sizes[0][3]) + (sizes[3][0] + sizes[3][3]);
+    if (!hn::AllFalse(d, hn::AndNot(corners < hn::Set(d, kNearOverflow), counts))) return kAll;
+    const V bound = times(kLeastShare, corners);
+
+    V least[4];
+    TARE_EACH(y, 4)
+    least[y] = hn::Min(hn::Min(sizes[y][0], sizes[y][1]), hn::Min(sizes[y][2], sizes[y][3]));
+    const V smallest = hn::Min(hn::Min(least[0], least[1]), hn::Min(least[2], least[3]));
+    if (!hn::AllFalse(d, hn::And(bound < smallest, counts))) return 0;
+
+    is_blank = is_blank && hn::AllFalse(d, hn::And(hn::Zero(d) < corners, counts));
+    for (int pixel = 0; pixel < 16; ++pixel) {
+      const V size =
+          hn::Abs(hn::LoadU(d, corner + pixel / 4 * row_pitch + pixel % 4 * kPanel + lane));
+      if (!hn::AllFalse(d, hn::And(bound < size, counts))) doubtful &= ~(1U << pixel);
+    }
+  }
+  return is_blank ? 0 : doubtful;
+}
+
 }  // namespace tare::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -155,6 +188,11 @@ void transform_weights(const std::array<const float*, 9>& taps, int64_t step, in
 HWY_EXPORT(transform_sums);
 void transform_sums(const float* sums, int64_t pitch, int64_t tiles, float* to) {
   HWY_DYNAMIC_DISPATCH(transform_sums)(sums, pitch, tiles, to);
+}
+
+HWY_EXPORT(doubtful_pixels);
+uint32_t doubtful_pixels(const float* corner, int64_t row_pitch, int64_t columns) {
+  return HWY_DYNAMIC_DISPATCH(doubtful_pixels)(corner, row_pitch, columns);
 }
 
 }  // namespace tare::cpu

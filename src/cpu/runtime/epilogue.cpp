@@ -97,6 +97,9 @@ class Epilogue::Interpreter {
         std::memcpy(place<int64_t>(i) + row * block_.columns, results + row * pitch * 8,
                     block_.columns * 8);
       }
+    } else if (!is_float(terms_[i].type)) {
+      load_block(results, DataType::kFloat32, {pitch, 1}, block_.rows, block_.columns,
+                 place<int64_t>(i), block_.columns);
     } else if (is_usable(pitch)) {
       values_[i] = results;
     } else {
@@ -202,7 +205,10 @@ class Epilogue::Interpreter {
 
 Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns, DataType result,
                    const Lattice& lattice)
-    : formula_(call.epilogue()), symbols_(call.symbols()), results_(wide(result)) {
+    : formula_(call.epilogue()),
+      symbols_(call.symbols()),
+      results_(wide(result)),
+      operand_count_(call.operands()) {
   const Tensor& output = call.output();
   formula_.validate(call.operands(), output.rank);
   output_ = on_lattice(output, output, lattice, rows, columns);
@@ -222,7 +228,8 @@ Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns
   call.expect(call.inputs() > 0 || !formula_.empty(), "a formula");
   for (const Term& term : formula_.terms) {
     if (term.fn == Fn::kResult) {
-      call.expect(call.inputs() > 0 && wide(term.type) == results_,
+      call.expect(call.inputs() > 0 && (wide(term.type) == results_ ||
+                                        (is_byte(term.type) && results_ == DataType::kFloat32)),
                   "a formula for its own type of result");
     } else if (term.fn == Fn::kIndex) {
       Tensor counter{.rank = output.rank};
@@ -233,6 +240,15 @@ Epilogue::Epilogue(const Invocation& call, const Axes& rows, const Axes& columns
     static_cast<void>(term.integer.at(symbols_));
   }
   if (call.inputs() > 0) finish_ = match_finish();
+
+  // The interpreter is the quicker only where it transposes floats.
+  const std::span<const Matrix> operands(operands_.data(), operand_count_);
+  if (finish_ || results_ != DataType::kFloat32) return;
+  if (formula_.empty()) {
+    if (is_byte(output.type) && call.input(0).type == output.type) stages_.copy_results();
+  } else if (!transposes_ || is_byte(output.type)) {
+    stages_.compile(formula_, operands, output.type);
+  }
 }
 
 // Peels the stages of a Finish off the formula, from the last to the first.
@@ -316,8 +332,39 @@ bool Epilogue::direct(const Block& block, RowTables& tables, Results& results) c
   return true;
 }
 
+// In pieces within which every tensor has even strides.
+void Epilogue::store_in_stages(const Block& block, const float* results, int64_t pitch) const {
+  std::array<Plane, Stage::kPlanes> planes;
+  Block piece;
+  const auto plane_of = [&](const Matrix& matrix) -> Plane {
+    const Fold::Run down = matrix.rows().run(block.row + piece.row);
+    const Fold::Run across = matrix.columns().run(block.column + piece.column);
+    piece.rows = std::min(piece.rows, down.length);
+    piece.columns = std::min(piece.columns, across.length);
+    const int64_t step = matrix.columns().stride();
+    return {
+        matrix.address(down.offset, across.offset), matrix.type(), {matrix.rows().stride(), step}};
+  };
+  for (; piece.row < block.rows; piece.row += piece.rows) {
+    piece.rows = block.rows - piece.row;
+    for (piece.column = 0; piece.column < block.columns; piece.column += piece.columns) {
+      piece.columns = block.columns - piece.column;
+      if (results != nullptr) {
+        auto* const first = const_cast<float*>(results) + piece.row * pitch + piece.column;
+        planes[0] = {reinterpret_cast<std::byte*>(first), DataType::kFloat32, {pitch, 1}};
+      }
+      for (int i = 0; i < operand_count_; ++i) planes[1 + i] = plane_of(operands_[i]);
+      const Plane output = plane_of(output_);
+      run_stages(stages_.stages(), std::span(planes).first(1 + operand_count_), output, piece.rows,
+                 piece.columns);
+    }
+  }
+}
+
 void Epilogue::store(const Block& block, const void* results, int64_t pitch) const {
   if (block.rows == 0 || block.columns == 0) return;
+  if (!stages_.stages().empty())
+    return store_in_stages(block, static_cast<const float*>(results), pitch);
   if (formula_.empty()) {
     return with_wide_type(
         results_, [&]<class T>(T) { output_.store(block, static_cast<const T*>(results), pitch); });

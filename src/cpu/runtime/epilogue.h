@@ -6,7 +6,7 @@
 #include "cpu/kernels/tiles.h"
 #include "cpu/runtime/invocation.h"
 #include "cpu/runtime/layout.h"
-#include "cpu/runtime/matrix.h"
+#include "cpu/runtime/stage_list.h"
 
 namespace tare::cpu {
 
@@ -24,7 +24,8 @@ struct RowTables {
 
 class Epilogue {
  public:
-  // Sees the output as a matrix with these rows and columns. Results come as wide(result).
+  // Sees the output as a matrix with these rows and columns. Results come as wide(result),
+  // though an operation on bytes may hand on floats that hold bytes.
   Epilogue(const Invocation& call, const Axes& rows, const Axes& columns,
            DataType result = DataType::kFloat32, const Lattice& lattice = {});
 
@@ -39,11 +40,13 @@ class Epilogue {
   // Whether some tensor lies column by column, so that blocks should not be single rows.
   bool transposes() const { return transposes_; }
   double cycles_per_element() const;
+  bool takes_floats() const { return results_ == DataType::kFloat32; }
 
  private:
   class Interpreter;
 
   std::optional<Finish> match_finish();
+  void store_in_stages(const Block& block, const float* results, int64_t pitch) const;
 
   const Formula& formula_;
   SymbolValues symbols_;
@@ -54,6 +57,8 @@ class Epilogue {
   bool transposes_ = false;
   std::optional<Finish> finish_;
   const Matrix* residual_ = nullptr;
+  int operand_count_;
+  StageList stages_;
 };
 
 }  // namespace tare::cpu

@@ -11,6 +11,10 @@
 
 namespace tare::cpu {
 
+constexpr bool is_byte(DataType type) {
+  return type == DataType::kInt8 || type == DataType::kUint8;
+}
+
 // The layout "k16" holds a matrix [depth][columns] as panels of 16 columns, each [depth][16]: one
 // cache line a row, which is one, two or four vectors. The last panel is only as wide as the
 // columns that are left, so nothing is expanded. A convolution's depth is [taps][channels], and its
@@ -36,6 +40,44 @@ constexpr int64_t kGatherScratch = kBlockRows * kBlockDepth;
 // `gathers`: the left matrix cannot be read where it lies.
 constexpr int64_t product_scratch(bool gathers) {
   return kSumsScratch + kStripScratch + (gathers ? kGatherScratch : 0);
+}
+
+// The layout "q16" holds int8 as panels [depth / 4][16][4], so that a lane has four terms of a
+// column. Both extents are filled up with zeros; in a transposed convolution, the channels of each
+// tap are.
+constexpr int64_t kGroupTerms = 4;
+constexpr int64_t quad_bytes(int64_t segments, int64_t depth, int64_t columns) {
+  return segments * round_up(depth, kGroupTerms) * round_up(columns, kPanel);
+}
+
+// A strip of this many bytes' depth and four panels takes half of a 48 KiB L1 cache. Where there is
+// no dot product of bytes, both sides are widened, and take twice the room.
+constexpr int64_t kByteDepth = 384;
+constexpr int64_t kByteStrip = 4 * kPanel;
+constexpr int64_t kByteRowsScratch = kBlockRows * kByteDepth / 4;
+constexpr int64_t kByteStripScratch = kByteDepth * kByteStrip / 4;
+constexpr int64_t kByteScratch = kSumsScratch + 2 * kByteRowsScratch + 2 * kByteStripScratch;
+
+// The layout "b16" is that of kernels/blocks.h. Up to so many rows are multiplied without expanding
+// it.
+constexpr int64_t kFewRows = 8;
+constexpr int64_t block_words(int bits, int64_t depth) { return ceil_div(depth * bits, 32); }
+constexpr int64_t few_rows_pitch(int64_t depth) { return round_up(depth, kPanel); }
+constexpr int64_t few_rows_shared(int64_t depth) { return 2 * kFewRows * few_rows_pitch(depth); }
+constexpr int64_t few_rows_scratch(int64_t blocks) {
+  return 2 * (blocks + 1) * kPanel + kFewRows * kBlockColumns;
+}
+
+// A tile of a sliding window's input holds at most so many pixels of one panel.
+constexpr int64_t kMostLaidPixels = 3072;
+constexpr int64_t kMostSlideTaps = 1024;
+constexpr int64_t kSlideResults = 256;  // pixels
+constexpr int64_t slide_scratch(int64_t pixels, int64_t taps) {
+  return (pixels + taps + 1 + kSlideResults + 8) * kPanel;
+}
+// The pixels behind one row of eight results; a tile has room for those, or for 24 KiB.
+constexpr int64_t laid_pixels(int64_t reach_down, int64_t reach_across, int64_t stride) {
+  return std::max<int64_t>(reach_down * (7 * stride + reach_across), 384);
 }
 
 // A vector of fewer channels than this is too short to be worth a pointer of its own.

@@ -56,6 +56,11 @@ class Matrix {
   // Whether it lies in memory column by column.
   bool is_transposed() const { return rows_.stride() == 1 && columns_.stride() > 1; }
 
+  // Of the element at these offsets, as the folds' runs give them.
+  std::byte* address(int64_t row_offset, int64_t column_offset) const {
+    return data_ + (origin_ + row_offset + column_offset) * size_of(type_);
+  }
+
   // These two need has_float_rows().
   float* row_start(int64_t row) const {
     return reinterpret_cast<float*>(data_) + origin_ + rows_.run(row).offset;

@@ -85,13 +85,14 @@ LeftRows MatrixLeft::rows(const Block& block, const Chunk& chunk, RowStarts& sta
   return {.starts = starts.data(), .depth = chunk.channels};
 }
 
-Right::Right(const Invocation& call, int64_t depth, int64_t columns, int64_t groups)
+Right::Right(const Invocation& call, int64_t depth, int64_t columns, int64_t groups, int input)
     : packed_(true),
-      data_(call.input(1).data),
-      type_(call.choice("weight_type", DataType::kFloat8)),
+      data_(call.input(input).data),
+      type_(static_cast<DataType>(
+          call.integer("weight_type", input - 1, 0, static_cast<int64_t>(DataType::kFloat8)))),
       depth_(depth),
       columns_(columns) {
-  const Tensor& bytes = call.input(1);
+  const Tensor& bytes = call.input(input);
   const int64_t elements = checked_multiply(checked_multiply(depth, columns), groups);
   call.expect(elements <= kMaxElements && bytes.rank == 1 && bytes.strides[0] == 1 &&
                   bytes.shape[0] >= packed_bytes(elements, type_),
@@ -124,6 +125,8 @@ Panels Right::strip(const Block& part, float* buffer) const {
     float* to = buffer + column * part.rows;
     if (packed_) {
       load_block(address(panel), type_, {0, 1}, 1, part.rows * step, to, 0);
+    } else if (expander_ != nullptr) {
+      expander_->expand(panel, to);
     } else {
       matrix_.load(panel, to, kPanel);
     }

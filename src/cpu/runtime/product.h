@@ -54,12 +54,24 @@ class MatrixLeft final : public Left {
   int64_t columns_;
 };
 
+// A right matrix that is stored in some way of its own.
+class Expander {
+ public:
+  // Up to a panel's columns of some rows, as [rows][16].
+  virtual void expand(const Block& part, float* to) const = 0;
+
+ protected:
+  ~Expander() = default;
+};
+
 // The right matrix as panels of floats. Only float32 in the layout k16 is used where it lies.
 class Right {
  public:
   explicit Right(const Matrix& matrix) : matrix_(matrix) {}
-  // Input 1 of the call, checked to hold `groups` matrices in the layout k16.
-  Right(const Invocation& call, int64_t depth, int64_t columns, int64_t groups = 1);
+  explicit Right(const Expander& expander) : expander_(&expander) {}
+  // An input of the call, checked to hold `groups` matrices in the layout k16. Their type is that
+  // of the attribute "weight_type", which has an element for each input from 1 on.
+  Right(const Invocation& call, int64_t depth, int64_t columns, int64_t groups = 1, int input = 1);
 
   Right group(int64_t index) const;
   // How many of the columns from `column` to `end` can be one strip.
@@ -73,6 +85,7 @@ class Right {
   const std::byte* address(const Block& part) const;
 
   Matrix matrix_;
+  const Expander* expander_ = nullptr;
   bool packed_ = false;
   const std::byte* data_ = nullptr;
   DataType type_ = DataType::kFloat32;

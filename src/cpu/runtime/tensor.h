@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "base/element.h"
+#include "cpu/runtime/layout.h"
 
 namespace tare::cpu {
 

@@ -13,6 +13,7 @@ struct ProductShape {
   double copies = 1;
   bool gathers = false;  // the left matrix
   bool expands = false;  // the right one
+  bool of_bytes = false;
 };
 
 double product_cycles(const ProductShape& shape);
@@ -21,6 +22,9 @@ double product_cycles(const ProductShape& shape);
 double weight_bytes(const Problem& problem);
 bool can_pack(const Strided& weights);
 CpuCall::Attribute weight_type_attribute(DataType type);
+
+// Whether it is a convolution with one filter for each channel.
+bool is_depthwise(const Problem& problem);
 
 // What Window reads.
 Attributes window_attributes(const std::vector<ops::Sliding>& axes);

@@ -24,10 +24,12 @@ double cycles_of(const Term& term, const Formula& formula) {
     case Fn::kResult:
     case Fn::kConstant:
     case Fn::kDim: return 0;
-    case Fn::kOperand: return on_floats ? 0.1 : 1;
+    case Fn::kOperand: return on_floats || size_of(term.type) == 1 ? 0.1 : 1;
     case Fn::kSelect:
-    case Fn::kIndex:
-    case Fn::kCast: return 2;
+    case Fn::kIndex: return 2;
+    case Fn::kCast: return term.type == DataType::kFloat32 ? 0.1 : 2;
+    case Fn::kQuantise:
+    case Fn::kRound: return 0.3;
     case Fn::kNeg:
     case Fn::kAbs:
     case Fn::kFloor:
@@ -104,7 +106,10 @@ double moved_bytes(const Problem& problem) {
 
 double epilogue_cycles(const Problem& problem, int axis) {
   const Strided& output = problem.outputs[0];
-  double cycles = axis < 0 || is_dense_along(output, axis) ? 0.15 : 1;
+  double cycles = axis < 0 || is_dense_along(output, axis) ||
+                          (size_of(output.type) == 1 && output.strides[axis] == 1)
+                      ? 0.15
+                      : 1;
   for (const Term& term : problem.epilogue.terms) cycles += cycles_of(term, problem.epilogue);
   return cycles * usual_count(output);
 }

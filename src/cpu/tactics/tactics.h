@@ -35,6 +35,8 @@ using Attributes = std::vector<CpuCall::Attribute>;
 void add_conv_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_matmul_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
+void add_slide_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
+void add_block_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 void add_attention_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);
 // For the operators whose one tactic only hands their attributes on. It is asked last.
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/units.h"
 #include "cpu/runtime/layout.h"
@@ -12,6 +13,39 @@ namespace {
 
 constexpr auto kName = "simd.conv/winograd";
 
+// Whether the filters were set and not trained: they count, average or take differences, so their
+// sums are meant to be exact, or to keep their sign. A few of them stand for all.
+bool are_handmade(const Constant& weights) {
+  constexpr int64_t kSamples = 3;
+  constexpr size_t kFewSizes = 8;
+  const int64_t filters = weights.dims()[0];
+  for (int64_t i = 0; i < std::min(kSamples, filters); ++i) {
+    const int64_t first = i * filters / std::min(kSamples, filters);
+    const Array filter = weights.read(0, first, first + 1).converted(DataType::kFloat32);
+    std::set<float> sizes;
+    std::array<bool, 2> signs = {};
+    for (const float weight : filter.as<float>()) {
+      if (weight == 0 || std::isnan(weight)) continue;
+      signs[weight < 0 ? 1 : 0] = true;
+      sizes.insert(std::abs(weight));
+      if (sizes.size() > kFewSizes && signs[0] && signs[1]) return false;
+    }
+  }
+  return true;
+}
+
+// Whether the least error could change the formula's value by a whole step. A quantised model's
+// sums often fall exactly on a tie.
+bool has_steps(const Problem& problem) {
+  const std::vector<Term>& terms = problem.epilogue.terms;
+  return std::any_of(terms.begin(), terms.end(), [&](const Term& term) {
+    if (term.a < 0 || !is_float(terms[term.a].type)) return false;
+    if (term.fn == Fn::kQuantise) return !is_float(problem.inputs[1].type);
+    return term.fn == Fn::kRound || term.fn == Fn::kFloor || term.fn == Fn::kCeil ||
+           term.fn == Fn::kEqual || (term.fn == Fn::kCast && !is_float(term.type));
+  });
+}
+
 // Why it does not apply; null if it does.
 const char* obstacle(const Problem& problem, const ops::Conv& conv) {
   const Strided& x = problem.inputs[0];
@@ -22,11 +56,9 @@ const char* obstacle(const Problem& problem, const ops::Conv& conv) {
   if (!can_pack(problem.inputs[1])) return "its weights are not constant";
   if (x.shape[1] == 0 || x.shape[1].divisor() % kPanel != 0) return "needs channels in 16s";
   if (!is_dense_along(x, 1)) return "needs channels-last float32";
-  // A quantised model's sums often fall exactly on a tie, where the least error flips the result.
-  const auto rounds = [](const Term& term) { return term.fn == Fn::kRound; };
-  if (std::any_of(problem.epilogue.terms.begin(), problem.epilogue.terms.end(), rounds)) {
-    return "its results are rounded to integers";
-  }
+  if (has_steps(problem)) return "its results are rounded to integers";
+  if (are_handmade(*problem.inputs[1].constant))
+    return "its filters count or average, which must be exact";
   return nullptr;
 }
 
@@ -116,7 +148,7 @@ class Layer {
 
 void add_winograd_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   const auto* conv = problem.op->as<ops::Conv>();
-  if (conv == nullptr || conv->axes.size() < 2) return;
+  if (conv == nullptr || conv->axes.size() < 2 || !is_float(problem.inputs[0].type)) return;
   const auto plane = std::span(conv->axes).last(2);
   if (plane[0].size != 3 || plane[1].size != 3 || problem.outputs[0].shape[1] == 0) return;
   if (const char* reason = obstacle(problem, *conv))

@@ -3,7 +3,7 @@
 
 #include "graph/ops/conv.h"
 #include "graph/ops/pool.h"
-#include "import/operators/families.h"
+#include "import/operators/quantization.h"
 
 namespace tare::lower {
 namespace {
@@ -89,9 +89,7 @@ Expr biased(const Layer& layer, const Expr& y) {
 }
 
 Outputs conv(const Layer& layer) {
-  return biased(layer, emit<ops::Conv>({.axes = window(layer, layer[0], taps_of(layer)),
-                                        .groups = layer.positive("group", 1)},
-                                       {layer[0], layer[1]}));
+  return biased(layer, emit<ops::Conv>(conv_attributes(layer), {layer[0], layer[1]}));
 }
 
 Outputs conv_transpose(const Layer& layer) {
@@ -250,6 +248,10 @@ Outputs global_pool(const Layer& layer) {
 }
 
 }  // namespace
+
+ops::ConvAttributes conv_attributes(const Layer& layer) {
+  return {.axes = window(layer, layer[0], taps_of(layer)), .groups = layer.positive("group", 1)};
+}
 
 Family convolution_family() {
   return {"Convolution and pooling",

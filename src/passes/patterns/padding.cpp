@@ -77,7 +77,9 @@ Replacement fold_pad(Editor& editor, const Node& node) {
     folded.op = padded_pool(*pool, pad, ends_in_relu(editor, x));
   } else {
     ops::ConvAttributes wider = *conv;
-    folded.op = pad.value == 0 && widen(wider.axes, pad) ? make_op<ops::Conv>(wider) : nullptr;
+    folded.op = pad.value == static_cast<double>(conv->fill) && widen(wider.axes, pad)
+                    ? make_op<ops::Conv>(wider)
+                    : nullptr;
   }
   if (!folded.op) return {};
   if (view != nullptr) x = transposed(editor, x, view->op->as<ops::Transpose>()->order);

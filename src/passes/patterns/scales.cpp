@@ -91,6 +91,7 @@ Replacement fold(Editor& editor, const Node& node) {
   if (!weights || std::count_if(terms.begin(), terms.end(), is_result) != 1) return {};
   const auto start =
       static_cast<int>(std::find_if(terms.begin(), terms.end(), is_result) - terms.begin());
+  if (!is_float(terms[start].type)) return {};
   Affine affine{start, std::vector<double>(weights->channels, 1),
                 std::vector<double>(weights->channels)};
   while (extend(editor, node, *weights, affine)) {
@@ -107,7 +108,7 @@ Replacement fold(Editor& editor, const Node& node) {
   };
   if (std::count(affine.scale.begin(), affine.scale.end(), 1) < weights->channels) {
     // Shared weights would be stored twice.
-    if (is_float(weights->constant->type()) && editor.has_one_reader(weights->id)) {
+    if (size_of(weights->constant->type()) > 1 && editor.has_one_reader(weights->id)) {
       inputs[1] = scaled_weights(editor, *weights, as_array(affine.scale));
     } else {
       combine(Fn::kMul, affine.scale, weights->name + ".scale");

@@ -17,10 +17,10 @@ bool multiplies(const Op& op) {
 // the activations.
 DataType operand_type(const Graph& graph, const Node& node) {
   const DataType weights = graph[node.inputs[1]].type;
-  if (is_float(weights)) return weights;
   const DataType x = graph[node.inputs[0]].type;
+  if (is_float(weights) && (weights != DataType::kFloat8 || x == weights)) return weights;
   const DataType y = graph[node.outputs[0]].type;
-  return x == DataType::kFloat32 && is_float(y) ? y : x;
+  return x == DataType::kFloat32 && size_of(y) == 2 && is_float(y) ? y : x;
 }
 
 }  // namespace

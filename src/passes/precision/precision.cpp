@@ -226,8 +226,8 @@ void check_options(const Graph& graph, const PassOptions& options) {
          name_of(options.precision.value_or(kFull)));
   }
   if (const DataType type = options.weight_type.value_or(kHalf);
-      type != kHalf && type != DataType::kInt8) {
-    fail(kCode, "the weight type must be fp16 or int8, not {}", name_of(type));
+      type != kHalf && type != DataType::kInt8 && type != DataType::kInt4) {
+    fail(kCode, "the weight type must be fp16, int8 or int4, not {}", name_of(type));
   }
   for (const std::string& pattern : options.keep_fp32) {
     const auto is_named = [&](const Node& node) { return matches(node, pattern); };

@@ -36,12 +36,20 @@ Axes row_axes(const Invocation& call, const Axes& order, const Axes& columns) {
   return rows;
 }
 
+// The tensor in whose order the work goes: the output, unless that has only a few bytes in a row.
+const Tensor& leader(const Invocation& call) {
+  const Tensor& y = call.output();
+  if (!is_byte(y.type) || y.rank == 0 || call.operands() == 0) return y;
+  const int inner = y.by_stride(y.axes())[y.rank - 1];
+  return y.shape[inner] < kFewChannels && call.operand(0).shape == y.shape ? call.operand(0) : y;
+}
+
 }  // namespace
 
 void elementwise(const Invocation& call) {
   call.expect_views(0);
   const Tensor& y = call.output();
-  const Axes order = y.by_stride(y.axes());
+  const Axes order = leader(call).by_stride(y.axes());
   const Axes inner = column_axes(call, order);
   const Axes outer = row_axes(call, order, inner);
   const Epilogue epilogue(call, outer, inner);

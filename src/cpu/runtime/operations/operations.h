@@ -17,12 +17,15 @@ Operation find_operation(std::string_view name);
 #define TARE_CPU_OPERATIONS(F)      \
   F("attention", attention)         \
   F("bitcast", bitcast)             \
+  F("blocks.b16", blocks_b16)       \
   F("conv", conv)                   \
   F("conv.k16", conv_k16)           \
+  F("conv.bytes", conv_bytes)       \
   F("depthwise.k16", depthwise_k16) \
   F("elementwise", elementwise)     \
   F("gather", gather)               \
   F("matmul", matmul)               \
+  F("matmul.bytes", matmul_bytes)   \
   F("matmul.k16", matmul_k16)       \
   F("moments", moments)             \
   F("normalize", normalize)         \
@@ -32,6 +35,8 @@ Operation find_operation(std::string_view name);
   F("resize", resize)               \
   F("scan", scan)                   \
   F("scatter", scatter)             \
+  F("slide.k16", slide_k16)         \
+  F("slide.max", slide_max)         \
   F("softmax", softmax)             \
   F("suppress", suppress)           \
   F("top_k", top_k)                 \

@@ -43,6 +43,12 @@ void find_extremes(Lines<T>& lines, Kind kind, bool last_of_ties, const Epilogue
   values.fill(wants_most ? lowest : highest);
   std::array<int64_t, kMostLines> positions = {};
   lines.pass([&](int64_t line, std::span<T> x, int64_t first) {
+    if constexpr (std::is_same_v<T, float>) {
+      const float sign = wants_most ? 1 : -1;
+      if (!wants_position)
+        return void(values[line] =
+                        sign * extreme_of(x.data(), std::ssize(x), sign, sign * values[line]));
+    }
     T best = first == 0 && wants_position ? x[0] : values[line];
     for (int64_t i = 0; i < std::ssize(x); ++i) {
       if ((wants_most ? x[i] > best : x[i] < best) || (last_of_ties && x[i] == best)) {
@@ -56,6 +62,43 @@ void find_extremes(Lines<T>& lines, Kind kind, bool last_of_ties, const Epilogue
   epilogue.store({0, 1, lines.first(), lines.count()}, results, 0);
 }
 
+// Sums of lines that lie side by side, as channels do, are made of whole rows of those. Floats hold
+// the sum of one piece's bytes exactly.
+template <class T>
+void add_across(const Invocation& call, const LineAxes& axes, Kind kind, const Epilogue& epilogue) {
+  constexpr int64_t kWidth = 64;
+  constexpr int64_t kHeight = 64;
+  const Tensor& x = call.input(0);
+  const Matrix matrix(x, axes.along, axes.across);
+  const int64_t length = x.count(axes.along);
+  const int64_t lines = x.count(axes.across);
+  const int64_t width = lines > kWidth ? kWidth : kWidth / 2;
+  call.run({.tasks = ceil_div(lines, width), .cycles = static_cast<double>(x.count()) / 4},
+           [&](int64_t task, float*) {
+             const int64_t count = std::min(width, lines - task * width);
+             std::array<double, kWidth> totals = {};
+             alignas(64) float piece[kHeight * kWidth];
+             for (int64_t row = 0; row < length; row += kHeight) {
+               const Block block{row, std::min(kHeight, length - row), task * width, count};
+               std::array<float, kWidth> sums = {};
+               if (matrix.has_float_rows() && matrix.rows().is_even()) {
+                 add_rows(matrix.row_start(row) + block.column, matrix.rows().stride(), block.rows,
+                          count, sums.data());
+               } else {
+                 matrix.load(block, piece, kWidth);
+                 add_rows(piece, kWidth, block.rows, count, sums.data());
+               }
+               for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
+             }
+             std::array<T, kWidth> results;
+             for (int64_t i = 0; i < count; ++i) {
+               results[i] = static_cast<T>(
+                   kind == Kind::kMean ? totals[i] / static_cast<double>(length) : totals[i]);
+             }
+             epilogue.store({0, 1, task * width, count}, results.data(), 0);
+           });
+}
+
 }  // namespace
 
 void reduce(const Invocation& call) {
@@ -67,6 +110,10 @@ void reduce(const Invocation& call) {
   call.expect(call.output().count(axes.along) == 1, "one result for each line");
   const Epilogue epilogue(call, {}, axes.across, kind >= Kind::kArgMax ? DataType::kInt64 : type);
 
+  if (kind <= Kind::kMean && Matrix(call.input(0), axes.across, axes.along).is_transposed()) {
+    if (type == DataType::kFloat32) return add_across<float>(call, axes, kind, epilogue);
+    if (is_byte(type)) return add_across<int64_t>(call, axes, kind, epilogue);
+  }
   with_wide_type(type, [&]<class T>(T) {
     for_each_lines<T>(call, axes, [&](Lines<T>& lines, float*) {
       if (kind <= Kind::kProduct) return accumulate(lines, kind, epilogue);

@@ -160,7 +160,8 @@ class Resampler {
 void resize(const Invocation& call) {
   call.expect_views(1);
   const Resampler resampler(call);
-  with_wide_type(call.input(0).type, [&]<class T>(T) {
+  const DataType type = call.input(0).type;
+  with_wide_type(is_byte(type) ? DataType::kFloat32 : type, [&]<class T>(T) {
     generate<T>(call, 2, [&](Stretch stretch) { return Resampler::Rows<T>(resampler, stretch); });
   });
 }

@@ -3,8 +3,11 @@
 //
 // x is channels-last float32 with a multiple of 16 channels. The weights are as for "conv.k16":
 // transformed they would be four times as large, so that is done as they are needed.
+// Pixels whose errors would be out of proportion are computed again, directly.
 // Attributes: those of Window, "weight_type", and "blocks" with the fields of WinogradBlocks.
 #include "cpu/kernels/winograd.h"
+
+#include <bit>
 
 #include "cpu/runtime/operations/operations.h"
 #include "cpu/runtime/product.h"
@@ -14,6 +17,8 @@ namespace tare::cpu {
 namespace {
 
 constexpr int64_t kFilterTaps = 9;
+constexpr int64_t kMostStoredTiles = 8;  // side by side
+constexpr int64_t kMostStoredPixels = kMostStoredTiles * kTileSide * kTileSide;
 
 // A tile's first pixel of the output.
 struct Corner {
@@ -182,14 +187,67 @@ class Winograd {
     }
   }
 
-  void store_tiles(const Block& panel, const float* sums) const {
-    constexpr int64_t kMostTiles = 8;
+  // Some of the pixels of a row of tiles, each by its number among them in row-major order.
+  struct Pixels {
+    Corner corner;
+    int64_t width;
+    int64_t count = 0;
+    std::array<uint8_t, kMostStoredPixels> numbers;
+  };
+
+  [[gnu::noinline]] void convolve_directly(const Pixels& some, const Block& panel, float* pixels,
+                                           float* buffer) const {
     const auto& [d, h, w] = window_.space;
-    alignas(64) float pixels[kMostTiles * kTileSide * kTileSide * kPanel];
+    const Corner& corner = some.corner;
+    alignas(64) float sums[kMostStoredPixels * kPanel];
+    std::array<const float*, kMostStoredPixels> starts;
+    for (int64_t step = 0; step < chunks_ * kFilterTaps; ++step) {
+      const Chunk chunk = chunk_at(step / kFilterTaps);
+      const int64_t tap = step % kFilterTaps;
+      const int64_t z = d.at(corner.plane % d.output, chunk.tap);
+      const int64_t plane =
+          corner.plane / d.output * window_.x.strides[0] + z * d.pitch + chunk.channel;
+      for (int64_t i = 0; i < some.count; ++i) {
+        const int64_t y = h.at(corner.y + some.numbers[i] / some.width, tap / 3);
+        const int64_t x = w.at(corner.x + some.numbers[i] % some.width, tap % 3);
+        starts[i] = d.has(z) && h.has(y) && w.has(x)
+                        ? window_.x.floats() + plane + y * h.pitch + x * w.pitch
+                        : zeros();
+      }
+      multiply({.starts = starts.data(), .depth = chunk.channels},
+               weights_.strip(filters_at(chunk, panel.column, tap), buffer),
+               {some.count, panel.columns, sums, kPanel}, step > 0);
+    }
+    for (int64_t i = 0; i < some.count; ++i) {
+      std::copy_n(sums + i * kPanel, panel.columns, pixels + some.numbers[i] * kPanel);
+    }
+  }
+
+  void mend(const Corner& corner, int64_t tiles, const Block& panel, float* pixels,
+            float* buffer) const {
+    Pixels some{corner, tiles * kTileSide};
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      uint32_t bits =
+          doubtful_pixels(pixels + tile * kTileSide * kPanel, some.width * kPanel, panel.columns);
+      for (; bits != 0; bits &= bits - 1) {
+        const int64_t y = std::countr_zero(bits) / kTileSide;
+        const int64_t x = tile * kTileSide + std::countr_zero(bits) % kTileSide;
+        if (corner.y + y >= window_.space[1].output || corner.x + x >= window_.space[2].output)
+          continue;
+        some.numbers[some.count++] = static_cast<uint8_t>(y * some.width + x);
+      }
+    }
+    if (some.count > 0) convolve_directly(some, panel, pixels, buffer);
+  }
+
+  void store_tiles(const Block& panel, const float* sums, float* buffer) const {
+    const auto& [d, h, w] = window_.space;
+    alignas(64) float pixels[kMostStoredPixels * kPanel];
     for (int64_t tile = 0, count = 0; tile < panel.rows; tile += count) {
       const Corner corner = corner_of(panel.row + tile);
-      count = std::min({kMostTiles, panel.rows - tile, across_ - corner.x / kTileSide});
+      count = std::min({kMostStoredTiles, panel.rows - tile, across_ - corner.x / kTileSide});
       transform_sums(sums + tile * kPanel, blocks_.sums_pitch(), count, pixels);
+      mend(corner, count, panel, pixels, buffer);
       for (int64_t i = 0; i < std::min(kTileSide, h.output - corner.y); ++i) {
         const int64_t first = (corner.plane * h.output + corner.y + i) * w.output + corner.x;
         epilogue_.store(
@@ -223,7 +281,7 @@ class Winograd {
           multiply_transforming(tiles, Filters(*this, chunk, panel.column, scratch), own_weights,
                                 results, index > 0, ahead(block, index, panel.column));
         }
-        if (index == chunks_ - 1) store_tiles(panel, sums);
+        if (index == chunks_ - 1) store_tiles(panel, sums, scratch);
       }
     }
   }
