@@ -15,3 +15,24 @@ target_compile_definitions(emulated_driver PRIVATE
   EMULATOR_CACHE="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 target_link_libraries(emulated_driver PRIVATE tare_base)
 add_custom_target(emulator DEPENDS emulated_driver emulated_nvrtc)
+
+# tare_emulated_test(SM PROGRAM FILTER SHARD SHARDS)
+#
+# Each architecture takes other tactics and another share of the cases: all on all would take hours.
+function(tare_emulated_test sm program filter shard shards)
+  set(name Emulated.Sm${sm}.${program})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/emulate ${sm} $<TARGET_FILE:${program}>
+           --gtest_filter=${filter} --gtest_random_seed=${sm} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "needs a GPU\n;PASSED  . 0 " ENVIRONMENT
+    "TARE_TACTICS_SAMPLED=1;GTEST_SHARD_INDEX=${shard};GTEST_TOTAL_SHARDS=${shards}")
+endfunction()
+
+set(case *EveryTactic*/)
+set(products ${case}conv_*:${case}matmul_*:${case}bytes_*:${case}blocked_*:${case}attention_*)
+tare_emulated_test(87 cuda_test *EveryTactic*-*large 0 1)
+tare_emulated_test(53 cuda_test ${products}-*large 0 3)
+tare_emulated_test(72 cuda_test ${products}-*large 1 3)
+tare_emulated_test(75 cuda_test ${products}-*large 2 3)
+tare_emulated_test(89 cuda_test ${products}:${case}*fp8*-*large 0 3)
+tare_emulated_test(53 conformance_test *CudaFp32* 0 2)
+tare_emulated_test(75 conformance_test *CudaFp16* 1 2)

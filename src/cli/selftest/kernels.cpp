@@ -33,7 +33,7 @@ std::vector<KernelTrial> kernel_trials(bool on_gpu) {
   using enum DataType;
   if (!on_gpu) {
     return {{"products", kExact},
-            {"direct convolutions", kExact, "simd.conv"},
+            {"direct convolutions", kExact, "simd.conv/direct*"},
             {"products by Winograd", kExact, "*winograd*"},
             {"products with fp16 weights", kElevenBits, "*", {}, kFloat16},
             {"products with int8 weights", kEightBits, "*", {}, kInt8},
