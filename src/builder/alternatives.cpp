@@ -58,25 +58,33 @@ std::vector<int64_t> ladder(int64_t top, int64_t bottom, int64_t floor, int betw
 
 }  // namespace
 
-std::vector<FrontierPoint> find_frontier(Job& job, int between) {
+std::vector<FrontierPoint> find_frontier(Job& job, int between, std::optional<int64_t> least) {
   plan::Planner& planner = job.planner();
   const int64_t reserve = job.options().reserve;
   const auto budget_of = [&](const plan::Candidate& candidate) {
     return round_budget(budget_for(candidate.peak(), reserve));
   };
-  const int64_t top = budget_of(planner.unbudgeted());
-  const int64_t bottom = std::min(top, budget_of(planner.smallest()));
+  const int64_t bottom = least ? round_budget(*least) : budget_of(planner.smallest());
+  // No row has more than the board does, unless none can have less.
+  const int64_t board = job.target().memory_bytes / kMiB * kMiB;
+  const auto possible = [&](int64_t budget) {
+    return std::max(bottom, board > 0 ? std::min(budget, board) : budget);
+  };
+  const int64_t top = possible(budget_of(planner.unbudgeted()));
   const int64_t floor = bottom - std::max(planner.smallest().fit.placement.bytes, kMiB);
   std::vector<int64_t> budgets = ladder(top, bottom, floor, between);
-  const int64_t ample = budget_of(planner.fastest_within({}).value());
+  const int64_t ample = possible(budget_of(planner.fastest_within({}).value()));
   if (ample > budgets.front()) budgets.insert(budgets.begin(), ample);
 
   std::vector<FrontierPoint> points;
   for (int64_t budget : budgets) {
-    const plan::Candidate found = planner.fastest_within({peak_within(budget, reserve)}).value();
+    const plan::Candidate found =
+        planner.fastest_within({peak_within(budget, reserve)}).value_or(planner.smallest());
     // The search is not exhaustive, so a smaller budget now and then finds a plan as fast.
     while (points.size() > 1 && points.back().seconds >= found.seconds()) points.pop_back();
-    points.push_back({budget, planner.peak_of(found), found.seconds(), planner.describe(found)});
+    // The allowance for code is no reason to show a row as larger than its budget admits.
+    const int64_t peak = std::min(planner.peak_of(found), peak_within(budget, reserve));
+    points.push_back({budget, peak, found.seconds(), planner.describe(found)});
   }
   return points;
 }

@@ -16,8 +16,9 @@ struct FrontierPoint {
   std::string description;  // what it gives up
 };
 
-// From the fastest plan to the smallest, with at most `between` others.
-std::vector<FrontierPoint> find_frontier(Job& job, int between);
+// From the fastest plan to the smallest, with at most `between` others. `least` is the smallest
+// budget that builds, where that is known better than the search estimates it.
+std::vector<FrontierPoint> find_frontier(Job& job, int between, std::optional<int64_t> least = {});
 
 // An option that might save memory, at a price other than time.
 struct Change {

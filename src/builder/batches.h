@@ -9,17 +9,15 @@
 namespace tare {
 
 struct LargestBatch {
-  int64_t batch = 0;     // 0: not even one item fits
-  double seconds = 0;    // estimated, for the whole batch
-  bool is_exact = true;  // otherwise the search stopped early, and a larger one may fit too
+  int64_t batch = 0;      // 0: not even one item fits
+  double seconds = 0;     // estimated, for the whole batch
+  bool is_built = false;  // it was planned and compiled as a build does, and kept the budget
+  bool is_exact = false;  // and one more was, and did not
 };
 
-// The extent of the first axis of the first input, if it has one.
-std::optional<int64_t> batch_of(const Graph& graph);
-
-// `at_batch` gives the job's model for another batch, or fails. Nothing if the job has no budget,
-// or the model takes no batch but its own.
-std::optional<LargestBatch> find_largest_batch(Job& job,
+// `at_batch` gives the job's model, whose batch is `own`, for another batch, or fails. Nothing if
+// the job has no budget, or the model takes no batch but its own.
+std::optional<LargestBatch> find_largest_batch(Job& job, int64_t own,
                                                const std::function<Graph(int64_t)>& at_batch);
 
 }  // namespace tare

@@ -5,6 +5,7 @@
 #include "base/failure.h"
 #include "base/units.h"
 #include "builder/alternatives.h"
+#include "builder/stall.h"
 #include "engine/accounting.h"
 
 namespace tare {
@@ -15,28 +16,9 @@ using plan::Plan;
 using plan::Planner;
 
 constexpr int kMostCorrections = 3;
+constexpr int64_t kCodeDoubt = 8 * kMiB;  // by how much the allowance for code may be out
 
 int64_t peak_of(const Plan& plan) { return make_ledger(plan.program).peak(); }
-
-// A sentence on the step at which the arena is fullest.
-std::string fullest_step(const Program& program) {
-  std::vector<plan::Block> blocks;
-  for (const Buffer& buffer : program.buffers) {
-    if (buffer.space == Space::kArena) blocks.push_back({buffer.first, buffer.last, buffer.bytes});
-  }
-  if (blocks.empty()) return "";
-  const std::vector<int64_t> live =
-      plan::live_bytes(blocks, static_cast<int>(program.steps.size()));
-  const auto step = std::max_element(live.begin(), live.end()) - live.begin();
-  const Buffer* largest = nullptr;
-  for (const Buffer& buffer : program.buffers) {
-    if (buffer.space != Space::kArena || buffer.first > step || buffer.last < step) continue;
-    if (largest == nullptr || buffer.bytes > largest->bytes) largest = &buffer;
-  }
-  if (largest == nullptr) return "";
-  return fmt::format("\nActivations peak at '{}', where the largest is '{}' ({}).",
-                     program.steps[step].name, largest->name, size_text(largest->bytes));
-}
 
 std::string ways_lower(Job& job, const Ledger& ledger, int64_t least) {
   std::string text;
@@ -58,15 +40,26 @@ std::string ways_lower(Job& job, const Ledger& ledger, int64_t least) {
   const Ledger ledger = make_ledger(smallest.program);
   const int64_t least = round_budget(budget_for(ledger.peak(), ledger.reserve));
   fail(ErrorCode::kDoesNotFit,
-       "{} does not fit in {} on {}. The smallest budget that works is {} ({}).\nThat holds {}.{}\n"
+       "{} does not fit in {} on {}. The smallest budget that works is {} ({}).\nThat holds {}.\n{}"
        "To go lower:{}",
        smallest.program.name.empty() ? "the network" : smallest.program.name,
        size_text(ledger.budget.value_or(0)), ledger.target, size_text(least), budget_flag(least),
-       contents_of(ledger), fullest_step(smallest.program), ways_lower(job, ledger, least));
+       contents_of(ledger), explain_stall(job.graph(), smallest.program),
+       ways_lower(job, ledger, least));
 }
 
-// The search only estimates the size of code. If that was too little, it is asked for less.
+Plan finish_smallest(Job& job) {
+  return job.finish([](Planner& planner) { return planner.smallest(); });
+}
+
+// Beyond the limit only if it is the smallest. The search only estimates the size of code: if that
+// was too little, it is asked for less.
 Plan plan_within(Job& job, int64_t limit) {
+  std::optional<Plan> smallest;
+  if (limit < job.planner().smallest().peak() + kCodeDoubt) {
+    smallest = finish_smallest(job);
+    if (peak_of(*smallest) > limit) return *std::move(smallest);
+  }
   int64_t asked = limit;
   for (int attempt = 0; attempt < kMostCorrections; ++attempt) {
     std::optional<Candidate> found;
@@ -74,19 +67,27 @@ Plan plan_within(Job& job, int64_t limit) {
       found = planner.fastest_within({.peak = asked});
       return found ? *found : planner.smallest();
     });
-    if (peak_of(plan) <= limit) return plan;
-    if (!found) refuse(job, plan);
+    if (peak_of(plan) <= limit || !found) return plan;
     asked = found->peak() - (peak_of(plan) - limit);
   }
-  Plan smallest = job.finish([](Planner& planner) { return planner.smallest(); });
-  if (peak_of(smallest) > limit) refuse(job, smallest);
-  return smallest;
+  return smallest ? *std::move(smallest) : finish_smallest(job);
 }
 
-Plan plan_for_device(Job& job) {
+bool keeps_budget(const Plan& plan, const BuildOptions& options) {
+  return !options.budget || peak_of(plan) <= peak_within(*options.budget, options.reserve);
+}
+
+// The plan that comes closest to the job's budgets.
+Plan best_plan(Job& job) {
   const BuildOptions& options = job.options();
-  if (options.budget) return plan_within(job, peak_within(*options.budget, options.reserve));
-  return job.finish([](Planner& planner) { return planner.unbudgeted(); });
+  Plan plan = options.budget ? plan_within(job, peak_within(*options.budget, options.reserve))
+                             : job.finish([](Planner& planner) { return planner.unbudgeted(); });
+  if (!keeps_budget(plan, options) || !plan.program.streams_from_host ||
+      keeps_host_budget(make_ledger(plan.program), options, false)) {
+    return plan;
+  }
+  job.stream_from_file();
+  return best_plan(job);
 }
 
 }  // namespace
@@ -136,13 +137,32 @@ bool keeps_host_budget(const Ledger& ledger, const BuildOptions& options, bool m
 }
 
 Plan plan_alone(Job& job) {
-  Plan plan = plan_for_device(job);
-  if (keeps_host_budget(make_ledger(plan.program), job.options(),
-                        !plan.program.streams_from_host)) {
-    return plan;
+  Plan plan = best_plan(job);
+  if (!keeps_budget(plan, job.options())) refuse(job, plan);
+  keeps_host_budget(make_ledger(plan.program), job.options(), true);
+  return plan;
+}
+
+std::optional<Plan> plan_if_it_fits(Job& job) {
+  Plan plan = best_plan(job);
+  const bool fits = keeps_budget(plan, job.options()) &&
+                    keeps_host_budget(make_ledger(plan.program), job.options(), false);
+  return fits ? std::optional(std::move(plan)) : std::nullopt;
+}
+
+LeastBudget find_least_budget(Job& job) {
+  const int64_t reserve = job.options().reserve;
+  Result<Plan> built = guarded([&] { return finish_smallest(job); });
+  if (built) {
+    const int64_t peak = peak_of(*built);
+    return {*std::move(built), peak, budget_for(peak, reserve)};
   }
-  job.stream_from_file();
-  return plan_alone(job);
+  if (built.error().code != ErrorCode::kUnavailable) {
+    fail(built.error().code, "{}", built.error().message);
+  }
+  const Candidate& smallest = job.planner().smallest();
+  return {job.planner().realise(smallest), smallest.peak(), budget_for(smallest.peak(), reserve),
+          false};
 }
 
 }  // namespace tare

@@ -23,6 +23,18 @@ void warn_of_startup(const Ledger& ledger, const BuildOptions& options) {
       size_text(ledger.device_startup), size_text(*options.budget)));
 }
 
+// With a budget, that is within the board's memory already.
+void warn_of_board(const Ledger& ledger, const Job& job) {
+  const Target& target = job.target();
+  if (!job.options().on_warning || target.memory_bytes == 0 ||
+      ledger.peak() <= target.memory_bytes) {
+    return;
+  }
+  job.options().on_warning(
+      fmt::format("this takes {}, and {} has {} at most; --budget makes it fit if it can",
+                  size_text(ledger.peak()), target.name, size_text(target.memory_bytes)));
+}
+
 // Filling the disk before failing would take long, and harm all else that writes to it.
 void check_disk(const std::string& path, const Program& program) {
   struct statvfs disk = {};
@@ -55,6 +67,7 @@ Ledger build_engines(std::span<const Network> networks, std::span<const std::str
   for (NewFile& file : files) file.flush();
   for (NewFile& file : files) file.commit();
   const Ledger ledger = joint_ledger(plans);
+  warn_of_board(ledger, jobs[0]);
   warn_of_startup(ledger, options);
   return ledger;
 }
@@ -68,6 +81,7 @@ Ledger build_engine(Graph graph, const std::string& path, const BuildOptions& op
   plan.program.alternatives = find_alternatives(job);
   write_plan(path, plan);
   const Ledger ledger = make_ledger(plan.program);
+  warn_of_board(ledger, job);
   warn_of_startup(ledger, options);
   return ledger;
 }

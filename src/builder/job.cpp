@@ -8,6 +8,7 @@
 #include "engine/description.h"
 #include "engine/engine_file.h"
 #include "passes/bodies.h"
+#include "passes/equal_weights.h"
 #include "plan/memory/checker.h"
 
 namespace tare {
@@ -36,9 +37,23 @@ void check_options(const BuildOptions& options, const Target& target) {
   }
 }
 
+// A budget gives no board more memory than it has.
+BuildOptions within_board(BuildOptions options, const Target& target) {
+  check_options(options, target);
+  if (target.memory_bytes == 0 || options.budget.value_or(0) <= target.memory_bytes) return options;
+  if (options.on_warning) {
+    options.on_warning(
+        fmt::format("{} has {} of memory at most{}, so that is the budget, and not {}", target.name,
+                    size_text(target.memory_bytes),
+                    target.gpu.shared_ram ? ", of which its system takes a part" : "",
+                    size_text(*options.budget)));
+  }
+  options.budget = target.memory_bytes;
+  return options;
+}
+
 // The fields of a program that follow from the options alone.
 Program make_header(const BuildOptions& options, const Target& target) {
-  check_options(options, target);
   Program header{.builder = fmt::format("tare {}", TARE_VERSION),
                  .target = target,
                  .budget = options.budget,
@@ -124,15 +139,20 @@ Job::Job(Graph graph, const BuildOptions& options)
 Job::Job(Graph graph, const BuildOptions& options, const Target& target)
     : model_(std::move(graph)),
       graph_(model_),
-      options_(options),
-      header_(make_header(options, target)),
+      options_(within_board(options, target)),
+      header_(make_header(options_, target)),
       backend_(open_backend(header_, options)) {
   PassOptions passes = pass_options(target, options);
   ask_for_quantising(target, options_, passes);
   add_state_types(graph_, options.state_type, passes);
   run_passes(graph_, passes);
-  run_passes_on_bodies(graph_, passes, [&](Graph& body) { backend_->rewrite(body); });
-  backend_->rewrite(graph_);
+  EqualWeights weights;
+  const auto finish = [&](Graph& graph) {
+    backend_->rewrite(graph);
+    weights.share(graph);
+  };
+  run_passes_on_bodies(graph_, passes, finish);
+  finish(graph_);
 }
 
 Job Job::with(BuildOptions options) const {

@@ -142,6 +142,15 @@ void validate_call(const Program& program, const Step& step, const CudaCalls& ca
 }
 
 void validate_call(const Program& program, const Step& step, const FetchCall& /*call*/) {
+  if (fetches_rows(step) && !step.has_scratch && program.target.device == Device::kCpu) {
+    const auto is_run = [](const View& view) {
+      return std::all_of(view.strides.begin(), view.strides.end(),
+                         [](const Dim& stride) { return stride.at_max() >= 0; });
+    };
+    return require(
+        step.views[2].written && std::all_of(step.views.begin(), step.views.end(), is_run),
+        "a fetch of rows has a table, numbers and a result, each in ascending order");
+  }
   require(step.views.size() == 2 && !step.has_scratch, "a fetch has two views");
   const View& from = step.views[0];
   const View& to = step.views[1];

@@ -42,4 +42,10 @@ void check_step(const Program& program, const Step& step, SymbolValues symbols);
 // The ports pass, and so do all steps, unless a Sequencer checks those as they run.
 void check_views(const Program& program, SymbolValues symbols);
 
+// A CPU's fetch may have three views: a table, the numbers of some of its rows as dense int64, and
+// those rows, dense. It ends before the next step starts, and a number out of range fails the run.
+inline bool fetches_rows(const Step& step) {
+  return std::holds_alternative<FetchCall>(step.call) && step.views.size() == 3;
+}
+
 }  // namespace tare

@@ -1,1 +1,1 @@
-tare_part(plan HOT FOLDERS lower memory search USES tare_passes tare_engine)
+tare_part(plan HOT FOLDERS cut lower memory search USES tare_passes tare_engine)

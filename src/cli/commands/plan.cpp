@@ -8,6 +8,7 @@
 #include "builder/batches.h"
 #include "builder/budget.h"
 #include "builder/builder.h"
+#include "builder/stall.h"
 #include "cli/common/build_flags.h"
 #include "engine/accounting.h"
 
@@ -95,6 +96,63 @@ Json json_of(const FrontierPoint& point) {
                       {"gives_up", point.description}};
 }
 
+// The model for other batches, with every other extent and range as it is.
+class Batches {
+ public:
+  Batches(std::string path, ImportOptions options, const Graph& model)
+      : path_(std::move(path)), options_(std::move(options)) {
+    options_.on_warning = {};
+    options_.shapes.clear();
+    std::map<std::string, ShapeRange> ranges;
+    for (const Graph::Port& input : model.inputs) {
+      ShapeRange& range = ranges[input.name];
+      for (const Dim& extent : model[input.value].shape) {
+        range.min.push_back(extent.lowest());
+        range.max.push_back(extent.at_max());
+        range.usual.push_back(extent.at_usual());
+      }
+    }
+    // Only the model knows which first axes are open. A Darknet .cfg does not say, and takes any.
+    ImportOptions asking = options_;
+    asking.choose_shape = [&](const std::string& name, const Dims& declared) {
+      const auto range = ranges.find(name);
+      if (range == ranges.end()) return std::optional<ShapeRange>();
+      if (!declared.empty() && declared[0] < 0) add_batched(name, range->second);
+      return std::optional(range->second);
+    };
+    (void)Network::import(path_, asking);
+    if (batched_.empty() && !model.inputs.empty()) {
+      add_batched(model.inputs[0].name, ranges[model.inputs[0].name]);
+    }
+    options_.shapes = std::move(ranges);
+  }
+
+  int64_t own() const { return own_; }
+
+  Graph at(int64_t batch) const {
+    ImportOptions options = options_;
+    for (const std::string& name : batched_) {
+      ShapeRange& range = options.shapes[name];
+      range.min[0] = range.min[0] == own_ ? batch : std::min(range.min[0], batch);
+      range.usual[0] = range.usual[0] == own_ ? batch : std::min(range.usual[0], batch);
+      range.max[0] = batch;
+    }
+    return graph_of(unwrap(Network::import(path_, options)));
+  }
+
+ private:
+  void add_batched(const std::string& name, const ShapeRange& range) {
+    if (range.max.empty()) return;
+    if (batched_.empty()) own_ = range.max[0];
+    if (range.max[0] == own_) batched_.push_back(name);
+  }
+
+  std::string path_;
+  ImportOptions options_;
+  std::vector<std::string> batched_;  // inputs
+  int64_t own_ = 0;
+};
+
 class PlanCommand final : public Command {
  public:
   void declare(Options& options) override {
@@ -104,51 +162,53 @@ class PlanCommand final : public Command {
   }
 
   int run() override {
+    flags_.import_options.stand_in_weights = true;
     Job job(graph_of(flags_.import(model_)), flags_.build_options);
-    frontier_ = find_frontier(job, kPointsBetween);
-    choose(job);
-    largest_ = find_largest_batch(job, [&](int64_t batch) { return at_batch(job.model(), batch); });
+    const LeastBudget least = find_least_budget(job);
+    is_exact_ = least.is_exact;
+    stall_ = explain_stall(job.graph(), least.plan.program);
+    choose(job, least);
+    frontier_ = find_frontier(job, kPointsBetween, least.budget);
+    if (job.options().budget) {
+      const Batches batches(model_, flags_.import_options, job.model());
+      largest_ = find_largest_batch(job, batches.own(), [&](int64_t n) { return batches.at(n); });
+    }
     json ? print_json(report(job)) : print_text(job);
     return chosen_ ? kDone : kDoesNotFit;
   }
 
  private:
   // The plan that `tare build` would make with these options.
-  void choose(Job& job) {
+  void choose(Job& job, const LeastBudget& least) {
     const BuildOptions& options = job.options();
+    if (options.budget && *options.budget < least.budget) return;
+    // That may move streamed weights from the host to the file.
+    if (options.host_budget && least.is_exact && !plan_if_it_fits(job)) return;
     plan::Planner& planner = job.planner();
-    const std::optional<plan::Candidate> found =
-        options.budget ? planner.fastest_within({peak_within(*options.budget, options.reserve)})
-                       : planner.unbudgeted();
-    if (!found) return;
-    const int64_t peak = planner.peak_of(*found);
-    chosen_ = {options.budget.value_or(round_budget(budget_for(found->peak(), 0))), peak,
-               found->seconds(), planner.describe(*found)};
-    crew_ = workers_of(make_ledger(planner.realise(*found).program), peak, workers_);
-  }
-
-  Graph at_batch(const Graph& model, int64_t batch) const {
-    ImportOptions options = flags_.import_options;
-    options.on_warning = {};
-    options.shapes.clear();
-    for (const Graph::Port& input : model.inputs) {
-      Dims dims = dims_at_max(model[input.value].shape);
-      if (!dims.empty() && dims[0] == batch_of(model)) dims[0] = batch;
-      options.shapes[input.name] = {dims};
-    }
-    return graph_of(unwrap(Network::import(model_, options)));
+    const int64_t limit =
+        options.budget ? peak_within(*options.budget, options.reserve) : plan::kUnlimited;
+    const plan::Candidate found = options.budget
+                                      ? planner.fastest_within({limit}).value_or(planner.smallest())
+                                      : planner.unbudgeted();
+    const int64_t peak = std::min(planner.peak_of(found), limit);
+    chosen_ = {options.budget.value_or(round_budget(budget_for(found.peak(), 0))), peak,
+               found.seconds(), planner.describe(found)};
+    totals_ = workers_of(make_ledger(planner.realise(found).program), peak, workers_);
   }
 
   Json report(const Job& job) const {
     Json::Array plans;
     for (const FrontierPoint& point : frontier_) plans.push_back(json_of(point));
-    Json all = Json::Object{
-        {"target", job.target().name}, {"plans", plans}, {"fits", chosen_.has_value()}};
+    Json all = Json::Object{{"target", job.target().name},
+                            {"plans", plans},
+                            {"fits", chosen_.has_value()},
+                            {"exact", is_exact_},
+                            {"stall", stall_.substr(0, stall_.find('\n'))}};
     if (chosen_) {
       all.set("chosen", json_of(*chosen_));
-      all.set("workers", Json::Object{{"count", crew_.count},
-                                      {"as_threads", crew_.as_threads},
-                                      {"as_processes", crew_.as_processes}});
+      all.set("workers", Json::Object{{"count", totals_.count},
+                                      {"as_threads", totals_.as_threads},
+                                      {"as_processes", totals_.as_processes}});
     }
     if (largest_) {
       all.set("largest_batch", Json::Object{{"batch", largest_->batch},
@@ -158,23 +218,50 @@ class PlanCommand final : public Command {
     return all;
   }
 
+  void print_notes(const Target& target) const {
+    const FrontierPoint& last = frontier_.back();
+    if (!stall_.empty()) print("Why {} goes no lower. {}", letter_of(frontier_.size() - 1), stall_);
+    if (!is_exact_) print("No kernel can be compiled here, so these budgets are estimates.\n");
+    if (last.description.find("streamed") != std::string::npos) {
+      if (target.gpu.shared_ram && target.storage_bandwidth > 0) {
+        print(
+            "Streamed weights are timed as read from storage at {:.0f} MB/s, with no page cache.\n",
+            target.storage_bandwidth / 1e6);
+      } else if (target.device == Device::kCpu || target.gpu.shared_ram) {
+        print(
+            "Streamed weights are timed as read from the page cache. With no room for that, runs "
+            "are as slow as the storage.\n");
+      }
+    }
+    print("\n");
+  }
+
   void print_text(const Job& job) const {
     print("Plans for {} on {}, from the fastest to the smallest:\n\n{}\n", model_,
           job.target().name, table(frontier_));
     if (frontier_.size() > 2) print("{}\n", chart(frontier_));
+    print_notes(job.target());
     const std::optional<int64_t> budget = job.options().budget;
     const std::string within = budget ? "In " + size_text(*budget) : "With no budget";
     if (chosen_) {
       print("{} it takes {} and about {}. What that gives up: {}.\n", within,
             size_text(chosen_->peak), time_text(chosen_->seconds), chosen_->description);
-      print("{} workers take {} as threads of one process, or {} as processes.\n", crew_.count,
-            size_text(crew_.as_threads), size_text(crew_.as_processes));
+      const int64_t board = job.target().memory_bytes;
+      if (board > 0 && chosen_->peak > board) {
+        print("That is more than the {} that {} has at most.\n", size_text(board),
+              job.target().name);
+      }
+      print("{} workers take {} as threads of one process, or {} as processes.\n", totals_.count,
+            size_text(totals_.as_threads), size_text(totals_.as_processes));
     } else {
       print("{} it does not fit.\n", within);
     }
     if (largest_ && largest_->batch > 0) {
       print("The largest batch that fits is {}{}, at about {} a batch.\n",
-            largest_->is_exact ? "" : "at least ", largest_->batch, time_text(largest_->seconds));
+            largest_->is_exact   ? ""
+            : largest_->is_built ? "at least "
+                                 : "about ",
+            largest_->batch, time_text(largest_->seconds));
     } else if (budget && !largest_) {
       print("To find the largest batch that fits, export the model with a dynamic batch.\n");
     } else if (!budget) {
@@ -187,8 +274,10 @@ class PlanCommand final : public Command {
   BuildFlags flags_;
 
   Frontier frontier_;
+  bool is_exact_ = true;  // the smallest budget
+  std::string stall_;
   std::optional<FrontierPoint> chosen_;
-  Workers crew_ = {};
+  Workers totals_ = {};
   std::optional<LargestBatch> largest_;
 };
 

@@ -24,7 +24,9 @@ StepTime work_of(const Program& program, const Step& step) {
   const Target& target = program.target;
   const double bytes = bytes_of(step);
   if (std::holds_alternative<FetchCall>(step.call)) {
-    return {.bytes = bytes / 2, .roofline_seconds = bytes / 2 / target.fetch_bandwidth};
+    const View& to = step.views.back();
+    const auto fetched = static_cast<double>(element_count(to.shape).at_max() * size_of(to.type));
+    return {.bytes = fetched, .roofline_seconds = fetched / target.fetch_bandwidth};
   }
   const bool is_half = std::any_of(step.views.begin(), step.views.end(), [](const View& view) {
     return view.type == DataType::kFloat16;

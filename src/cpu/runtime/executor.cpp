@@ -34,7 +34,29 @@ Operation operation_of(const Step& step) {
   return operation;
 }
 
+int64_t elements_of(const View& view, SymbolValues symbols) {
+  int64_t count = 1;
+  for (const Dim& extent : view.shape) {
+    count = checked_multiply(count, std::max<int64_t>(extent.at(symbols), 0));
+  }
+  return count;
+}
+
+// The bytes in a row of the table.
+int64_t checked_row_bytes(const Step& step, SymbolValues symbols) {
+  const View& numbers = step.views[1];
+  const int64_t count = elements_of(numbers, symbols);
+  const int64_t bytes = reach_of(step.views[2], symbols);
+  if (count == 0 || bytes < count || bytes % count != 0 || numbers.type != DataType::kInt64 ||
+      reach_of(numbers, symbols) != checked_multiply(count, size_of(numbers.type))) {
+    fail("step '{}' is damaged: it must fetch a row for each number. Build the engine again.",
+         step.name);
+  }
+  return bytes / count;
+}
+
 void check_fetch(const Program& program, const Step& step, SymbolValues symbols) {
+  if (fetches_rows(step)) return void(checked_row_bytes(step, symbols));
   const auto space = [&](int view) { return program.buffers[step.views[view].buffer].space; };
   if (step.views.size() != 2 || space(0) != Space::kStreamed || space(1) != Space::kArena ||
       reach_of(step.views[0], symbols) > reach_of(step.views[1], symbols)) {
@@ -103,8 +125,26 @@ class CpuExecutor final : public Executor, Sequencer::Runner {
     const Step& step = program_.steps[i];
     if (is_skipped(step, frame_.symbols)) return;
     if (is_custom(step)) return customs_.at(i).run(frame_, weights_, nullptr);
-    if (operations_[i] == nullptr) return fetch(step);
+    if (operations_[i] == nullptr) return fetches_rows(step) ? fetch_rows(step) : fetch(step);
     operations_[i](Invocation(program_, step, frame_, weights_, &workers_));
+  }
+
+  void fetch_rows(const Step& step) {
+    const int64_t bytes = checked_row_bytes(step, frame_.symbols);
+    const int64_t rows = reach_of(step.views[0], frame_.symbols) / bytes;
+    const int64_t start =
+        engine_.streamed.offset + offset_of(program_, step.views[0], frame_.symbols);
+    const std::span numbers(
+        reinterpret_cast<const int64_t*>(address_of(program_, step.views[1], frame_, weights_)),
+        elements_of(step.views[1], frame_.symbols));
+    std::byte* to = address_of(program_, step.views[2], frame_, weights_);
+    for (const int64_t number : numbers) {
+      if (number < -rows || number >= rows) {
+        fail(ErrorCode::kInvalidArgument, "'{}': an index is out of range", step.name);
+      }
+      engine_.file->read(start + (number < 0 ? number + rows : number) * bytes, {to, to + bytes});
+      to += bytes;
+    }
   }
 
   // From the page cache this is a copy, so all threads share it and none is left to overlap it.

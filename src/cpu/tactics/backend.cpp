@@ -8,6 +8,7 @@
 #include "graph/ops/pool.h"
 #include "passes/moments.h"
 #include "plan/lower/custom.h"
+#include "plan/lower/fetch_rows.h"
 
 namespace tare::cpu {
 namespace {
@@ -33,6 +34,7 @@ class CpuBackend final : public Backend {
   Needs needs(const Graph& graph, const Node& node) const override {
     const Op& op = *node.op;
     if (op.as<ops::Custom>()) return custom_needs(graph, node);
+    if (op.as<plan::FetchRows>()) return plan::fetch_rows_needs(graph, node);
     if (op.as<ops::Conv>() || op.as<ops::Pool>()) return window_needs(graph[node.inputs[0]]);
     if (op.as<ops::MatMul>() || op.as<ops::BlockMatMul>()) {
       const Need rows{.order = row_major(graph[node.outputs[0]].rank())};
@@ -45,6 +47,7 @@ class CpuBackend final : public Backend {
 
   std::vector<Tactic> tactics(const Problem& problem) override {
     if (problem.op->as<ops::Custom>()) return {custom_tactic(problem, target_)};
+    if (problem.op->as<plan::FetchRows>()) return {plan::fetch_rows_tactic(problem, target_)};
     Tactics tactics;
     for (const auto add :
          {add_conv_tactics, add_winograd_tactics, add_matmul_tactics, add_slide_tactics,

@@ -41,9 +41,6 @@ std::vector<TensorType> Pad::infer(std::span<const TensorType> inputs,
     fail("pads are given for {} axes of a tensor of {}", before.size(), text(result.shape));
   }
   for (int i = 0; i < result.rank(); ++i) {
-    if (before[i].at_max() < 0 || after[i].at_max() < 0) {
-      fail("axis {} is padded by {} and {}; slice it to make it shorter", i, before[i], after[i]);
-    }
     if (mode != Pad::Mode::kConstant && result.shape[i] == 0 && before[i] + after[i] != 0) {
       fail("axis {} is empty, so only a constant can pad it", i);
     }
@@ -85,7 +82,15 @@ std::optional<Tile> Pad::tile(std::span<const Shape> inputs, const Shape& output
             clamp(window[i].end - before[i], 0, inputs[0][i])};
     part.before[i] = min(window[i].end, before[i]) - min(window[i].begin, before[i]);
     part.after[i] = window[i].size() - part.before[i] - x[i].size();
-    if (!suffices(mode, x[i].size(), max(part.before[i], part.after[i]))) return std::nullopt;
+    const bool may_be_empty = !x[i].size().is_constant() || x[i].size() == 0;
+    if (!may_be_empty && suffices(mode, x[i].size(), max(part.before[i], part.after[i]))) continue;
+    if (mode == Mode::kWrap || !is_constant({before[i], after[i]})) return std::nullopt;
+    // Enough beside the window for all that the padding may show, of which the tile drops the rest.
+    const Dim first = window[i].begin - before[i] - after[i] * (mode == Mode::kReflect ? 2 : 1);
+    x[i] = {clamp(first, 0, inputs[0][i]),
+            clamp(max(window[i].end - before[i], before[i] + 1), 0, inputs[0][i])};
+    part.before[i] = before[i] + x[i].begin - window[i].begin;
+    part.after[i] = window[i].size() - part.before[i] - x[i].size();
   }
   return Tile{make_op<Pad>(std::move(part)), {x}};
 }

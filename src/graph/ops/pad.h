@@ -8,7 +8,7 @@ namespace tare::ops {
 struct PadAttributes {
   enum class Mode : uint8_t { kConstant, kEdge, kReflect, kWrap };
   Mode mode = Mode::kConstant;
-  Shape before;  // for each axis, not negative
+  Shape before;  // for each axis; only a tile has negative ones, which drop positions
   Shape after;
   double value = 0;
 };

@@ -5,11 +5,17 @@
 namespace tare::ops {
 
 std::pair<Range, Sliding> Sliding::cut(const Dim& input, const Range& window) const {
+  if (size == 1 && stride == 1 && pad_begin == 0 && pad_end == 0) return {window, *this};
   const Dim first = window.begin * stride - pad_begin;
   const Dim end = (window.end - 1) * stride - pad_begin + reach();
   const Dim low = clamp(first, 0, input);
   const Dim high = clamp(end, low, input);
-  return {{low, high}, {size, stride, dilation, low - first, end - high}};
+  Dim after = end - high;
+  // The same number, but with bounds that tactics can go by.
+  if (pad_end.is_constant() && pad_end.constant() >= 0 && end.lowest() >= low.highest()) {
+    after = clamp(after, 0, pad_end);
+  }
+  return {{low, high}, {size, stride, dilation, low - first, after}};
 }
 
 void check_sliding(std::span<const Sliding> axes, const Shape& input) {

@@ -41,7 +41,8 @@ void import_model(const std::string& path, const ImportOptions& options,
   const size_t dot = path.find_last_of("./");
   const std::string stem =
       dot != std::string::npos && path[dot] == '.' ? path.substr(0, dot) : path;
-  Net net = {{options.weights.empty() ? stem + ".weights" : options.weights, composer}};
+  Net net = {{options.weights.empty() ? stem + ".weights" : options.weights,
+              options.stand_in_weights && options.weights.empty(), composer}};
   net.image =
       at_place(place_of(sections[0]), [&] { return add_image(sections[0], options, composer); });
 

@@ -7,7 +7,8 @@ namespace tare::darknet {
 
 class Weights {
  public:
-  Weights(const std::string& path, lower::Composer& composer);
+  // If it `may_stand_in` for a file that is not there, it gives arbitrary numbers.
+  Weights(const std::string& path, bool may_stand_in, lower::Composer& composer);
 
   // The next array. Past the end it gives zeros, so that all that is needed can be counted.
   lower::Expr take(const Shape& shape, std::string_view role);
@@ -18,7 +19,7 @@ class Weights {
 
  private:
   lower::Composer& composer_;
-  std::shared_ptr<const File> file_;
+  std::shared_ptr<const File> file_;  // null if it stands in
   int64_t header_ = 0;
   int64_t taken_ = 0;
   bool dense_transposed_ = false;

@@ -17,7 +17,8 @@ constexpr double kClose = 1.02;           // times within this factor count as e
 constexpr double kWorthSecondCopy = 2.0;  // of weights, which are otherwise stored once
 constexpr size_t kRivalsKept = 4;
 constexpr int64_t kChunkBytes = 2 * kMiB;
-const std::string kDense;  // the layout's name
+const std::string kDense;  // the names of layouts
+constexpr std::string_view kInFile = "in the file";
 
 // Writes `window`, which is whole from `axis` inwards, a chunk at a time.
 void write_dense(const Constant& constant, Box window, int axis, Sink& sink) {
@@ -32,6 +33,14 @@ void write_dense(const Constant& constant, Box window, int axis, Sink& sink) {
     window[axis] = {begin, std::min(extent, begin + step)};
     write_dense(constant, window, axis + 1, sink);
   }
+}
+
+PackedWeight dense_weights(const ConstantPtr& constant) {
+  const Shape shape = to_shape(constant->dims());
+  const auto write = [constant, shape](Sink& sink) {
+    write_dense(*constant, whole(shape), 0, sink);
+  };
+  return {.layout = kDense, .bytes = bytes_of({constant->type(), shape}), .write = write};
 }
 
 // Calls `take(constant, layout, bytes)` for each constant of the problem.
@@ -119,22 +128,23 @@ std::vector<Step::Rival> rivals_of(const std::vector<Tactic>& tactics, const Tac
 
 }  // namespace
 
+PackedWeight weights_in_file(const ConstantPtr& constant) {
+  PackedWeight weight = dense_weights(constant);
+  weight.layout = kInFile;
+  return weight;
+}
+
 int WeightStore::dense(const ConstantPtr& constant, const std::string& name) {
-  const Shape shape = to_shape(constant->dims());
-  const auto write = [constant, shape](Sink& sink) {
-    write_dense(*constant, whole(shape), 0, sink);
-  };
-  return packed(constant,
-                {.layout = kDense, .bytes = bytes_of({constant->type(), shape}), .write = write},
-                name);
+  return packed(constant, dense_weights(constant), name);
 }
 
 int WeightStore::packed(const ConstantPtr& constant, const PackedWeight& weight,
                         const std::string& name) {
   const auto [entry, is_new] = buffers_[constant].try_emplace(weight.layout);
   if (is_new) {
-    entry->second = plan_.add_buffer(
-        {.name = name, .space = Space::kWeights, .bytes = weight.bytes}, weight.write);
+    const Space space = weight.layout == kInFile ? Space::kStreamed : Space::kWeights;
+    entry->second =
+        plan_.add_buffer({.name = name, .space = space, .bytes = weight.bytes}, weight.write);
   }
   return entry->second;
 }

@@ -19,6 +19,9 @@ struct TacticRules {
   int64_t scratch_limit = std::numeric_limits<int64_t>::max();
 };
 
+// Input 0, dense, in Space::kStreamed from the start.
+PackedWeight weights_in_file(const ConstantPtr& constant);
+
 // One buffer for each constant and layout, however many steps read it.
 class WeightStore {
  public:

@@ -63,7 +63,8 @@ std::vector<History> trace(const Program& program) {
     for (const View& view : step.views) {
       if (!view.written) continue;
       histories[view.buffer].written = true;
-      if (std::holds_alternative<FetchCall>(step.call)) histories[view.buffer].fetch = index;
+      const bool is_awaited = std::holds_alternative<FetchCall>(step.call) && !fetches_rows(step);
+      if (is_awaited) histories[view.buffer].fetch = index;
     }
   }
   for (const auto [begin, end, repeats] : step_lists(program)) {

@@ -8,7 +8,7 @@
 namespace tare::plan {
 namespace {
 
-constexpr int64_t kCallBytes = 1536;  // of host memory; few calls hold more
+constexpr int64_t kCallBytes = 1536;  // of host memory; few launches hold more
 constexpr size_t kArenasTried = 3;
 constexpr int kAttempts = 5;  // for each arena
 
@@ -42,7 +42,8 @@ Meter::Meter(const Program& program, const Backend& backend)
       steps_(std::ssize(program.steps)) {
   const Ledger full = make_ledger(program);
   if (full.bounds_host) {
-    step_details_ = kCallBytes + ceil_div(full.peak() - peak(0, 0), std::max<int64_t>(steps_, 1));
+    step_details_ = ceil_div(full.peak() - peak(0, 0), std::max<int64_t>(steps_, 1));
+    if (backend.code_estimate() > 0) step_details_ += kCallBytes;
   }
   if (full.bounds_device) {
     const int64_t kernels = count_kernels(program);

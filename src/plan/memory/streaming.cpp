@@ -183,6 +183,10 @@ FetchModel FetchModel::of(const Program& header) {
   const Target& target = header.target;
   if (target.device == Device::kCpu) return {target.fetch_bandwidth, 10e-6, false};
   if (header.streams_from_host) return {target.fetch_bandwidth, 4e-6, true};
+  // A board's page cache is the very memory that its budget says is scarce.
+  if (target.gpu.shared_ram && target.storage_bandwidth > 0) {
+    return {target.storage_bandwidth, 300e-6, true, true};
+  }
   return {std::min(target.fetch_bandwidth, kFileBandwidth), 30e-6, true};
 }
 

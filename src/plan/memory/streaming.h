@@ -35,9 +35,10 @@ struct Outline {
 Outline outline_of(const Program& program);
 
 struct FetchModel {
-  double bandwidth = 1;   // bytes a second
-  double latency = 0;     // seconds for each fetch
-  bool overlaps = false;  // whether steps run meanwhile
+  double bandwidth = 1;       // bytes a second
+  double latency = 0;         // seconds for each fetch
+  bool overlaps = false;      // whether steps run meanwhile
+  bool from_storage = false;  // rather than from memory, be that the page cache
 
   static FetchModel of(const Program& header);
   double seconds(int64_t bytes) const { return latency + static_cast<double>(bytes) / bandwidth; }

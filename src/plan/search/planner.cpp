@@ -5,6 +5,8 @@
 
 #include "base/units.h"
 #include "engine/accounting.h"
+#include "plan/cut/cutter.h"
+#include "plan/lower/fetch_rows.h"
 #include "plan/lower/lower.h"
 #include "plan/memory/arena.h"
 
@@ -51,7 +53,8 @@ std::string counted(int64_t count, std::string_view noun) {
 Planner::Planner(const Graph& graph, Backend& backend, Program header,
                  std::vector<std::string> patterns)
     : backend_(backend), header_(std::move(header)), patterns_(std::move(patterns)) {
-  for (Variant& variant : find_variants(graph)) variants_.push_back({std::move(variant)});
+  const bool is_cpu = header_.target.device == Device::kCpu;
+  for (Variant& variant : find_variants(graph, is_cpu)) variants_.push_back({std::move(variant)});
   const Plan plain = lowered(0, {});
   const Meter& meter = fitters_.try_emplace({0, {}}, plain.program, backend_).first->second.meter();
   step_bytes_ = meter.bytes_per_step();
@@ -69,11 +72,15 @@ void Planner::add_tactic_variants(const Plan& plain) {
   lean_scratch_ = scratch / 8;
   const bool may_shrink = scratch > kNegligible && scratch * 16 > fitter(0, {}).outline().peak();
   for (size_t i = 0, count = variants_.size(); i < count; ++i) {
-    const auto [skips, batch, usual] = variants_[i].variant;
-    if (may_shrink) variants_.push_back({{skips, batch, Tactics::kLean}});
-    if (may_expand && skips->recomputed == 0) {
-      variants_.push_back({{skips, batch, Tactics::kExpanding}});
-    }
+    const auto add = [&](Tactics tactics) {
+      Variant variant = variants_[i].variant;
+      variant.tactics = tactics;
+      variants_.push_back({std::move(variant)});
+    };
+    if (may_shrink) add(Tactics::kLean);
+    const Variant& usual = variants_[i].variant;
+    if (may_expand && usual.skips->recomputed == 0 && !usual.is_decomposed)
+      add(Tactics::kExpanding);
   }
 }
 
@@ -88,6 +95,11 @@ Plan Planner::lowered(int index, const std::vector<Region>& regions) {
   Plan plan = lower(variant.cut(regions), backend_, rules_for(variant.tactics), header_);
   reuse_in_place(plan);
   number_parts(plan.program.steps);
+  // With no code to compile calls are cheap, and the meter need not guess at their size.
+  for (size_t i = 0; i < plan.origins.size() && backend_.code_estimate() == 0; ++i) {
+    if (plan.origins[i].call)
+      plan.program.steps[i].call = std::exchange(plan.origins[i].call, {})();
+  }
   return plan;
 }
 
@@ -114,9 +126,11 @@ void Planner::explore(Explored& explored) {
   TileCosts& costs = costs_.try_emplace(variant.tactics, backend_, rules).first->second;
   const std::vector<Segment> segments = find_segments(*unit, std::move(plan), backend_, costs);
   const int64_t parts = variant.batch_parts();
-  for (const bool streams : {false, true}) {
+  const double bandwidth = FetchModel::of(header_).bandwidth;
+  for (const auto& [streams, overwrites] :
+       {std::pair(false, false), {true, false}, {false, true}, {true, true}}) {
     if (streams && explored.streamable_bytes == 0) continue;
-    for (Sketch& sketch : draw_sketches(segments, streams, FetchModel::of(header_).bandwidth)) {
+    for (Sketch& sketch : draw_sketches(segments, streams, overwrites, bandwidth)) {
       sketch.seconds *= static_cast<double>(parts);
       sketch.steps *= parts;
       sketch.refetched_bytes =
@@ -179,7 +193,9 @@ const Candidate& Planner::unbudgeted() {
     return std::pair(-gain, 0.0);
   };
   std::vector<Lead> found = leads(
-      [](const Variant& v) { return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0; },
+      [](const Variant& v) {
+        return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0 && !v.is_decomposed;
+      },
       [&](const Explored& explored, const Sketch& sketch) -> Place {
         if (sketch.streams) return std::nullopt;
         const int64_t peak = model_peak(sketch, explored.weight_bytes);
@@ -233,6 +249,8 @@ std::optional<Candidate> Planner::fastest_within(const Limits& limits) {
     return seconds ? std::optional(std::pair(*seconds, static_cast<double>(sketch.arena_bytes)))
                    : std::nullopt;
   };
+  // A lucky find below the smallest would make nonsense of the budget that a refusal names.
+  if (limits.peak < smallest().peak()) return std::nullopt;
   const Candidate& usual = unbudgeted();
   const bool has_room = usual.fit.is_within(limits);
   std::optional<Candidate> best = follow(
@@ -251,7 +269,10 @@ std::optional<Candidate> Planner::fastest_within(const Limits& limits) {
 const Candidate& Planner::smallest() {
   if (smallest_) return *smallest_;
   // The batch is best split all the way, or else only within regions, to keep the steps few.
-  const int64_t least_batch = variants_.back().variant.batch;
+  int64_t least_batch = kUnlimited;
+  for (const Explored& explored : variants_) {
+    if (explored.variant.batch > 0) least_batch = std::min(least_batch, explored.variant.batch);
+  }
   const auto may_be_smallest = [&](const Variant& variant) {
     return variant.tactics != Tactics::kExpanding &&
            (variant.batch == least_batch || variant.batch == 0);
@@ -266,8 +287,7 @@ const Candidate& Planner::smallest() {
         return std::optional(
             rank(model_peak(sketch, explored.weight_bytes - streamed), sketch.seconds));
       });
-  found.resize(std::min<size_t>(found.size(), kEnoughFound + 1));
-  smallest_ = {0, {}, fitter(0, {}).resident()};
+  smallest_ = unbudgeted();
   const auto consider = [&](int variant, const std::vector<Region>& regions) {
     Candidate next{variant, regions, fitter(variant, regions).smallest()};
     if (rank(next.peak(), next.seconds()) < rank(smallest_->peak(), smallest_->seconds())) {
@@ -275,7 +295,15 @@ const Candidate& Planner::smallest() {
     }
   };
   consider(0, {});
-  for (const Lead& lead : found) consider(lead.variant, lead.sketch->regions);
+  std::set<const Fitter*> tried;
+  for (const Lead& lead : found) {
+    // The model is seldom too gloomy, so the search ends where it promises no more.
+    const bool may_beat = lead.rank.first < rank(smallest_->peak(), 0).first;
+    if (tried.size() >= (may_beat ? kMostTried : kEnoughFound)) break;
+    if (tried.insert(&fitter(lead.variant, lead.sketch->regions)).second) {
+      consider(lead.variant, lead.sketch->regions);
+    }
+  }
   smallest_->fit.peak = peak_of(*smallest_);  // people go by this figure
   return *smallest_;
 }
@@ -299,10 +327,16 @@ int64_t Planner::peak_of(const Candidate& candidate) {
 std::string Planner::describe(const Candidate& candidate) const {
   const Variant& variant = variants_[candidate.variant].variant;
   const Graph unit = variant.unit().value();
+  using CutKind = CutSummary::Kind;
+  const Flow flow(unit);
   std::map<CutKind, int64_t> layers;
+  int64_t repeated = 0;
+  int64_t overwriting = 0;
   for (const Region& region : candidate.regions) {
-    layers[kind_of(unit, region)] +=
-        std::count_if(unit.nodes.begin() + region.begin, unit.nodes.begin() + region.end, is_step);
+    const CutSummary summary = summarise(unit, flow, region);
+    layers[summary.kind] += summary.layers;
+    repeated += summary.repeated;
+    if (region.overwrites) overwriting += summary.layers;
   }
   std::string text;
   const auto add = [&](int64_t count, const std::string& phrase) {
@@ -314,13 +348,22 @@ std::string Planner::describe(const Candidate& candidate) const {
   const int64_t fetched = candidate.fit.streaming.fetched_bytes;
   add(variant.tactics == Tactics::kExpanding, "weights enlarged for speed");
   add(variant.tactics == Tactics::kLean, "leaner tactics");
+  add(variant.is_reordered, "branches reordered");
   add(variant.batch, fmt::format("the batch {} at a time", variant.batch));
   add_layers(CutKind::kBatch, "on parts of the batch");
   add_layers(CutKind::kStripes, "in stripes");
+  add(overwriting, fmt::format("{} over their own input", overwriting));
+  add(repeated, counted(repeated, "layer") + " run again after a reduction");
   add(variant.skips->detached, counted(variant.skips->detached, "skip") + " copied");
   add(variant.skips->recomputed, counted(variant.skips->recomputed, "skip") + " recomputed");
   add_layers(CutKind::kWeights, "in slices of weights");
-  add(fetched, size_text(fetched) + " of weights streamed a run");
+  const int64_t tables = std::count_if(unit.nodes.begin(), unit.nodes.end(), [](const Node& node) {
+    return node.op->as<FetchRows>() != nullptr;
+  });
+  add(tables, counted(tables, "table") + " read by the row");
+  const bool from_storage = FetchModel::of(header_).from_storage;
+  add(fetched, fmt::format("{} of weights streamed a run{}", size_text(fetched),
+                           from_storage ? " from storage" : ""));
   return text.empty() ? "nothing" : text;
 }
 

@@ -8,44 +8,75 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr int64_t kFall = 20;  // each arena is smaller than the last by at least one part in this
-constexpr size_t kMostSketches = 96;
+constexpr size_t kMostSketches = 128;
+// A region can overwrite only what its neighbours leave and take in stripes. So in such a sketch a
+// large tensor that is handled otherwise counts twice, and as if it moved at this many bytes a
+// second.
+constexpr double kUnstripedRate = 1e8;
+
+struct Rules {
+  bool streams;
+  double fetch_bandwidth;
+  int64_t arena;
+  bool overwrites = false;
+};
 
 // A segment as it would run in an arena of some size.
 struct Leg {
   const Segment* segment = nullptr;
   int64_t bytes = 0;
   int64_t refetched = 0;
-  double seconds = kNever;  // from the start of the graph
+  bool overwrites = false;
+  double seconds = 0;
+  double arrival = kNever;  // from the start of the graph, with all that is charged
 };
 
-Leg leg_of(const Segment& segment, bool streams, int64_t arena) {
-  if (!streams) return {&segment, segment.resident_bytes};
-  if (segment.holding_bytes <= arena) return {&segment, segment.holding_bytes};
-  return {&segment, segment.refetching_bytes, segment.shared_weights * (segment.parts - 1)};
+int64_t unstriped_bytes(const Segment& segment, const Rules& rules) {
+  return rules.overwrites && segment.unstriped_bytes * 4 > rules.arena ? segment.unstriped_bytes
+                                                                       : 0;
 }
 
-std::optional<Sketch> fastest_within(std::span<const Segment> segments, bool streams,
-                                     double fetch_bandwidth, int64_t arena) {
-  std::vector<Leg> arrivals(segments.back().region.end + 1);
-  arrivals[0].seconds = 0;
-  for (const Segment& segment : segments) {
-    if (segment.resident_bytes > arena) continue;
-    Leg leg = leg_of(segment, streams, arena);
-    leg.seconds = arrivals[segment.region.begin].seconds + segment.seconds +
-                  static_cast<double>(leg.refetched) / fetch_bandwidth;
-    Leg& best = arrivals[segment.region.end];
-    if (leg.bytes <= arena && leg.seconds < best.seconds) best = leg;
+Leg leg_of(const Segment& segment, const Rules& rules) {
+  Leg leg{&segment, rules.streams ? segment.holding_bytes : segment.resident_bytes};
+  leg.seconds = segment.seconds;
+  if (rules.overwrites) leg.bytes += segment.joined_bytes + unstriped_bytes(segment, rules);
+  if (leg.bytes > rules.arena && rules.overwrites && segment.overwritten_bytes > 0) {
+    leg.overwrites = true;
+    leg.bytes -= segment.overwritten_bytes;
+    leg.seconds += segment.overwriting_seconds;
+  }
+  if (leg.bytes > rules.arena && rules.streams) {
+    leg.bytes -= segment.holding_bytes - segment.refetching_bytes;
+    leg.refetched = segment.refetched;
+  }
+  return leg;
+}
+
+std::optional<Sketch> fastest_path(const std::vector<const Segment*>& segments, int nodes,
+                                   const Rules& rules) {
+  std::vector<Leg> arrivals(nodes + 1);
+  arrivals[0].arrival = 0;
+  for (const Segment* segment : segments) {
+    Leg& best = arrivals[segment->region.end];
+    const double start = arrivals[segment->region.begin].arrival;
+    if (start + segment->seconds >= best.arrival) continue;
+    Leg leg = leg_of(*segment, rules);
+    leg.arrival = start + leg.seconds + static_cast<double>(leg.refetched) / rules.fetch_bandwidth;
+    leg.arrival += static_cast<double>(unstriped_bytes(*segment, rules)) / kUnstripedRate;
+    if (leg.bytes <= rules.arena && leg.arrival < best.arrival) best = leg;
   }
   if (arrivals.back().segment == nullptr) return std::nullopt;
 
-  Sketch sketch{.streams = streams};
+  Sketch sketch{.streams = rules.streams};
   for (const Leg* leg = &arrivals.back(); leg->segment != nullptr;
        leg = &arrivals[leg->segment->region.begin]) {
-    if (leg->segment->parts > 1) sketch.regions.push_back(leg->segment->region);
+    if (leg->segment->parts > 1) {
+      sketch.regions.emplace_back(leg->segment->region).overwrites = leg->overwrites;
+    }
     sketch.arena_bytes = std::max(sketch.arena_bytes, leg->bytes);
     sketch.refetched_bytes += leg->refetched;
     sketch.steps += leg->segment->steps;
-    sketch.seconds += leg->segment->seconds;
+    sketch.seconds += leg->seconds;
   }
   std::reverse(sketch.regions.begin(), sketch.regions.end());
   return sketch;
@@ -53,14 +84,26 @@ std::optional<Sketch> fastest_within(std::span<const Segment> segments, bool str
 
 }  // namespace
 
-std::vector<Sketch> draw_sketches(std::span<const Segment> segments, bool streams,
+std::vector<Sketch> draw_sketches(std::span<const Segment> all, bool streams, bool overwrites,
                                   double fetch_bandwidth) {
+  std::vector<const Segment*> segments;
+  for (const Segment& segment : all) segments.push_back(&segment);
   std::vector<Sketch> sketches;
-  int64_t arena = std::numeric_limits<int64_t>::max();
-  while (!segments.empty() && sketches.size() < kMostSketches) {
-    std::optional<Sketch> sketch = fastest_within(segments, streams, fetch_bandwidth, arena);
+  Rules rules{streams, fetch_bandwidth, std::numeric_limits<int64_t>::max() / 8, overwrites};
+  for (size_t drawn = 0; drawn < kMostSketches && !all.empty(); ++drawn) {
+    std::erase_if(segments, [&](const Segment* segment) {
+      const int64_t least = streams ? segment->refetching_bytes : segment->resident_bytes;
+      return least - (overwrites ? segment->overwritten_bytes - segment->joined_bytes : 0) >
+             rules.arena;
+    });
+    std::optional<Sketch> sketch = fastest_path(segments, all.back().region.end, rules);
     if (!sketch) break;
-    arena = sketch->arena_bytes - sketch->arena_bytes / kFall - 1;
+    rules.arena = sketch->arena_bytes - sketch->arena_bytes / kFall - 1;
+    const auto does_overwrite = [](const Region& region) { return region.overwrites; };
+    if (overwrites &&
+        std::none_of(sketch->regions.begin(), sketch->regions.end(), does_overwrite)) {
+      continue;
+    }
     sketches.push_back(*std::move(sketch));
   }
   return sketches;

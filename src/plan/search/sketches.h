@@ -18,8 +18,9 @@ struct Sketch {
   double seconds = 0;  // without fetches
 };
 
-// The fastest sketch for arenas of falling size, from the uncut graph's down to the smallest.
-std::vector<Sketch> draw_sketches(std::span<const Segment> segments, bool streams,
+// The fastest sketch for arenas of falling size, from the uncut graph's down to the smallest. With
+// `overwrites`, only those in which some region does.
+std::vector<Sketch> draw_sketches(std::span<const Segment> segments, bool streams, bool overwrites,
                                   double fetch_bandwidth);
 
 }  // namespace tare::plan

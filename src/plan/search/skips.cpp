@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
+#include "plan/cut/region.h"
 #include "plan/lower/formats.h"
-#include "plan/search/regions.h"
 
 namespace tare::plan {
 namespace {
@@ -13,6 +13,7 @@ namespace {
 constexpr int kLongWait = 5;       // nodes; a residual block is shorter
 constexpr int kLargestCone = 8;    // nodes that may run again for one skip
 constexpr int64_t kSmallest = 32;  // skips below this fraction of the largest value are ignored
+constexpr int64_t kTiny = 1024;    // a value is, beside one of this many times its size
 
 struct Skip {
   ValueId value;
@@ -20,19 +21,17 @@ struct Skip {
   int64_t bytes;
 };
 
-std::vector<int> writers_of(const Graph& graph) {
-  std::vector<int> writers(graph.values.size(), -1);
-  for (int index = 0; index < graph.nodes.size(); ++index) {
-    for (ValueId output : graph.nodes[index].outputs) writers[output] = index;
-  }
-  return writers;
-}
-
 // In the order of their readers, and each value at most once.
 std::vector<Skip> find_skips(const Graph& graph, std::vector<int> touched) {
   int64_t largest = 0;
   for (const Node& node : graph.nodes) {
-    largest = std::max(largest, bytes_of(graph[node.outputs[0]]));
+    for (ValueId output : node.outputs) largest = std::max(largest, bytes_of(graph[output]));
+  }
+  // Nodes that compute next to nothing, such as a norm's statistics, make no wait longer.
+  std::vector<int> clock = {0};
+  for (const Node& node : graph.nodes) {
+    const bool counts = !node.outputs.empty() && bytes_of(graph[node.outputs[0]]) * kTiny > largest;
+    clock.push_back(clock.back() + (counts ? 1 : 0));
   }
   for (const Graph::Port& output : graph.outputs) touched[output.value] = -1;
   std::vector<Skip> skips;
@@ -40,7 +39,8 @@ std::vector<Skip> find_skips(const Graph& graph, std::vector<int> touched) {
     for (ValueId read : reads_of(graph.nodes[index])) {
       if (touched[read] < 0) continue;
       const int64_t bytes = bytes_of(graph[read]);
-      const bool is_skip = index - touched[read] > kLongWait && bytes * kSmallest > largest;
+      const bool is_skip =
+          clock[index] - clock[touched[read]] > kLongWait && bytes * kSmallest > largest;
       if (is_skip) skips.push_back({read, index, bytes});
       touched[read] = is_skip ? -1 : index;
     }
@@ -55,10 +55,13 @@ std::set<int> find_cone(const Graph& graph, const Skip& skip, const std::vector<
   std::map<int, ValueId> kept = {{writers[skip.value], skip.value}};  // by writer
   while (cone.size() < kLargestCone) {
     const int index = kept.rbegin()->first;
+    if (graph.nodes[index].op->is_control()) break;
     kept.erase(index);
     cone.insert(index);
     for (ValueId read : reads_of(graph.nodes[index])) {
-      if (writers[read] >= 0 && last_readers[read] < skip.reader) kept[writers[read]] = read;
+      const bool is_tiny = bytes_of(graph[read]) * kTiny < skip.bytes;
+      if (writers[read] < 0 || last_readers[read] >= skip.reader || is_tiny) continue;
+      kept[writers[read]] = read;
     }
     int64_t bytes = 0;
     for (const auto& [writer, value] : kept) bytes += bytes_of(graph[value]);
@@ -100,10 +103,9 @@ void drop_dead_nodes(Graph& graph) {
   for (const Graph::Port& output : graph.outputs) read[output.value] = true;
   std::vector<Node> alive;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!node->op->is_control() &&
-        std::none_of(node->outputs.begin(), node->outputs.end(), [&](int v) { return read[v]; })) {
-      continue;
-    }
+    const bool is_read =
+        std::any_of(node->outputs.begin(), node->outputs.end(), [&](int v) { return read[v]; });
+    if (!is_read && !node->op->is_control()) continue;
     for (ValueId value : reads_of(*node)) read[value] = true;
     alive.push_back(std::move(*node));
   }
@@ -114,8 +116,7 @@ void drop_dead_nodes(Graph& graph) {
 }  // namespace
 
 TreatedSkips treat_skips(const Graph& graph, const SkipTreatment& treatment) {
-  const std::vector<int> writers = writers_of(graph);
-  const std::vector<int> last = last_readers(graph);
+  const auto [writers, last] = Flow(graph);
   const std::vector<Skip> skips = find_skips(graph, writers);
   std::set<int64_t, std::greater<>> sizes;
   for (const Skip& skip : skips) sizes.insert(skip.bytes);

@@ -13,14 +13,15 @@ class Blank final : public Constant {
 };
 
 std::string key_of(const Graph& graph, const Node& node, const Part::Task& task) {
-  Key key(*task.tile.op, node.epilogue, node.arithmetic);
+  Key key(*task.tile.op, task.tile.epilogue, node.arithmetic);
   for (const Dim& attribute : task.tile.op->signature()) key.add(attribute.at_usual());
   const auto add = [&](ValueId id, const Box& window) {
     key.add(2 * static_cast<int>(graph[id].type) + (graph[id].constant ? 1 : 0));
     for (const Range& range : window) key.add(range.end.at_usual() - range.begin.at_usual());
   };
   for (size_t i = 0; i < node.inputs.size(); ++i) add(node.inputs[i], task.tile.inputs[i]);
-  for (size_t i = 0; i < node.operands.size(); ++i) add(node.operands[i], task.tile.operands[i]);
+  for (size_t i = 0; i < task.tile.operands.size(); ++i)
+    add(node.operands[i], task.tile.operands[i]);
   add(node.outputs[0], task.window);
   return std::move(key.bytes);
 }
@@ -73,7 +74,7 @@ TileCosts::Cost TileCosts::of(const Graph& graph, const Formats& formats, int in
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     problem.inputs.push_back(tensor(node.inputs[i], task.tile.inputs[i], needs.inputs[i]));
   }
-  for (size_t i = 0; i < node.operands.size(); ++i) {
+  for (size_t i = 0; i < task.tile.operands.size(); ++i) {
     problem.operands.push_back(
         as_operand(tensor(node.operands[i], task.tile.operands[i], needs.operands[i])));
   }

@@ -4,9 +4,9 @@
 #include <string>
 #include <unordered_map>
 
+#include "plan/cut/part.h"
 #include "plan/lower/choice.h"
 #include "plan/lower/formats.h"
-#include "plan/search/regions.h"
 
 namespace tare::plan {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "plan/search/regions.h"
+#include "plan/cut/region.h"
 #include "plan/search/skips.h"
 
 namespace tare::plan {
@@ -17,6 +17,8 @@ struct Variant {
   // The whole network runs on this many images at a time. 0: on all at once.
   int64_t batch = 0;
   Tactics tactics = Tactics::kUsual;
+  bool is_reordered = false;   // as order.h says
+  bool is_decomposed = false;  // as decompose.h says
 
   int64_t batch_parts() const;
   // What regions refer to: the graph, or its first part of the batch. Nothing if that cannot be
@@ -27,6 +29,6 @@ struct Variant {
 };
 
 // With the usual tactics. The first leaves the graph as it is.
-std::vector<Variant> find_variants(const Graph& graph);
+std::vector<Variant> find_variants(const Graph& graph, bool may_fetch_rows);
 
 }  // namespace tare::plan

@@ -52,7 +52,7 @@ class Explainer {
     int64_t bytes = 0;
     for (const Step& step : program_.steps) {
       if (!std::holds_alternative<FetchCall>(step.call)) continue;
-      bytes += element_count(step.views[0].shape).at_max() * size_of(step.views[0].type);
+      bytes += element_count(step.views.back().shape).at_max() * size_of(step.views.back().type);
     }
     return bytes;
   }

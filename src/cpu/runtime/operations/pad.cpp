@@ -22,7 +22,8 @@ void pad_as(const Invocation& call, T value) {
   const Tensor& x = call.input(0);
   const PadMode mode = call.choice("mode", PadMode::kWrap);
   PerAxis before = {};
-  for (const int axis : x.axes()) before[axis] = call.integer("before", axis, 0, kMaxElements);
+  for (const int axis : x.axes())
+    before[axis] = call.integer("before", axis, -kMaxElements, kMaxElements);
 
   generate<T>(call, 1, [&](Stretch stretch) {
     return [&, stretch](const PerAxis& position, T* to) {
