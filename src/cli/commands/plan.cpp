@@ -9,6 +9,7 @@
 #include "builder/budget.h"
 #include "builder/builder.h"
 #include "builder/stall.h"
+#include "cli/commands/app.h"
 #include "cli/common/build_flags.h"
 #include "engine/accounting.h"
 
@@ -156,12 +157,14 @@ class Batches {
 class PlanCommand final : public Command {
  public:
   void declare(Options& options) override {
-    options.argument("MODEL", "An ONNX file or a Darknet .cfg", model_);
+    options.argument("MODEL", "An ONNX file, a Darknet .cfg, or a video application's config",
+                     model_);
     options.count("--workers", "Show the memory of this many workers (default: 4)", workers_);
     flags_.declare(options);
   }
 
   int run() override {
+    plan_if_app(model_, flags_, json);
     flags_.import_options.stand_in_weights = true;
     Job job(graph_of(flags_.import(model_)), flags_.build_options);
     const LeastBudget least = find_least_budget(job);
