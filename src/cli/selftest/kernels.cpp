@@ -37,6 +37,7 @@ std::vector<KernelTrial> kernel_trials(bool on_gpu) {
             {"products by Winograd", kExact, "*winograd*"},
             {"products with fp16 weights", kElevenBits, "*", {}, kFloat16},
             {"products with int8 weights", kEightBits, "*", {}, kInt8},
+            {"products in int8", kExact, "*", {}, {}, integer_layers},
             {"other layers", kExact, "*", {}, {}, other_layers}};
   }
   return {{"products in fp32", kExact},
@@ -47,6 +48,7 @@ std::vector<KernelTrial> kernel_trials(bool on_gpu) {
           {"mma products in fp16", kElevenBits, "mma*", kFloat16},
           {"wgmma products in fp16", kElevenBits, "wgmma*", kFloat16},
           {"products with int8 weights", kEightBits, "*", kFloat16, kInt8},
+          {"products in int8", kExact, "*", {}, {}, integer_layers},
           {"other layers in fp32", kExact, "*", {}, {}, other_layers},
           {"other layers in fp16", kElevenBits, "*", kFloat16, {}, other_layers}};
 }

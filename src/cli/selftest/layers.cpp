@@ -1,5 +1,6 @@
 #include "cli/selftest/layers.h"
 
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -20,6 +21,17 @@ class LayerList {
     return network.constant(dims, values);
   }
 
+  // As a quantised model has them: int8, and then dequantised.
+  Tensor byte_input(const Dims& dims) {
+    const Tensor zero = network.constant({}, DataType::kInt8, std::array{std::byte{0}});
+    return dequantised(layer("QuantizeLinear", {input(dims), network.scalar(kStep), zero}));
+  }
+  Tensor byte_weights(const Dims& dims) {
+    std::vector<std::byte> values(element_count(dims));
+    for (std::byte& value : values) value = static_cast<std::byte>(random_() % 255 - 127);
+    return dequantised(network.constant(dims, DataType::kInt8, values));
+  }
+
   void add_conv(const std::string& name, const Dims& x, const Dims& w, const ConvOptions& options) {
     const Tensor image = input(x);
     const Tensor kernel = weights(w);
@@ -35,6 +47,12 @@ class LayerList {
   Network network{"selftest"};
 
  private:
+  static constexpr float kStep = 0x1p-7F;
+
+  Tensor dequantised(const Tensor& x) {
+    return layer("DequantizeLinear", {x, network.scalar(kStep)});
+  }
+
   std::mt19937 random_;
   int inputs_ = 0;
 };
@@ -59,6 +77,15 @@ Network product_layers() {
   list.add("matrix product", "MatMul", {list.input({3, 37, 40}), list.input({3, 40, 24})});
   list.add("attention", "Attention",
            {list.input({1, 2, 70, 64}), list.input({1, 2, 75, 64}), list.input({1, 2, 75, 64})});
+  return list.network;
+}
+
+Network integer_layers() {
+  LayerList list;
+  list.add("convolution", "Conv",
+           {list.byte_input({1, 64, 13, 11}), list.byte_weights({72, 64, 3, 3})},
+           {{"pads", Dims(4, 1)}});
+  list.add("dense layer", "MatMul", {list.byte_input({70, 272}), list.byte_weights({272, 136})});
   return list.network;
 }
 
