@@ -47,7 +47,7 @@ Profile profile_in(const Json& json) {
   Profile profile;
   const bool is_ours = !json["steps"].is_null();
   for (const Json& item : (is_ours ? json["steps"] : json).items()) {
-    if (const auto runs = item["count"].integer()) profile.runs = runs;
+    if (const auto runs = item["count"].number()) profile.runs = std::clamp(*runs, 0.0, 1e12);
     if (const auto ms = item[is_ours ? "ms" : "averageMs"].number()) {
       profile.timings.push_back({text_of(item["name"]), *ms / 1e3});
     }
