@@ -1,6 +1,9 @@
 #include "graph/intervals.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
 
 #include "graph/ops/concat.h"
 #include "graph/ops/gather.h"
@@ -107,6 +110,7 @@ Summary summarise(const Constant& constant) {
   }
   Summary summary;
   double squares = 0;
+  std::array<int64_t, 2048> by_exponent = {};
   const auto take = [&](const Array& part) {
     const Array values = part.converted(wide(part.type()));
     with_wide_type(values.type(), [&]<class T>(T) {
@@ -118,6 +122,7 @@ Summary summarise(const Constant& constant) {
         if (!(size < HUGE_VAL)) continue;
         if (size > summary.largest) summary.largest = size;
         squares += size * size;
+        ++by_exponent[std::bit_cast<uint64_t>(size) >> 52 & 2047];
       }
     });
   };
@@ -134,6 +139,11 @@ Summary summarise(const Constant& constant) {
     }
   }
   if (summary.interval.low > summary.interval.high) summary.interval = {0, 0};
+  std::partial_sum(by_exponent.begin(), by_exponent.end(), by_exponent.begin());
+  const auto middle =
+      std::lower_bound(by_exponent.begin(), by_exponent.end(), ceil_div(by_exponent.back(), 2));
+  summary.median = std::min(std::ldexp(1.5, static_cast<int>(middle - by_exponent.begin()) - 1023),
+                            summary.largest);
   summary.root_mean_square = std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
   return summary;
 }

@@ -21,7 +21,8 @@ struct Interval {
 // What a constant holds.
 struct Summary {
   Interval interval = {HUGE_VAL, -HUGE_VAL};
-  double largest = 0;  // these two are of the finite elements
+  double largest = 0;  // these are of the finite elements
+  double median = 0;   // of the magnitudes, within a factor of 1.5
   double root_mean_square = 0;
 };
 

@@ -147,6 +147,17 @@ def test_fourier_transforms(results, length):
         assert np.linalg.norm(got - want) < 1e-4 * np.linalg.norm(want)
 
 
+def test_a_negative_real_bin_has_the_angle_pi(results):
+    """As exporters spell atan2, that takes an imaginary part above 0."""
+    model = Model()
+    x = model.normal(1, 40, 1)
+    model.result("STFT", model.given(x), np.array(4), "", np.array(20))
+    y = results(model)[0][0]
+    want = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x[0, :, 0], 20)[::4])
+    np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], want, atol=1e-4)
+    np.testing.assert_array_equal(y[:, ::10, 1] > 0, want[:, ::10].real < 0)
+
+
 def test_random_numbers_have_their_distributions(results):
     model, count = Model(), 20_000
     x = model.given(np.full(count, 0.3, np.float32))

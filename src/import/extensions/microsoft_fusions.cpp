@@ -71,6 +71,11 @@ Outputs quick_gelu(const Layer& layer) {
 }
 Outputs bias_add(const Layer& layer) { return layer[0] + layer[1] + layer[2]; }
 
+// What has since become a part of ONNX.
+Outputs adopted(const Layer& layer) {
+  return lower_as(layer.type.substr(layer.type.rfind('.') + 1), layer, layer.inputs);
+}
+
 Outputs bias_split_gelu(const Layer& layer) {
   const Expr x = layer[0] + layer[1];
   const Dim half = floor_div(x[-1], 2);
@@ -153,6 +158,7 @@ Family microsoft_fusion_family() {
            fused_matmul},
           {"com.microsoft.Gelu", 1, "", bias_gelu},
           {"com.microsoft.GemmFastGelu", 3, "", gemm_fast_gelu},
+          {"com.microsoft.GridSample", 2, "align_corners mode padding_mode", adopted},
           {"com.microsoft.GroupNorm", 3, kGroups, plain_group_norm},
           {"com.microsoft.NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides",
            channels_last_conv},
@@ -160,6 +166,7 @@ Family microsoft_fusion_family() {
           {"com.microsoft.SkipGroupNorm", 5, kGroups, skip_group_norm},
           {"com.microsoft.SkipLayerNormalization", 5, "epsilon", skip_norm<true>},
           {"com.microsoft.SkipSimplifiedLayerNormalization", 4, "epsilon", skip_norm<false>},
+          {"com.microsoft.Trilu", 2, "upper", adopted},
           {"com.microsoft.TransposeMatMul", 2, "alpha transA transB", fused_matmul},
       }};
 }

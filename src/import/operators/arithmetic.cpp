@@ -74,7 +74,8 @@ Outputs power(const Layer& layer) {
   if (is_float(x.type()) || !is_float(exponent.type()))
     return cast(apply(Fn::kPow, x, exponent), x.type());
   const Expr exact = apply(Fn::kPow, x, cast(exponent, DataType::kInt64));
-  const Expr real = apply(Fn::kPow, cast(x, DataType::kFloat64), exponent);
+  // A whole root must not be truncated from just below itself.
+  const Expr real = apply(Fn::kPow, cast(x, DataType::kFloat64), exponent) * (1 + 0x1p-50);
   return cast(select(equal(exponent, floor(exponent)), exact, cast(real, DataType::kInt64)),
               x.type());
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/ops/attention.h"
+#include "import/flow/control.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -65,6 +66,42 @@ Outputs attention(const Layer& layer) {
 
 Outputs flex_attention(const Layer& layer) {
   return attend({.q = layer[0], .k = layer[1], .v = layer[2], .scale = layer.real("scale", 0)});
+}
+
+// Attention whose past is one matrix for each head, which every token decays, corrects and adds to.
+Outputs linear_attention(const Layer& layer) {
+  const int rule = layer.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const bool decays = rule < 2;
+  const bool corrects = rule % 2 == 0;
+  const int64_t heads = layer.positive("kv_num_heads");
+  // [batch, token, head, depth], where a decay's depth and a rate's heads may be 1.
+  const auto of_heads = [&](int input, const Dim& count) {
+    const Expr x = widened(split_axis(layer[input], 2, {count, floor_div(layer[input][2], count)}));
+    x.id();
+    return x;
+  };
+  const Expr q = of_heads(0, layer.positive("q_num_heads"));
+  const Expr k = of_heads(1, heads);
+  const Expr v = of_heads(2, heads);
+  const Expr decay = decays ? of_heads(4, heads) : Expr();
+  const Expr rate = corrects ? of_heads(5, layer[5][2]) : Expr();
+  const Expr past = layer.optional(3)
+                        ? widened(layer[3])
+                        : filled(layer.composer, 0, k.type(), {k[0], heads, k[3], v[3]});
+  past.id();
+  const Exprs all =
+      loop(layer.composer, {k[1]}, {.carried = {past}}, [&](const Dim& turn, const Exprs& carried) {
+        const auto now = [&](const Expr& x) { return move_axis(slice(x, 1, turn, 1), 1, 2); };
+        Expr state = decays ? carried[0] * exp(transpose_last(now(decay))) : carried[0];
+        const Expr value = corrects ? now(rate) * (now(v) - matmul(now(k), state)) : now(v);
+        state = state + transpose_last(now(k)) * value;
+        const Expr queries = reshape(now(q), {q[0], heads, floor_div(q[2], heads), q[3]});
+        return Turn{.carried = {state}, .rows = {merge_axes(matmul(queries, state), 1, 4)}};
+      });
+  const double scale =
+      layer.real("scale", 0) != 0 ? layer.real("scale", 0) : 1 / std::sqrt(q[3].constant());
+  return {cast(move_axis(all[1], 0, 1) * scale, layer[0].type()),
+          cast(all[0], layer[layer.optional(3) ? 3 : 0].type())};
 }
 
 Outputs rotary_embedding(const Layer& layer) {
@@ -139,6 +176,8 @@ Family attention_family() {
            "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
            "softmax_precision",
            attention},
+          {"LinearAttention", 6, "chunk_size kv_num_heads q_num_heads scale update_rule",
+           linear_attention},
           {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding},
           {"ai.onnx.preview.FlexAttention", 3, "scale softmax_precision", flex_attention,
            "without `score_mod` or `prob_mod`"},

@@ -66,7 +66,11 @@ Outputs join(const Layer& layer) {
 }
 
 // An optional is its tensor or sequence, or else an input that is left out.
-Outputs element(const Layer& layer) { return layer[0]; }
+Outputs element(const Layer& layer) {
+  if (!layer.optional(0)) fail(ErrorCode::kUnsupported, "an empty optional is not supported");
+  return layer[0];
+}
+
 Outputs has_element(const Layer& layer) {
   return layer.composer.number(layer.optional(0) ? 1 : 0, DataType::kBool);
 }

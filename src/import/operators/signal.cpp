@@ -47,7 +47,13 @@ Outputs stft(const Layer& layer) {
   }
   const Expr spectra = call("Conv", {transpose_last(signal), concat(parts, 1)},
                             {{"strides", dim_in(layer[1]).constant()}});
-  return split_axis(transpose_last(spectra), 2, {bins, 2});
+  const Expr y = split_axis(transpose_last(spectra), 2, {bins, 2});
+  if (signal[2] == 2) return y;
+  // The first and the middle bin are real. Exporters spell atan2 so that a negative one gets the
+  // angle -pi, where models were trained with pi, unless its imaginary part is above 0.
+  const Expr is_zero =
+      equal(apply(Fn::kMod, positions(y, 2) * 2, length), 0) & equal(positions(y, 3), 1);
+  return select(is_zero, slice(y, 3, 0, 1) * -0x1p-60, y);
 }
 
 // The first bins of the spectra of x [..., sample, 1 or 2], as [..., bin, 2].

@@ -26,6 +26,7 @@ constexpr double kLeastPosition = 64;
 constexpr double kUnknownInteger = 4 * kHalfExact;
 // A layer that multiplies sizes by less is taken to keep them near 1, or its errors would compound.
 constexpr double kLeastGain = 32;
+constexpr int64_t kFewTerms = 4;  // whose sum is like any of them
 
 double depth_of(const Graph& graph, const Node& node) {
   const Shape& w = graph[node.inputs[1]].shape;
@@ -188,12 +189,15 @@ Estimate Estimates::of_constant(ValueId id, const Node& reader) const {
     const bool odd = size > kHalfLargest || size < kHalfSmallest;
     return {.size = odd ? size : 1, .learned = true};  // embeddings
   }
-  // A bias, or a picture's mean, is no table of positions.
-  const bool per_channel =
-      !reader.inputs.empty() && layer_of(graph_, reader) != Layer::kCarrier &&
+  const bool is_line =
       std::count_if(dims.begin(), dims.end(), [](int64_t n) { return n > 1; }) <= 1;
-  const bool is_table = !per_channel && element_count(dims) > 4;
-  return {.size = size,
+  // A bias, or a picture's mean, is no table of positions.
+  const bool is_bias =
+      is_line && !reader.inputs.empty() && layer_of(graph_, reader) != Layer::kCarrier;
+  const bool is_table = !is_bias && element_count(dims) > 4;
+  // A batch norm's largest scales are those of channels that hold next to nothing.
+  const bool is_scale = is_line && element_count(dims) > 4 && size > 1 && size <= kHalfLargest;
+  return {.size = is_scale ? std::max(intervals_.summary(id).median, 1.0) : size,
           .fixed = true,
           .position = size > kHalfExact || (is_table && size >= kLeastPosition)};
 }
@@ -244,8 +248,10 @@ Estimate Estimates::of_result(const Node& node) const {
   }
   using Kind = ops::Reduce::Kind;
   if (const auto* reduce = node.op->as<ops::Reduce>()) {
-    result.wide = reduce->kind < Kind::kArgMax &&
-                  (result.wide || reduce->kind == Kind::kSum || reduce->kind == Kind::kProduct);
+    const bool few = element_count(graph_[node.inputs[0]].shape).at_max() <=
+                     kFewTerms * element_count(graph_[node.outputs[0]].shape).at_max();
+    const bool grows = (reduce->kind == Kind::kSum && !few) || reduce->kind == Kind::kProduct;
+    result.wide = reduce->kind < Kind::kArgMax && (result.wide || grows);
   } else if (node.op->as<ops::Scan>() != nullptr) {
     result.wide = result.position = true;  // a running sum is a phase or a time
   } else if (const auto* pad = node.op->as<ops::Pad>();
@@ -274,10 +280,14 @@ Estimate Estimates::of_product(const Node& node) const {
   const bool weights_first = graph_[node.inputs[0]].constant && !graph_[w].constant;
   const ValueId weights = weights_first ? node.inputs[0] : w;
   const Estimate& x = weights_first ? b : a;
-  const double gain = graph_[weights].constant ? intervals_.summary(weights).root_mean_square *
-                                                     std::sqrt(depth_of(graph_, node))
-                      : b.is_huge() || b.is_tiny() ? b.size
-                                                   : 1;
+  double gain = b.is_huge() || b.is_tiny() ? b.size : 1;
+  if (graph_[weights].constant) {
+    // Channels that training left dead have far larger weights than the rest, or far smaller.
+    const Summary& summary = intervals_.summary(weights);
+    const double root = std::sqrt(depth_of(graph_, node));
+    gain = std::clamp(1.0, std::min(1.5 * summary.median, summary.root_mean_square) * root,
+                      summary.root_mean_square * root);
+  }
   if (gain >= kLeastGain || gain < kHalfSmallest) return {.size = x.size * gain, .learned = true};
   return {.size = x.is_huge()   ? x.size * std::min(gain, 1.0)
                   : x.is_tiny() ? x.size * std::max(gain, 1.0)
