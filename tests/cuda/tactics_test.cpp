@@ -220,7 +220,8 @@ INSTANTIATE_TEST_SUITE_P(Gpu, OlderAtoms,
                                          std::pair(72, "matmul_batched"),
                                          std::pair(75, "conv_ragged"), std::pair(75, "matmul_deep"),
                                          std::pair(75, "bytes_3x3"), std::pair(75, "bytes_1x1"),
-                                         std::pair(75, "blocked_int4")),
+                                         std::pair(75, "blocked_int4"),
+                                         std::pair(75, "attention_narrow")),
                          [](const auto& test) {
                            return fmt::format("sm{}_{}", test.param.first, test.param.second);
                          });

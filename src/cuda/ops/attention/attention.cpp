@@ -46,14 +46,24 @@ void declare_fragments(KernelSource& source, const Problem& problem, int keys, i
                                   problem.inputs[1].shape[2].divisor() % 2 == 0);
 }
 
-std::string why_no_fragments(const Problem& problem) {
-  const auto is_loadable = [](const Strided& tensor) {
+std::optional<Multiplier> attention_multiplier(Arithmetic arithmetic, const Gpu& gpu) {
+  // Values are transposed as pairs of 16 bits, so TF32 is split too.
+  if (arithmetic.a == DataType::kTf32) arithmetic = {};
+  const auto found = multiplier_for(Atom::Scope::kWarp, arithmetic, kLeastSplitDepth, gpu);
+  const bool suits =
+      found && found->atom.scope == Atom::Scope::kWarp && size_of(found->atom.types.a) == 2;
+  return suits ? found : std::nullopt;
+}
+
+std::string why_no_fragments(const Problem& problem, DataType type) {
+  const auto is_loadable = [type](const Strided& tensor) {
     const Dim& features = tensor.shape[3];
-    return tensor.type == DataType::kFloat16 && run_length(tensor, 3) == 8 &&
+    return tensor.type == type && run_length(tensor, 3) == 16 / size_of(type) &&
            features.is_constant() && features.constant() > 0;
   };
   if (!std::all_of(problem.inputs.begin(), problem.inputs.begin() + 3, is_loadable)) {
-    return "the heads are not fp16, of a fixed width, and aligned to 16 bytes";
+    return fmt::format("the heads are not {}, of a fixed width, and aligned to 16 bytes",
+                       name_of(type));
   }
   return problem.inputs[1].shape[2].lowest() < 1 ? "there may be no keys" : "";
 }

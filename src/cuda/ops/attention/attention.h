@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/ops/family.h"
+#include "cuda/ops/gemm/atoms.h"
 
 namespace tare::cuda {
 
@@ -19,8 +20,10 @@ void declare_attention(KernelSource& source, const Problem& problem);
 // Also what fragments.cuh stands on, for tiles of so many keys and so many of the values' columns.
 void declare_fragments(KernelSource& source, const Problem& problem, int keys, int columns);
 
-// Why tensor cores cannot read q, k and v, or nothing.
-std::string why_no_fragments(const Problem& problem);
+// Why tensor cores cannot read q, k and v as this type, or nothing.
+std::string why_no_fragments(const Problem& problem, DataType type = DataType::kFloat16);
+// The atom on which a warp runs attention of this arithmetic.
+std::optional<Multiplier> attention_multiplier(Arithmetic arithmetic, const Gpu& gpu);
 // Of the values' columns, as many as one block takes: all, or an equal share of at most `most`.
 int column_share(const AttentionSizes& sizes, int most, int step);
 // Blocks of so many queries and columns.

@@ -101,24 +101,43 @@ struct Rows {
     }
   }
 
-  // Makes ready to add these weights' share of the values.
-  INLINE void take(const Scores& scores, Weights& weights) {
+  INLINE void rescale() {
 #pragma unroll
     for (int i = 0; i < kColumns / 2; ++i) sums[i] *= decay[i / 2 % 2];
+  }
+
+  // Makes ready to add these weights' share of the values.
+  INLINE void take(const Scores& scores, Weights& weights) {
+    rescale();
 #pragma unroll
     for (int i = 0; i < kKeys / 4; ++i) weights[i] = pack(scores[2 * i], scores[2 * i + 1]);
   }
 
-  // Through 16 rows of the warp's own in shared memory, kWidth columns at a time, so that the
-  // stores are 16 bytes wide.
-  template <int kWidth, int kPitch>
-  INLINE void store(const Params& p, const Place& place, u8* staging) {
+  INLINE void invert_totals() {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       total[r] += __shfl_xor_sync(~0U, total[r], 1);
       total[r] += __shfl_xor_sync(~0U, total[r], 2);
       total[r] = total[r] == 0 ? 0 : __fdividef(1, total[r]);
     }
+  }
+
+  INLINE void store_unrounded(const Params& p, const Place& place) {
+    invert_totals();
+#pragma unroll
+    for (int i = 0; i < kColumns / 2; i += 2) {
+      const float results[2] = {sums[i] * total[i / 2 % 2], sums[i + 1] * total[i / 2 % 2]};
+      const int at[] = {place.batch, place.head, place.query + row_of(i),
+                        place.column + column_of(i)};
+      if (at[2] < p.y.size(2)) finish_clipped<3>(p, at, results);
+    }
+  }
+
+  // Through 16 rows of the warp's own in shared memory, kWidth columns at a time, so that the
+  // stores are 16 bytes wide.
+  template <int kWidth, int kPitch>
+  INLINE void store(const Params& p, const Place& place, u8* staging) {
+    invert_totals();
 #pragma unroll
     for (int first = 0; first < kColumns; first += kWidth) {
       __syncwarp();
