@@ -106,7 +106,7 @@ std::vector<Case> hopper_cases() {
        {"wgmma*patch*turns*"},
        conv({2, 96, 300}, 96, {.size = 50, .pad = 25, .groups = 2}),
        2},
-      {"LargeWindow", {"wgmma*patch*groups2"}, conv({1, 16, 30, 27}, 3, {.size = 9, .pad = 4}), 2},
+      {"LargeWindow", {"wgmma*patch*groups2"}, conv({1, 16, 30, 27}, 13, {.size = 9, .pad = 4}), 2},
       {"NarrowGroups",
        {"wgmma*merged8"},
        conv({2, 64, 20, 17}, 64, {.size = 3, .pad = 1, .groups = 16}),

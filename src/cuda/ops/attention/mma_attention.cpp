@@ -19,7 +19,7 @@ struct WarpTiling {
   int queries() const { return 16 * warps * tiles; }
   int registers(const AttentionSizes& s) const {
     const int mask = !s.masked ? 0 : s.mask_has_rows ? tiles * keys / 2 : keys / 4;
-    return 56 + (stages == 1 ? 32 : 0) + mask + tiles * (keys + columns) / 2;
+    return 56 + (stages == 1 ? 32 * parts : 0) + mask + tiles * (keys + columns) / 2;
   }
   int shared_bytes(const AttentionSizes& s) const {
     const int key_pitch = static_cast<int>(2 * parts * round_up(s.key_features, 16) + 16);
@@ -74,7 +74,8 @@ void offer_mma_attention(const Problem& problem, const Target& target, Offers& o
     t.stages = multiplier->splits || target.gpu.sm < 80 ? 1 : 2;
     t.columns = column_share(sizes, t.stages == 1 ? 128 : 256, 16);
     if (t.registers(sizes) > 248 || t.resident(sizes, target.gpu) < 1) continue;
-    if (t.keys < 64 && offers.size() > before) break;  // only for heads too wide for the others
+    if (t.keys < 64 / t.parts && offers.size() > before)
+      break;  // only for heads too wide for the others
     const Cost cost = warp_cost(problem, t, target);
     const Launch launch = {{attention_tiles(problem, t.queries(), t.columns), 1, 1},
                            32 * t.warps,

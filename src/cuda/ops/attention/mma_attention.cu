@@ -49,7 +49,8 @@ template <int kRows, int kSteps, class T>
 INLINE void stage_rows(const T& tensor, Place from, u32 to) {
   constexpr int kEach = 16 / sizeof(FactorA), kAcross = 16 * kSteps / kEach;
   constexpr int kTurns = ceil_div(kRows * kAcross, kThreads);
-  constexpr int kBatch = kAsync ? kTurns : least(kTurns, 8);  // pieces on their way
+  constexpr int kBatch =
+      kAsync ? kTurns : ceil_div(kTurns, ceil_div(kTurns, 8));  // pieces on their way
   const auto row_at = [](int turn) -> int { return (turn * kThreads + threadIdx.x) / kAcross; };
   const auto feature_at = [](int turn) -> int {
     return (turn * kThreads + threadIdx.x) % kAcross * kEach;
@@ -60,11 +61,11 @@ INLINE void stage_rows(const T& tensor, Place from, u32 to) {
   const auto offset_of = [&](int turn) {
     return to + row_at(turn) * (32 * kParts * kSteps + 16) + 2 * feature_at(turn);
   };
-#pragma unroll
+#pragma unroll 1
   for (int first = 0; first < kTurns; first += kBatch) {
     uint4 held[kBatch];
 #pragma unroll
-    for (int turn = first; turn < least(first + kBatch, kTurns); ++turn) {
+    for (int turn = first; turn < first + kBatch; ++turn) {
       const int at[] = {from.batch, from.head, from.query + row_at(turn),
                         from.column + feature_at(turn)};
       const bool exists = has_row(turn) && at[2] < tensor.size(2) && at[3] < tensor.size(3);
@@ -76,7 +77,7 @@ INLINE void stage_rows(const T& tensor, Place from, u32 to) {
         copy_async(shared_address(shared_memory()) + offset_of(turn), piece, bytes);
     }
 #pragma unroll
-    for (int turn = first; turn < least(first + kBatch, kTurns); ++turn) {
+    for (int turn = first; turn < first + kBatch; ++turn) {
       if (kAsync || !has_row(turn)) continue;
       uint4 four = held[turn - first];
       u8* place = shared_memory() + offset_of(turn);
