@@ -19,7 +19,8 @@ struct WarpTiling {
   int queries() const { return 16 * warps * tiles; }
   int registers(const AttentionSizes& s) const {
     const int mask = !s.masked ? 0 : s.mask_has_rows ? tiles * keys / 2 : keys / 4;
-    return 56 + (stages == 1 ? 32 * parts : 0) + mask + tiles * (keys + columns) / 2;
+    return 56 + (stages == 1 ? 32 * parts : 0) + (parts - 1) * 32 * (tiles - 1) + mask +
+           tiles * (keys + columns) / 2;
   }
   int shared_bytes(const AttentionSizes& s) const {
     const int key_pitch = static_cast<int>(2 * parts * round_up(s.key_features, 16) + 16);
@@ -71,6 +72,7 @@ void offer_mma_attention(const Problem& problem, const Target& target, Offers& o
   for (WarpTiling t :
        {WarpTiling{2, 1, 64}, {4, 1, 64}, {8, 1, 64}, {4, 2, 64}, {4, 1, 32}, {2, 1, 16}}) {
     t.parts = multiplier->splits ? 2 : 1;
+    t.keys = std::max(t.keys / t.parts, 16);
     t.stages = multiplier->splits || target.gpu.sm < 80 ? 1 : 2;
     t.columns = column_share(sizes, t.stages == 1 ? 128 : 256, 16);
     if (t.registers(sizes) > 248 || t.resident(sizes, target.gpu) < 1) continue;
