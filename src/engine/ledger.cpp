@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/units.h"
@@ -12,16 +13,18 @@ namespace {
 constexpr std::array<std::string_view, 3> kScopes = {"per process", "per engine", "per context"};
 constexpr std::array<std::string_view, 3> kBases = {"exact", "measured", "estimated"};
 
-std::string row(std::string_view name, int64_t bytes) {
-  return fmt::format("{:<36}{:>11}", name, size_text(bytes));
+std::string row(const Ledger& ledger, std::string_view name, int64_t bytes) {
+  size_t width = 36;
+  for (const Ledger::Line& line : ledger.lines) width = std::max(width, 2 + line.name.size());
+  return fmt::format("{:<{}}{:>11}", name, width, size_text(bytes));
 }
 
 std::string table(const Ledger& ledger, Ledger::Memory memory, std::string_view title) {
   if (ledger.total(memory) == 0) return "";
-  std::string text = row(title, ledger.total(memory)) + "\n";
+  std::string text = row(ledger, title, ledger.total(memory)) + "\n";
   for (const Ledger::Line& line : ledger.lines) {
     if (line.memory != memory) continue;
-    text += fmt::format("{}  {:<13}{}\n", row("  " + line.name, line.bytes),
+    text += fmt::format("{}  {:<13}{}\n", row(ledger, "  " + line.name, line.bytes),
                         kScopes[static_cast<size_t>(line.scope)],
                         kBases[static_cast<size_t>(line.basis)]);
   }
@@ -50,7 +53,7 @@ std::string Ledger::text() const {
   std::string text =
       table(*this, Memory::kDevice, "Device memory") + table(*this, Memory::kHost, "Host memory");
   const char* where = !bounds_device ? "" : bounds_host ? ", host and device" : " on the device";
-  text += row(fmt::format("Peak{}", where), peak());
+  text += row(*this, fmt::format("Peak{}", where), peak());
   if (budget) text += fmt::format("  of a budget of {}", size_text(*budget));
   if (budget && reserve > 0) text += fmt::format(", {} of it reserved", size_text(reserve));
   text += "\n";

@@ -28,21 +28,20 @@ Application::Application(AppConfig config, const std::string& program, std::FILE
       report_(report),
       warn_(std::move(warn)),
       analysis_(config_, warn_),
-      muxer_(config_, decoder_threads(config_, own_cores()), warn_),
+      threads_(decoder_threads(config_.sources.size(), own_cores())),
+      muxer_(config_, threads_, warn_),
       streams_(config_.sources.size()) {
   if (muxer_.is_over()) fail("no source could be opened");
   check_outputs();
   const std::vector<Overheads::Sink> sinks = make_sinks();
-  overheads_ = Overheads::of(config_, muxer_, decoder_threads(config_, own_cores()), analysis_,
-                             sinks, false);
+  overheads_ = Overheads::of(config_, muxer_, {threads_}, analysis_, sinks, false);
   const vision::PipelineOptions options =
       pipeline_options(config_, analysis_, overheads_, program, warn_);
   analysis_.open(options);
   ledger_ = whole_ledger(analysis_.pipeline().ledger(), overheads_, options);
   if (ledger_.budget && ledger_.bounds_host) {
-    const int64_t margin = std::max(ledger_.peak() / 50, 4 * kMiB);  // a ledger's tolerance
-    spare_.limit_to(overheads_.spare +
-                    std::max<int64_t>(*ledger_.budget - ledger_.peak() - margin, 0));
+    const int64_t unused = *ledger_.budget - ledger_.peak() - ledger_margin(ledger_.peak());
+    spare_.limit_to(overheads_.spare + std::max<int64_t>(unused, 0));
   }
   if (report_ != nullptr) fmt::print(report_, "{}\n", ledger_.text());
 

@@ -55,6 +55,7 @@ class Application {
   vision::Warn warn_;
   Analysis analysis_;
   SpareMemory spare_;  // it outlives the sources
+  int threads_;        // of each decoder
   Muxer muxer_;
   std::vector<Stream> streams_;
   std::map<int, Screen> screens_;

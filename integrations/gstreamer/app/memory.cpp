@@ -78,7 +78,7 @@ void keep_decoders_off_the_gpu() {
   gst_plugin_feature_list_free(decoders);
 }
 
-Overheads Overheads::of(const AppConfig& config, const Muxer& muxer, int threads,
+Overheads Overheads::of(const AppConfig& config, const Muxer& muxer, Decoding decoding,
                         const Analysis& analysis, const std::vector<Sink>& sinks, bool is_plan) {
   Overheads all;
   int64_t total = 0;
@@ -95,7 +95,7 @@ Overheads Overheads::of(const AppConfig& config, const Muxer& muxer, int threads
   std::map<std::string, std::pair<int, int64_t>> kinds;  // how many, and their bytes
   for (const Source& source : muxer.sources()) {
     const bool counts = is_plan || !source.is_over();
-    const Demand& demand = all.demands.emplace_back(counts ? source.demand(threads) : Demand());
+    const Demand& demand = all.demands.emplace_back(counts ? source.demand(decoding) : Demand());
     if (!counts) continue;
     needs_libav |= demand.is_assumed;
     kinds[demand.text].first += 1;

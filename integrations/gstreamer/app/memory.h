@@ -8,6 +8,9 @@
 
 namespace tare::gstreamer {
 
+// What a budget keeps back for a ledger's error.
+inline int64_t ledger_margin(int64_t peak) { return std::max(peak / 50, 4 * kMiB); }
+
 int own_cores();
 int64_t resident_bytes();
 int64_t peak_resident_bytes();
@@ -27,7 +30,7 @@ struct Overheads {
 
   // `sinks` are those that take pictures. A source that has failed counts only in a plan, where it
   // may be a camera that is yet to be bought.
-  static Overheads of(const AppConfig& config, const Muxer& muxer, int threads,
+  static Overheads of(const AppConfig& config, const Muxer& muxer, Decoding decoding,
                       const Analysis& analysis, const std::vector<Sink>& sinks, bool is_plan);
 };
 

@@ -16,20 +16,14 @@ using ModelsPlan = vision::Pipeline::Plan;
 struct AppPlan {
   Ledger ledger;
   int sources = 0;
-  int64_t source_bytes = 0;  // that one more like them adds to the peak
+  int64_t source_bytes = 0;  // that each takes, when there are the most
   double source_rate = 0;    // their mean
   double frame_seconds = 0;  // of the models that examine whole frames
   double object_seconds = 0;
   int64_t limit = 0;  // the budget, or else the target's memory; 0: not known
+  std::optional<int> most_by_memory;
 
   bool fits() const { return limit == 0 || ledger.peak() <= limit; }
-
-  std::optional<int> most_by_memory() const {
-    if (limit == 0) return {};
-    const int64_t room = limit - ledger.peak() + sources * source_bytes;
-    if (room < 0) return 0;
-    return source_bytes == 0 ? kMaxSources : std::min<int64_t>(room / source_bytes, kMaxSources);
-  }
 
   std::optional<int> most_by_time() const {
     if (frame_seconds == 0) return {};
@@ -56,14 +50,17 @@ AppPlan make_plan(const AppConfig& config, const std::string& program, const vis
   const std::string& target = config.resources.target;
   const bool is_here = target.empty() || target == "cpu" || target == "cuda";
   const Analysis analysis(config, warn);
-  const int cores = is_here ? own_cores()
-                            : checked(vision::Pipeline::plan({}, {.program = program,
-                                                                  .resources = {.target = target}}))
-                                  .cores;
-  const int threads = decoder_threads(config, cores);
+  const ModelsPlan machine = is_here
+                                 ? ModelsPlan{.cores = own_cores()}
+                                 : checked(vision::Pipeline::plan(
+                                       {}, {.program = program, .resources = {.target = target}}));
+  const bool is_board = machine.ledger.bounds_host && machine.ledger.bounds_device;
+  const auto decoding = [&](size_t sources) {
+    return Decoding{decoder_threads(sources, machine.cores), is_board};
+  };
   const Muxer muxer(config, 1, warn);
-  const Overheads overheads =
-      Overheads::of(config, muxer, threads, analysis, planned_sinks(config, is_here), true);
+  const Overheads overheads = Overheads::of(config, muxer, decoding(config.sources.size()),
+                                            analysis, planned_sinks(config, is_here), true);
   const vision::PipelineOptions options =
       pipeline_options(config, analysis, overheads, program, warn);
   const ModelsPlan models = checked(vision::Pipeline::plan(analysis.models(), options));
@@ -73,12 +70,22 @@ AppPlan make_plan(const AppConfig& config, const std::string& program, const vis
   plan.limit = plan.ledger.budget.value_or(models.memory_bytes);
   for (int i = 0; i < plan.sources; ++i) {
     const Demand& demand = overheads.demands[i];
-    plan.source_bytes += demand.bytes;
     plan.source_rate += (demand.rate > 0 ? demand.rate : kCameraRate) /
                         config.sources[i].keep_one_in / plan.sources;
   }
-  plan.source_bytes =
-      plan.ledger.bounds_host ? (plan.source_bytes + analysis.tracking_bytes()) / plan.sources : 0;
+  const auto mean_bytes = [&](int sources) {
+    int64_t bytes = analysis.tracking_bytes();
+    for (const Source& source : muxer.sources()) bytes += source.demand(decoding(sources)).bytes;
+    return bytes / plan.sources;
+  };
+  if (plan.limit > 0 && plan.ledger.bounds_host) {
+    const int64_t room = plan.limit - plan.ledger.peak() - ledger_margin(plan.limit) +
+                         overheads.spare + plan.sources * mean_bytes(plan.sources);
+    int most = kMaxSources;
+    while (most > 0 && most * mean_bytes(most) > room) --most;
+    plan.most_by_memory = most;
+    plan.source_bytes = mean_bytes(std::max(most, 1));
+  }
   for (size_t i = 0; i < models.models.size(); ++i) {
     const vision::ModelConfig& model = analysis.models()[i];
     const auto [batch, seconds] = models.models[i];
@@ -114,20 +121,19 @@ Json json_of(const AppPlan& plan) {
        plan.frame_seconds > 0 ? Json(1 / plan.frame_seconds) : Json()},
       {"estimated_ms_per_object", 1e3 * plan.object_seconds},
       {"most_sources",
-       {{"by_memory", or_null(plan.most_by_memory())}, {"by_time", or_null(plan.most_by_time())}}}};
+       {{"by_memory", or_null(plan.most_by_memory)}, {"by_time", or_null(plan.most_by_time())}}}};
 }
 
 void print_text(const AppPlan& plan) {
   fmt::print("{}\n", plan.ledger.text());
-  if (const std::optional<int> most = plan.most_by_memory()) {
-    const std::string limit =
-        fmt::format("{} of {}", plan.ledger.budget ? "the budget" : "the target's memory",
-                    size_to_text(plan.limit));
-    if (!plan.fits()) fmt::print("That is more than {}.\n", limit);
-    if (plan.source_bytes > 0) {
-      fmt::print("Each such source takes an estimated {}, so {} would fit in {}.\n",
-                 size_to_text(plan.source_bytes), *most, limit);
-    }
+  const std::string limit =
+      fmt::format("{} of {}", plan.ledger.budget ? "the budget" : "the target's memory",
+                  size_to_text(plan.limit));
+  if (!plan.fits()) fmt::print("That is more than {}.\n", limit);
+  if (plan.most_by_memory) {
+    fmt::print(
+        "At an estimated {} each, {}{} such sources fit in {}.\n", size_to_text(plan.source_bytes),
+        *plan.most_by_memory == kMaxSources ? "tare's limit of " : "", *plan.most_by_memory, limit);
   }
   if (const std::optional<int> most = plan.most_by_time()) {
     fmt::print(

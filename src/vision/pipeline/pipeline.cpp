@@ -144,6 +144,11 @@ struct Fetched {
            part.ports.buffers(config, part.device, !reply.kernels.empty()))
         add_line(ledger, line);
     }
+    // An engine counts all that it finds in the process as it loads, which the others do too.
+    for (Ledger::Line& line : ledger.lines) {
+      if (request.host.others.empty() || line.name != reply.empty.lines.at(0).name) continue;
+      line.bytes = reply.empty.lines[0].bytes;
+    }
     ledger.lines.insert(ledger.lines.end(), request.host.others.begin(), request.host.others.end());
     std::erase_if(ledger.lines, [](const Ledger::Line& line) { return line.bytes == 0; });
     std::stable_sort(ledger.lines.begin(), ledger.lines.end(),

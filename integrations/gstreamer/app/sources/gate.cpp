@@ -178,7 +178,7 @@ GstPadProbeReturn Gate::pass(std::unique_lock<std::mutex>& lock, bool is_known) 
   if (is_known && !std::exchange(has_header_, true)) event_.signal();
   if (is_known) changed_.wait(lock, [this] { return spare_ != nullptr || is_closed_; });
   if (spare_ != nullptr && refusal_.empty() && std::exchange(must_reckon_, false)) {
-    const Demand wanted = reckon(threads_);
+    const Demand wanted = reckon({threads_});
     if (wanted.bytes <= share_ || spare_->take(wanted.bytes - share_)) {
       share_ = std::max(share_, wanted.bytes);
     } else {
@@ -202,31 +202,31 @@ int64_t Gate::transport_bytes() const {
 }
 
 // gst-libav holds on to the copy that it gave out of a frame for as long as it stores that frame.
-int64_t Gate::decoder_bytes(StreamHeader header, int threads) const {
+int64_t Gate::decoder_bytes(StreamHeader header, Decoding decoding) const {
   if (!config_.uri.starts_with("rtsp")) header.reordered = header.reordered_in_file;
-  const int copies =
-      decoder_ == Decoder::kHardware ? kFramesOut + kHardwareSurfaces
-      : decoder_ == Decoder::kLibav
-          ? kFramesOut + std::max(header.references + header.reordered, 1) + threads - 2
-          : kFramesOut;
+  if (decoding.in_hardware || decoder_ == Decoder::kHardware) {
+    return header.decoder_bytes(1, kFramesOut + kHardwareSurfaces);
+  }
+  const int stored = std::max(header.references + header.reordered, 1) + decoding.threads - 1;
   // Deeper samples are converted to 8 bits, and it is those frames that go out.
   const int64_t converted = header.width * header.height * (header.chroma_format + 2) / 2;
-  return header.decoder_bytes(decoder_ == Decoder::kHardware ? 1 : threads, copies) +
+  return header.decoder_bytes(decoding.threads,
+                              kFramesOut + (decoder_ == Decoder::kLibav ? stored - 1 : 0)) +
          (header.depth > 8 ? kFramesOut * converted : 0);
 }
 
-Demand Gate::reckon(int threads) const {
+Demand Gate::reckon(Decoding decoding) const {
   Demand demand = {.bytes = kSourceBytes + transport_bytes() + queue_bytes_, .rate = rate_};
   for (const auto& [pad, header] : headers_) {
     demand.text = header.text();
-    demand.bytes += decoder_bytes(header, threads);
+    demand.bytes += decoder_bytes(header, decoding);
   }
   if (!raw_ || (!headers_.empty() && config_.pipeline.empty())) return demand;
   if (headers_.empty()) {
     demand.text = fmt::format("{}x{} {}", raw_->width, raw_->height, GST_VIDEO_INFO_NAME(&*raw_));
   }
   const int frames = kFramesOut + (config_.pipeline.empty() ? 0 : 1) +
-                     (has_other_codec_ ? threads + 2 * kOtherReferences : 0) +
+                     (has_other_codec_ ? decoding.threads + 2 * kOtherReferences : 0) +
                      (config_.device.empty() ? 0 : kCameraBuffers);
   const int64_t converted = is_converted_ ? int64_t{4} * raw_->width * raw_->height : 0;
   demand.bytes += frames * static_cast<int64_t>(raw_->size) + kFramesOut * converted;
@@ -238,14 +238,14 @@ bool Gate::has_header() const {
   return has_header_;
 }
 
-Demand Gate::demand(int threads) const {
+Demand Gate::demand(Decoding decoding) const {
   const std::lock_guard lock(mutex_);
-  if (has_header_) return reckon(threads);
+  if (has_header_) return reckon(decoding);
   const StreamHeader usual = {.width = config_.width > 0 ? config_.width : 1920,
                               .height = config_.height > 0 ? config_.height : 1080,
                               .references = 4};
   return {"not seen, taken for " + usual.text(),
-          kSourceBytes + transport_bytes() + decoder_bytes(usual, threads),
+          kSourceBytes + transport_bytes() + decoder_bytes(usual, decoding),
           1.0 * config_.rate / config_.rate_divisor, true};
 }
 

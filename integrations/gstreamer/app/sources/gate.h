@@ -33,6 +33,12 @@ struct Demand {
   bool is_assumed = false;  // for lack of a header
 };
 
+// How the streams of a machine are decoded.
+struct Decoding {
+  int threads = 1;
+  bool in_hardware = false;  // whatever decoder this machine has for them
+};
+
 class Gate {
  public:
   // The config and the event must outlive it. The event is signalled when there is news.
@@ -47,7 +53,7 @@ class Gate {
 
   bool has_header() const;
   // With none, that of a usual camera.
-  Demand demand(int threads) const;
+  Demand demand(Decoding decoding) const;
 
   // Until then the stream waits at its first frame.
   void admit(int threads, int64_t share, SpareMemory& spare);
@@ -60,8 +66,8 @@ class Gate {
   GstPadProbeReturn on_decoder(GstPad* pad, GstPadProbeInfo* info);
   GstPadProbeReturn on_exit(GstPadProbeInfo* info);
   GstPadProbeReturn pass(std::unique_lock<std::mutex>& lock, bool is_known);
-  Demand reckon(int threads) const;
-  int64_t decoder_bytes(StreamHeader header, int threads) const;
+  Demand reckon(Decoding decoding) const;
+  int64_t decoder_bytes(StreamHeader header, Decoding decoding) const;
   int64_t transport_bytes() const;
 
   const SourceConfig& config_;

@@ -12,8 +12,8 @@ constexpr std::chrono::seconds kFileHeaderTime(60);  // only a busy machine keep
 
 }  // namespace
 
-int decoder_threads(const AppConfig& config, int cores) {
-  return std::clamp(cores / static_cast<int>(config.sources.size()), 1, kMostDecoderThreads);
+int decoder_threads(size_t sources, int cores) {
+  return std::clamp(cores / static_cast<int>(sources), 1, kMostDecoderThreads);
 }
 
 Muxer::Muxer(const AppConfig& config, int threads, const vision::Warn& warn)

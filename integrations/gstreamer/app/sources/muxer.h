@@ -8,7 +8,7 @@
 namespace tare::gstreamer {
 
 // Each decoder's threads, on a machine with so many cores.
-int decoder_threads(const AppConfig& config, int cores);
+int decoder_threads(size_t sources, int cores);
 
 class Muxer {
  public:

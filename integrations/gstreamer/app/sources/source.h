@@ -28,7 +28,7 @@ class Source {
   bool poll_header();
   // A camera is let go until start(), since its frames would pile up meanwhile.
   void pause();
-  Demand demand(int threads) const { return gate_.demand(threads); }
+  Demand demand(Decoding decoding) const { return gate_.demand(decoding); }
   void start(int64_t share, SpareMemory& spare);
 
   // Takes a frame from the pipeline if there is one, and none is waiting already.
