@@ -139,7 +139,7 @@ def test_a_whole_application_keeps_its_memory_flat(tare, gst, app, tmp_path, cli
         tests={"file_loop": 1},
     )
     with apps.running(tare, gst, config) as application:
-        application.wait_frames(600)
+        application.wait_frames(3000)  # until the cache of labels is full
         warm = application.anonymous_kib()
         application.wait_frames(2400)
-        assert application.anonymous_kib() < warm + 600
+        assert application.anonymous_kib() < warm + 400
