@@ -86,7 +86,18 @@ def scales(model):
     return dense(model, stored(model, model.add("Relu", x)), gain=1 / factor)
 
 
-KINDS = [angles, masks, coordinates, indices, logarithms, scales]
+def residuals(model):
+    """As in T5, a few large weights drive one channel of the residual stream past 65504."""
+    x = trunk(model)
+    up, down = model.normal(WIDTH, WIDTH) / 6, model.normal(WIDTH, WIDTH) / 6
+    up[0, 0], down[0, 0] = 60, 100
+    hidden = model.add("MatMul", model.add("LayerNormalization", x, np.ones(WIDTH, np.float32)), up)
+    gated = model.add("Mul", model.add("Relu", hidden), hidden)
+    x = model.add("Add", x, model.add("MatMul", gated, down))
+    return model.add("LayerNormalization", stored(model, x), np.ones(WIDTH, np.float32))
+
+
+KINDS = [residuals, angles, masks, coordinates, indices, logarithms, scales]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,6 +8,7 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/normalize.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reduce.h"
@@ -40,6 +41,8 @@ double depth_of(const Graph& graph, const Node& node) {
 
 Estimate either(const Estimate& a, const Estimate& b) {
   return {.size = std::max(a.size, b.size),
+          .peak = std::max(a.peak, b.peak),
+          .massive = a.massive || b.massive,
           .fixed = a.fixed && b.fixed,
           .given = a.given || b.given,
           .learned = a.learned || b.learned,
@@ -55,6 +58,10 @@ Estimate times(const Estimate& a, const Estimate& b, bool at_end) {
   };
   Estimate result = either(a, b);
   result.size = a.size * b.size;
+  const auto peak_of = [](const Estimate& x) {
+    return x.peak > 0 ? x.peak : (x.fixed ? x.size : 1);
+  };
+  if (result.peak > 0) result.peak = peak_of(a) * peak_of(b);
   result.wide = result.wide && std::min(a.size, b.size) > 1.0 / 16;
   if (at_end) {
     result.position = result.position || result.size > kHalfExact;
@@ -77,6 +84,8 @@ Estimate from_integer(const Estimate& x, DataType type, const Interval& interval
 
 Estimate confined(Estimate x, const Interval& interval) {
   x.size = std::min(x.size, interval.largest());
+  x.peak = std::min(x.peak, interval.largest());
+  x.massive = x.massive && x.peak > kHalfLargest;
   if (std::isfinite(interval.smallest())) x.size = std::max(x.size, interval.smallest());
   x.wide = x.wide && interval.largest() > kHalfExact;
   return x;
@@ -232,8 +241,17 @@ std::vector<Estimate> Estimates::of_terms(const Node& node) const {
 
 Estimate Estimates::of_result(const Node& node) const {
   const Layer layer = layer_of(graph_, node);
+  if (const auto* norm = node.op->as<ops::Normalize>(); norm != nullptr && norm->axes.size() == 1) {
+    return {.peak = std::sqrt(graph_[node.inputs[0]].shape[norm->axes[0]].at_max()),
+            .learned = true};
+  }
   if (layer == Layer::kOther) return {.learned = true};
-  if (layer != Layer::kCarrier) return of_product(node);
+  if (layer != Layer::kCarrier) {
+    Estimate result = of_product(node);
+    result.peak = peak_of_product(node);
+    result.massive = result.peak > kHalfLargest;
+    return result;
+  }
   Estimate result = of(node.inputs[0], node);
   if (!is_float(graph_[node.inputs[0]].type)) return result;
   for (const ValueId id : node.inputs) {
@@ -259,6 +277,16 @@ Estimate Estimates::of_result(const Node& node) const {
     result.size = std::max(result.size, std::abs(pad->value));
   }
   return result;
+}
+
+double Estimates::peak_of_product(const Node& node) const {
+  if (node.op->as<ops::Attention>() != nullptr) return of(node.inputs[2], node).peak;
+  const ValueId w = node.inputs[1];
+  const double peak = of(node.inputs[0], node).peak;
+  if (peak == 0 || node.op->as<ops::MatMul>() == nullptr || !graph_[w].constant ||
+      size_of(graph_[w].type) == 1)
+    return 0;
+  return peak * intervals_.summary(w).largest;
 }
 
 Estimate Estimates::of_product(const Node& node) const {

@@ -13,6 +13,10 @@ constexpr double kHalfSmallest = 0x1p-14;
 
 struct Estimate {
   double size = 1;
+  // What it reaches if the result of the last layer norm lines up with the largest weights after
+  // it, as in a few channels of a trained transformer it does. 0 where there is no such norm.
+  double peak = 0;
+  bool massive = false;   // it comes of a product whose peak is too large
   bool fixed = false;     // no input's elements are behind it
   bool given = false;     // it is an input's floats, moved or shifted
   bool learned = false;   // it comes out of a trained layer
@@ -42,6 +46,7 @@ class Estimates {
   Estimate of_constant(ValueId id, const Node& reader) const;
   Estimate of_result(const Node& node) const;
   Estimate of_product(const Node& node) const;
+  double peak_of_product(const Node& node) const;
 
   const Graph& graph_;
   Intervals& intervals_;

@@ -27,6 +27,8 @@ constexpr std::string_view kBits = "numbers whose bits are read";
 constexpr std::string_view kPositions = "positions, coordinates, counts or a mask's fill";
 constexpr std::string_view kMask = "attention's mask";
 constexpr std::string_view kTooLarge = "its constants imply numbers that are too large for float16";
+constexpr std::string_view kMassive =
+    "its weights can drive a few channels out of the range of float16";
 constexpr std::string_view kTooSmall = "its constants imply numbers that are too small for float16";
 constexpr std::string_view kUnbounded = "sums, powers or reciprocals, which may have any size";
 constexpr std::string_view kNearZero =
@@ -111,6 +113,7 @@ class HazardSearch {
     const Estimate estimate = estimates_.of(id, node);
     keep(id, demands_[id].digits);
     if (narrow_range_ && estimate.is_huge()) keep(id, kTooLarge);
+    if (narrow_range_ && estimate.massive) keep(id, kMassive);
     if (estimate.position) keep(id, kPositions);
     if (estimate.wide) keep(id, kUnbounded);
     if (narrow_range_ && estimate.is_tiny() && demands_[id].alone) keep(id, kTooSmall);
