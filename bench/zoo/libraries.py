@@ -23,6 +23,11 @@ SHAPES = {
     "r2plus1d_18": (3, 16, 112, 112),
     "s3d": (3, 16, 224, 224),
 }
+# Where the defaults are slow to draw, or far from what training leaves.
+SETTINGS: dict[str, dict[str, Any]] = {
+    "inception_v3": {"init_weights": False},
+    "convnext_tiny": {"layer_scale": 0.1},
+}
 
 
 class Called(nn.Module):
@@ -146,8 +151,7 @@ def from_vision(name: str, batch: int) -> tuple[nn.Module, Inputs]:
         return Called(models.get_model(name, weights_backbone=None), lambda n, x: n(x)["out"]), (x,)
     if name in models.list_models(models.optical_flow):
         return Called(models.get_model(name), lambda n, a, b: n(a, b, 4)[-1]), (x, x.roll(3, -1))
-    settings = {"init_weights": False} if name == "inception_v3" else {}
-    return models.get_model(name, **settings), (x,)
+    return models.get_model(name, **SETTINGS.get(name, {})), (x,)
 
 
 @torch.no_grad()

@@ -34,14 +34,16 @@ INLINE void join(const Params& p, const State* states, Then then) {
   }
 }
 
+template <class T>
+INLINE void read(const T& tensor, Place from, float (&to)[kRun]) {
+  const int at[] = {from.batch, from.head, from.query, from.column};
+  if (from.column < tensor.size(3)) load_row<3>(tensor, at, to);
+}
+
 INLINE void attend(const Params& p, const Place& place, State& state) {
   const int feature = threadIdx.x % kLanes * kRun;
-  const auto read = [&](const auto& tensor, int head, int position, float(&to)[kRun]) {
-    const int at[] = {place.batch, head, position, feature};
-    if (feature < tensor.size(3)) load_row<3>(tensor, at, to);
-  };
   float q[kRun] = {}, sums[kRun] = {}, most = -infinity(), total = 0;
-  read(p.q, place.head, place.query, q);
+  read(p.q, {place.batch, place.head, place.query, feature}, q);
 
 #pragma unroll 1
   for (int first = blockIdx.y * kTeams * kAhead; first < p.k.size(2);
@@ -50,8 +52,8 @@ INLINE void attend(const Params& p, const Place& place, State& state) {
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) {
       const int key = least<int>(first + i * kTeams + threadIdx.x / kLanes, p.k.size(2) - 1);
-      read(p.k, place.key_head(), key, k[i]);
-      read(p.v, place.key_head(), key, v[i]);
+      read(p.k, {place.batch, place.key_head(), key, feature}, k[i]);
+      read(p.v, {place.batch, place.key_head(), key, feature}, v[i]);
       scores[i] = mask_at(p, place, place.query, key);
     }
     float top = most;

@@ -72,9 +72,10 @@ struct Rows {
     for (int i = 0; i < kKeys / 2 && !kScaledLate; ++i)
       scores[i] = fmaf(scores[i], kScale, mask[i]);
     if (p.k.size(2) % kKeys != 0 && first_key + kKeys > p.k.size(2)) {
+      const int left = p.k.size(2) - first_key - column_of(0);
 #pragma unroll
       for (int i = 0; i < kKeys / 2; ++i) {
-        if (first_key + column_of(i) >= p.k.size(2)) scores[i] = -infinity();
+        if (i / 4 * 8 + i % 2 >= left) scores[i] = -infinity();
       }
     }
 #pragma unroll

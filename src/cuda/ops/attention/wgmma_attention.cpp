@@ -18,7 +18,7 @@ struct GroupTiling {
 
   int registers(const AttentionSizes& s) const {
     const int mask = !s.masked ? 0 : keys / (s.mask_has_rows ? 2 : 4);
-    return 34 + mask + keys * 3 / 4 + columns / 2;
+    return 38 + mask + keys * 3 / 4 + columns / 2;
   }
   int shared_bytes(const AttentionSizes& s) const {
     const auto features = static_cast<int>(round_up(s.key_features, chunk));

@@ -5,6 +5,7 @@
 // Work:     one warp loads, into a ring of kStages for keys and one for values. Each of kConsumers
 //           warpgroups owns 64 queries. Blocks stay resident and stride over the tiles.
 // Overlap:  the softmax of one tile of keys runs while the tile before is multiplied by its values.
+//           Warpgroups take turns to start multiplies, or all would wait for them together.
 #include "fragments.cuh"
 #include "hopper.cuh"
 
@@ -147,9 +148,11 @@ INLINE void attend(const Params& p, Rings& rings, u32 tile, u32 warp, u8* stagin
 #pragma unroll 1
   for (int first = kKeys; first < p.k.size(2); first += kKeys) {
     rings.k.await();
+    if (kConsumers > 1) meet<256>(1 + warp / 4);
     start_scores(scores, queries, rings.k.data());
     rings.v.await();
     start_values(rows, weights, rings.v.data());
+    if (kConsumers > 1) signal<256>(1 + (warp / 4 + 1) % kConsumers);
     await_multiplies<1>();
     soften(first);
     hold(scores);
@@ -188,6 +191,7 @@ KERNEL kernel(PARAMS p) {
     if (one_lane()) load(p, rings);
     return;
   }
+  if (kConsumers > 1 && warp / 4 == kConsumers - 1) signal<256>(1);
   u32 tile = blockIdx.x;
 #pragma unroll 1
   do {

@@ -9,14 +9,14 @@
 namespace tare::cuda {
 namespace {
 
-constexpr int64_t kChunk = 12288;  // candidates of a block, whose counts must fit 15 bits
-constexpr int64_t kMostSelected = kChunk / 3;
+constexpr int64_t kBlockful = 12288;  // candidates of a block, whose counts must fit 15 bits
+constexpr int64_t kMostSelected = kBlockful / 3;
 constexpr int kCandidateBytes = 8;
 
 // The numbers of candidates in each launch.
 Dims selection_rounds(int64_t length, int64_t k) {
   Dims rounds = {length};
-  while (rounds.back() > kChunk) rounds.push_back(ceil_div(rounds.back(), kChunk) * k);
+  while (rounds.back() > kBlockful) rounds.push_back(ceil_div(rounds.back(), kBlockful) * k);
   return rounds;
 }
 
@@ -29,7 +29,7 @@ int64_t listed_before(const Dims& rounds, size_t round) {
 Kernel selection_kernel(const Problem& problem, const Sweep& lines, const Dims& rounds,
                         size_t round) {
   const auto& top = *problem.op->as<ops::TopK>();
-  const int64_t candidates = std::min(rounds[round], kChunk);
+  const int64_t candidates = std::min(rounds[round], kBlockful);
   const auto threads = std::bit_ceil<uint64_t>(std::clamp<int64_t>(candidates / 8, 32, 512));
   KernelSource source("select.cu", problem);
   lines.declare(source);
@@ -51,7 +51,7 @@ Kernel selection_kernel(const Problem& problem, const Sweep& lines, const Dims& 
     source.pointer("scratch", problem.scratch_view(), "u64");
   }
   return source.finish(
-      {{lines.count(), ceil_div(rounds[round], kChunk), 1}, static_cast<int>(threads)});
+      {{lines.count(), ceil_div(rounds[round], kBlockful), 1}, static_cast<int>(threads)});
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ void offer_select(const Problem& problem, const Target& target, Offers& offers) 
   if (top == nullptr || wide(problem.inputs[0].type) != DataType::kFloat32) return;
   const int64_t k = top->k.highest();
   const int64_t length = problem.inputs[0].shape[top->axis].highest();
-  if (k < 1 || k > kMostSelected || length < 64 || length > 65535 * kChunk) return;
+  if (k < 1 || k > kMostSelected || length < 64 || length > 65535 * kBlockful) return;
   Sweep lines = sweep_of(problem.inputs[0]);
   lines.shape[top->axis] = 1;
   const Dims rounds = selection_rounds(length, k);
