@@ -16,6 +16,9 @@ void simplify_views(Graph& graph);
 // Computes once what the model computes several times.
 void share_results(Graph& graph);
 
+// Takes out of a Concat what only joins, or exchanges, the parts of one tensor.
+void simplify_concats(Graph& graph);
+
 // These find operators that exporters have taken apart.
 void recognise_norms(Graph& graph);
 void recognise_gelu(Graph& graph);
@@ -27,6 +30,8 @@ void flatten_products(Graph& graph);
 void keep_quantised(Graph& graph);
 // Merges elementwise nodes with each other and into their producers' epilogues.
 void fuse_elementwise(Graph& graph);
+// Lets the layer before or after a partition into windows do that as it writes or reads.
+void fuse_interleaving(Graph& graph);
 // Moves a Pad into the convolution or pooling that follows it.
 void fold_padding(Graph& graph);
 // Moves an epilogue's leading scales into the weights, and leaves one bias as its first operand.

@@ -20,6 +20,7 @@ void run_passes(Graph& graph, const PassOptions& options) {
   simplify_views(graph);
   share_results(graph);
 
+  simplify_concats(graph);
   recognise_norms(graph);
   recognise_gelu(graph);
   recognise_attention(graph);
@@ -34,6 +35,7 @@ void run_passes(Graph& graph, const PassOptions& options) {
     simplify_views(graph);
   }
   share_results(graph);
+  fuse_interleaving(graph);
   fold_padding(graph);
   fold_scales(graph);
   merge_projections(graph);

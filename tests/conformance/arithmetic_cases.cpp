@@ -137,6 +137,7 @@ std::vector<Case> attentions() {
       attention("odd", {2, 1, 7, 5}, 9, 3),
       attention("masked keys", {2, 2, 6, 64}, 11, 64, {2, 1, 1, 11}),
       attention("masked pairs", {1, 2, 9, 32}, 9, 32, {1, 2, 9, 9}),
+      attention("masked windows", {6, 2, 9, 32}, 9, 32, {3, 1, 9, 9}),
       attention("masked rows", {1, 1, 8, 32}, 6, 32, {1, 1, 8, 1}),
       {"grouped heads",
        [](Net& n) {

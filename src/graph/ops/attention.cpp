@@ -22,6 +22,10 @@ void soften(std::vector<double>& scores) {
   for (double& score : scores) score /= sum;
 }
 
+bool repeats(const Dim& period, const Dim& batch) {
+  return period != batch && period.is_constant() && period.constant() > 1 && batch % period == 0;
+}
+
 Dims broadcast_strides(const Dims& dims) {
   Dims strides = strides_of(dims);
   for (size_t i = 0; i < dims.size(); ++i) strides[i] *= static_cast<int64_t>(dims[i] != 1);
@@ -55,7 +59,7 @@ std::vector<TensorType> Attention::infer(std::span<const TensorType> inputs,
   require.equal(k[2], v[2], "the numbers of keys and values");
   for (int axis = 0; axis < 4 && inputs.size() == 4; ++axis) {
     const Dim& extent = inputs[3].shape[axis];
-    if (extent == 1) continue;
+    if (extent == 1 || (axis == 0 && repeats(extent, q[0]))) continue;
     require.equal(extent, axis < 3 ? q[axis] : k[2], "the mask's and the scores' extents");
   }
   return {{inputs[0].type, {q[0], q[1], q[2], v[3]}}};
@@ -69,7 +73,8 @@ void Attention::reference(std::span<const Array> inputs, std::span<const Array> 
   const Array mask = inputs.size() == 4 ? inputs[3] : Array(DataType::kFloat32, {1, 1, 1, 1});
   const Dims mask_strides = broadcast_strides(mask.dims());
   std::vector<double> scores(keys);
-  for_each_index({dims[0], dims[1], dims[2]}, [&](const Dims& at, int64_t row) {
+  for_each_index({dims[0], dims[1], dims[2]}, [&](Dims at, int64_t row) {
+    at[0] %= mask.dims()[0];
     const int64_t head = row / dims[2] / (dims[1] / inputs[1].dims()[1]);
     const float* q = inputs[0].as<float>().data() + row * depth;
     for (int64_t s = 0; s < keys; ++s) {
@@ -99,7 +104,12 @@ std::optional<Tile> Attention::tile(std::span<const Shape> inputs, const Shape& 
             {{window[0], window[1], window[2], depth},
              {window[0], heads, keys, depth},
              {window[0], heads, keys, window[3]}}};
-  if (inputs.size() == 4) tile.inputs.push_back(broadcast_window(inputs[3], window, 3));
+  if (inputs.size() < 4) return tile;
+  tile.inputs.push_back(broadcast_window(inputs[3], window, 3));
+  if (const Dim& period = inputs[3][0]; repeats(period, inputs[0][0])) {
+    if (window[0].begin % period != 0 || window[0].end % period != 0) return std::nullopt;
+    tile.inputs.back()[0] = {0, period};
+  }
   return tile;
 }
 

@@ -2,7 +2,8 @@
 //
 // Inputs: q [B, H, Q, D], k [B, H, S, D], v [B, H, S, E] and, optionally, a float mask
 // [B, H, Q, S] in which any extent may be 1. Output: [B, H, Q, E]. A row of -inf gives zeros.
-// k and v may have H / G heads, each of which serves G neighbouring heads of q.
+// k and v may have H / G heads, each of which serves G neighbouring heads of q. A mask
+// whose batch divides B is repeated.
 #pragma once
 
 #include "graph/op.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "graph/ops/elementwise.h"
@@ -11,6 +12,7 @@
 #include "graph/ops/reshape.h"
 #include "graph/ops/slice.h"
 #include "graph/ops/softmax.h"
+#include "graph/ops/transpose.h"
 #include "passes/composer.h"
 #include "passes/each.h"
 #include "passes/expression.h"
@@ -145,12 +147,21 @@ ValueId as_heads(Editor& editor, ValueId id, const Node& product, const Shape& f
   return reshaped(editor, id, {four[0], four[1], own[own.size() - 2], own.back()});
 }
 
+// A mask's shape on those four axes. One for each window of a picture repeats along the batch.
+std::optional<Shape> mask_shape(const Editor& editor, const Mask& mask, const Shape& four) {
+  const Shape& own = editor[mask.value].shape;
+  if (auto shape = reshaped_operand(own, mask.frame, four)) return shape;
+  const bool repeats = mask.frame.size() == 5 && own[0] == 1 && own[1].is_constant() &&
+                       std::equal(four.begin() + 1, four.end(), mask.frame.begin() + 2);
+  return repeats ? std::optional(Shape(own.begin() + 1, own.end())) : std::nullopt;
+}
+
 ValueId sum_of_masks(Editor& editor, const std::vector<Mask>& masks, const Shape& four) {
   Composer composer(editor);
   Shape shape(4, 1);
   int sum = -1;
   for (const Mask& mask : masks) {
-    const Shape own = reshaped_operand(editor.shape(mask.value), mask.frame, four).value();
+    const Shape own = mask_shape(editor, mask, four).value();
     const ValueId value = reshaped(editor, mask.value, own);
     if (masks.size() == 1 && !mask.fills_where && mask.factor == 1) return value;
     for (int axis = 0; axis < 4; ++axis) {
@@ -172,14 +183,34 @@ bool fits(const Editor& editor, const Node& node, const Scores& scores, const Sh
   const ValueId product = scores.product->outputs[0];
   const Shape& output = editor[node.outputs[0]].shape;
   const Shape& weights = editor[node.inputs[0]].shape;
+  Dim batch = 1;  // of the masks
   const auto follows = [&](const Mask& mask) {
-    return reshaped_operand(editor[mask.value].shape, mask.frame, four).has_value();
+    const std::optional<Shape> shape = mask_shape(editor, mask, four);
+    if (shape && batch == 1) batch = shape->front();
+    return shape && (shape->front() == 1 || shape->front() == batch);
   };
   return editor.has_one_reader(product) && is_float(editor[scores.product->inputs[1]].type) &&
          is_float(editor[node.inputs[1]].type) && std::isfinite(scores.scale) &&
          element_count(editor[product].shape) == element_count(weights) &&
          std::equal(output.begin(), output.end() - 1, weights.begin()) &&
          std::all_of(scores.masks.begin(), scores.masks.end(), follows);
+}
+
+// v w^T, as networks write it whose features come before their positions, is (w v^T)^T.
+Replacement weights_first(Editor& editor, const Node& node) {
+  const Node* turn = editor.plain<ops::Transpose>(node.inputs[1]);
+  if (turn == nullptr || !editor.has_one_reader(node.inputs[1])) return {};
+  std::vector<int> order(editor[node.inputs[0]].rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.back(), order[order.size() - 2]);
+  if (turn->op->as<ops::Transpose>()->order != order || editor[node.inputs[0]].constant ||
+      find_softmax(editor, turn->inputs[0]) == nullptr) {
+    return {};
+  }
+  const ValueId values = transposed(editor, node.inputs[0], order);
+  return transposed(editor,
+                    editor.add({node.op, {turn->inputs[0], values}}, editor[node.outputs[0]].type),
+                    order);
 }
 
 Replacement attention(Editor& editor, const Node& node) {
@@ -245,6 +276,9 @@ Replacement share_heads(Editor& editor, const Node& node) {
 }  // namespace
 
 void recognise_attention(Graph& graph) {
+  Editor::sweep(graph, [](Editor& editor, const Node& node) {
+    return editor.plain<ops::MatMul>(node.outputs[0]) ? weights_first(editor, node) : std::nullopt;
+  });
   Editor::sweep(graph, attention);
   Editor::sweep(graph, share_heads);
 }

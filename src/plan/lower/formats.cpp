@@ -100,14 +100,17 @@ std::vector<int> Formats::inherited_order(const Node& node, const Value& output)
   int64_t largest = 0;
   for (ValueId read : reads_of(node)) {
     const Value& value = graph_[read];
-    if (value.constant || value.rank() != output.rank() || bytes_of(value) <= largest) continue;
+    const bool comparable = value.rank() == output.rank() || node.op->is_view();
+    if (value.constant || !comparable || bytes_of(value) <= largest) continue;
     largest = bytes_of(value);
     order = natural_[read];
   }
   if (!node.op->is_view() || largest == 0) return order;
   const Value& input = graph_[node.inputs[0]];
   const std::optional<Layout> seen = node.op->view(input.shape, lay_out(input, {order}));
-  return seen ? order_of(output.shape, *seen, order) : row_major(output.rank());
+  return seen ? order_of(output.shape, *seen,
+                         input.rank() == output.rank() ? order : row_major(output.rank()))
+              : row_major(output.rank());
 }
 
 const Need& Formats::writer_need(ValueId value) const { return *writer_needs_[value]; }

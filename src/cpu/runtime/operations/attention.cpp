@@ -35,7 +35,8 @@ class Attention {
     const PerAxis scores = {y_.shape[0], y_.shape[1], y_.shape[2], keys_};
     for (int axis = 0; axis < 4 && mask_ != nullptr; ++axis) {
       call.expect(
-          mask_->rank == 4 && (mask_->shape[axis] == 1 || mask_->shape[axis] == scores[axis]),
+          mask_->rank == 4 && (mask_->shape[axis] == 1 || mask_->shape[axis] == scores[axis] ||
+                               (axis == 0 && mask_->shape[0] > 0)),
           "a mask that broadcasts");
     }
   }
@@ -83,6 +84,7 @@ class Attention {
   // Turns one query's scores into weights that sum to 1.
   void weigh(float* scores, PerAxis query, float* buffer) const {
     shift_and_scale(scores, keys_, 0, scale_);
+    if (mask_ != nullptr) query[0] %= mask_->shape[0];
     for (int64_t& key = query[3]; key < keys_ && mask_ != nullptr; key += kSumsScratch) {
       const int64_t count = std::min(kSumsScratch, keys_ - key);
       read_row(*mask_, mask_->offset(query), mask_->strides[3], count, buffer);

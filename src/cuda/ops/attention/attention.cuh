@@ -28,7 +28,7 @@ INLINE float base_of(float most) { return most == -infinity() ? 0 : most; }
 // Positions past the end read the last.
 INLINE float mask_at(const Params& p, const Place& place, int query, int key) {
 #ifdef MASKED
-  const int at[] = {place.batch, place.head, least(query, p.q.size(2) - 1),
+  const int at[] = {place.batch % p.mask.size(0), place.head, least(query, p.q.size(2) - 1),
                     least(key, p.k.size(2) - 1)};
   return widen(*address(p.mask, at));
 #else

@@ -47,7 +47,7 @@ class Mask {
 #pragma unroll
       for (int j = 0; j < kKeys / 4; j += kRun) {
         const int key = first_key + column_of(j / 2 * 4 + j % 2);
-        const int at[] = {place.batch, place.head, query,
+        const int at[] = {place.batch % p.mask.size(0), place.head, query,
                           kRagged ? least(key, p.k.size(2) - kRun) : key};
         pieces_[r][j / kRun] = *reinterpret_cast<const Piece*>(address(p.mask, at));
       }
