@@ -5,6 +5,7 @@
 #include "base/failure.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/resize.h"
@@ -65,6 +66,10 @@ void add_maps(Cases& all) {
     add("average_pool", [](Net& net, ValueId x) {
       net.op<ops::Pool>(
           {ops::Pool::Kind::kAverage, {{3, 2, 1, 1, 2}, {2, 1, 2, 1, 1}}, {1, 0}, {1, 0}}, {x});
+    });
+    add("grid_sample", [lying](Net& net, ValueId x) {
+      const bool packed = lying != kRowMajor;
+      net.op<ops::GridSample>({packed, !packed}, {x, net.random({2, 5, 3, 2}, 1.3F)});
     });
     add("resize_nearest", [](Net& net, ValueId x) { net.upsample(x, 2); });
     add("resize_linear", [](Net& net, ValueId x) { net.upsample(x, 3, true); });
@@ -166,7 +171,7 @@ const std::vector<Case>& cases() {
   static const Cases all = [] {
     Cases list;
     for (const auto add : {add_product_cases, add_elementwise, add_maps, add_ordered,
-                           add_attention_cases, add_line_cases}) {
+                           add_attention_cases, add_line_cases, add_recurrent_cases}) {
       add(list);
     }
     return list;

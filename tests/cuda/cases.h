@@ -33,6 +33,7 @@ struct Case {
 Case one_input(std::string name, Lying lying, const Dims& dims, DataType type, const OpPtr& op);
 void add_product_cases(std::vector<Case>& all);
 void add_attention_cases(std::vector<Case>& all);
+void add_recurrent_cases(std::vector<Case>& all);
 void add_line_cases(std::vector<Case>& all);
 
 const std::vector<Case>& cases();

@@ -98,6 +98,13 @@ constexpr int64_t attention_scratch(int64_t keys) {
   return product_scratch(true) + std::min(scores, kBlockRows * scores_pitch(keys));
 }
 
+// A recurrent layer keeps two states and four gates' sums for each sequence and direction.
+constexpr int64_t kRecurrentRows = 6;
+constexpr int64_t recurrent_pitch(int64_t hidden) { return round_up(hidden, 2 * kPanel); }
+constexpr int64_t recurrent_scratch(int64_t hidden) {
+  return std::max(product_scratch(false), recurrent_pitch(hidden));
+}
+
 // Winograd's F(4x4, 3x3) turns tiles of 6x6 inputs into 4x4 outputs.
 constexpr int64_t kTileSide = 4;
 constexpr int64_t kTilePoints = 36;

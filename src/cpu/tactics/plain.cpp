@@ -9,6 +9,7 @@
 #include "graph/ops/normalize.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
+#include "graph/ops/recurrent.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/resize.h"
 #include "graph/ops/scan.h"
@@ -26,6 +27,7 @@ struct Plain {
   double cycles = 0;  // beside the epilogue's
   bool overwrites_input = false;
   int64_t scratch = 0;  // floats for each thread
+  int64_t shared = 0;   // and for all of them
 };
 
 // The axis on which a tensor is densest; -1 if it has one element.
@@ -120,6 +122,18 @@ Plain plain(const ops::Pool& op, const Problem& problem) {
   return {"pool", cycles, false, kWindowScratch};
 }
 
+Attributes attributes_of(const ops::Recurrent& op) {
+  return {enum_attribute("cell", op.cell), {"reverse", {op.reverse}}};
+}
+Plain plain(const ops::Recurrent& /*op*/, const Problem& problem) {
+  const Shape& y = problem.outputs[0].shape;
+  const int64_t hidden = y[3].constant();
+  const double reuse = std::clamp(usual(y[1]), 1.0, 4.0);  // of each weight that is read
+  return {"recurrent", problem.flops() / (8 * reuse) + 4 * usual_count(problem.inputs[0]), false,
+          recurrent_scratch(hidden),
+          (y[1] * y[2]).at_max() * kRecurrentRows * recurrent_pitch(hidden)};
+}
+
 Attributes attributes_of(const ops::Reduce& op) {
   return {enum_attribute("kind", op.kind),
           axes_attribute(op.axes),
@@ -204,7 +218,7 @@ void add_for(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   Tactic tactic = make_tactic(std::string("simd.") + how.operation, how.operation, problem,
                               [owner = problem.op, op] { return attributes_of(*op); });
   tactic.seconds = cpu.seconds({.cycles = cycles, .moved_bytes = moved_bytes(problem)});
-  tactic.scratch_bytes = cpu.scratch_bytes(how.scratch, cycles);
+  tactic.scratch_bytes = cpu.scratch_bytes(how.scratch, cycles) + how.shared * 4;
   if (how.overwrites_input) tactic.may_overwrite.push_back(0);
   tactics.push_back(std::move(tactic));
 }
@@ -225,9 +239,9 @@ Tactic general_tactic(const Cpu& cpu, const Problem& problem) {
 void add_plain_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   for (const auto add :
        {add_for<ops::Elementwise>, add_for<ops::Gather>, add_for<ops::Moments>,
-        add_for<ops::Normalize>, add_for<ops::Pad>, add_for<ops::Pool>, add_for<ops::Reduce>,
-        add_for<ops::Resize>, add_for<ops::Softmax>, add_for<ops::Scan>, add_for<ops::Scatter>,
-        add_for<ops::Suppress>, add_for<ops::TopK>}) {
+        add_for<ops::Normalize>, add_for<ops::Pad>, add_for<ops::Pool>, add_for<ops::Recurrent>,
+        add_for<ops::Reduce>, add_for<ops::Resize>, add_for<ops::Softmax>, add_for<ops::Scan>,
+        add_for<ops::Scatter>, add_for<ops::Suppress>, add_for<ops::TopK>}) {
     add(cpu, problem, tactics);
   }
   if (tactics.empty()) tactics.push_back(general_tactic(cpu, problem));

@@ -178,6 +178,11 @@ void KernelSource::pointer(std::string_view name, int view, std::string_view ele
   add_field(fmt::format("  {}* {};\n", element, name), {.kind = Kind::kPointer, .index = view}, 8);
 }
 
+size_t KernelSource::field(std::string_view name) {
+  add_field(fmt::format("  int {};\n", name), {.kind = Kind::kInt32}, 4);
+  return call_.fields.size() - 1;
+}
+
 void KernelSource::fault() { add_field("  int* fault;\n", {.kind = Kind::kFault}, 8); }
 
 void KernelSource::checks_indices(bool checked) {

@@ -49,6 +49,9 @@ class KernelSource {
   void tensor(std::string_view name, int view);
   void tensor(std::string_view name, int view, const Strided& as);
   void pointer(std::string_view name, int view, std::string_view element);  // element* p.name
+  // int p.name, which is 0. Gives its number among the call's fields, for launches that differ in
+  // it.
+  size_t field(std::string_view name);
   void fault();  // int* p.fault, for failing the run
   // CHECK_INDEX(p, index, size), which fails the run if `checked`, and otherwise does nothing.
   void checks_indices(bool checked);

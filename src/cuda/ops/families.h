@@ -19,6 +19,7 @@ void offer_lines(const Problem& problem, const Target& target, Offers& offers);
 void offer_split_lines(const Problem& problem, const Target& target, Offers& offers);
 void offer_ordered(const Problem& problem, const Target& target, Offers& offers);
 void offer_select(const Problem& problem, const Target& target, Offers& offers);
+void offer_recurrent(const Problem& problem, const Target& target, Offers& offers);
 void offer_suppress(const Problem& problem, const Target& target, Offers& offers);
 // For an operator that no family knows: the kernel file of its name, a thread for each result.
 void offer_general(const Problem& problem, const Target& target, Offers& offers);

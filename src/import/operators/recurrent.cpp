@@ -1,4 +1,7 @@
-// Recurrent layers, unrolled over their longest sequence. Steps past the end change nothing.
+// Recurrent layers. The usual cells are an operator. Those with other activations, a clip or
+// peepholes are unrolled over their longest sequence, and steps past the end change nothing.
+#include "graph/ops/recurrent.h"
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -173,6 +176,58 @@ Exprs unrolled(Cell cell, Step step, const Expr& x, Exprs state, bool backwards)
   return state;
 }
 
+using CellKind = ops::RecurrentAttributes::Cell;
+
+// The operator's cell, if it has one for the layer.
+std::optional<CellKind> usual_cell(const Layer& layer, const std::vector<std::string>& usual) {
+  if (layer.real("clip", 0) > 0 || layer.flag("input_forget") || layer.optional(kPeepholes) ||
+      wide(layer[kX].type()) != DataType::kFloat32) {
+    return {};
+  }
+  const std::vector<std::string> names =
+      layer.has("activations") ? layer.attribute("activations").texts : usual;
+  const auto are = [&](const std::vector<std::string>& wanted) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (activation_named(names[i]).name != wanted[i % wanted.size()]) return false;
+    }
+    return true;
+  };
+  const size_t directions = layer[kR][0].constant();
+  if (usual.size() == 1 && names.size() >= directions && are({"Relu"})) return CellKind::kRelu;
+  if (!are(usual)) return {};
+  if (usual.size() != 2) return usual.size() == 1 ? CellKind::kTanh : CellKind::kLstm;
+  return layer.flag("linear_before_reset") ? CellKind::kGruResetLate : CellKind::kGru;
+}
+
+// Gives every step's h as [step, direction, batch, hidden], and then each last state without the
+// first of those axes. So is `start`.
+Exprs rolled(const Layer& layer, ops::RecurrentAttributes op, const Expr& x, const Exprs& start) {
+  const Dim directions = layer[kR][0];
+  const Dim hidden = layer[kR][-1];
+  const Dim width = hidden * op.gates();
+  Expr gates = matmul(x, transpose_last(merge_axes(layer[kW], 0, 2)));
+  Expr late_bias = filled(layer.composer, 0, DataType::kFloat32, {directions, hidden});
+  if (const Expr both = layer.optional(kBias)) {
+    Expr second = slice(both, 1, width, width);
+    if (op.cell == CellKind::kGruResetLate) {
+      late_bias = slice(second, 1, 2 * hidden, hidden);
+      second = pad(slice(second, 1, 0, 2 * hidden), 1, 0, hidden);
+    }
+    gates = gates + merge_axes(slice(both, 1, 0, width) + second, 0, 2);
+  }
+  Expr lengths = layer.optional(kLengths);
+  if (!lengths) {
+    lengths = filled(layer.composer, static_cast<double>(x[0].highest()), DataType::kInt32, {x[1]});
+  }
+  Exprs inputs = {split_axis(gates, 2, {directions, width}), transpose_last(layer[kR]),
+                  move_axis(stack(start, 0), 1, 2), lengths};
+  if (op.cell == CellKind::kGruResetLate) inputs.push_back(late_bias);
+  const Expr all = move_axis(emit<ops::Recurrent>(op, inputs), 2, 1);
+  Exprs results = {slice(all, 0, 0, x[0])};
+  for (int k = 0; k < op.states(); ++k) results.push_back(squeeze(slice(all, 0, x[0] + k, 1), {0}));
+  return results;
+}
+
 Outputs recurrent(const Layer& layer, Step step, const std::vector<std::string>& usual,
                   int states) {
   const bool batch_first = layer.flag("layout");
@@ -181,24 +236,34 @@ Outputs recurrent(const Layer& layer, Step step, const std::vector<std::string>&
   if (x.rank() != 3) fail("its input must have 3 axes, not {}", text(x.shape()));
   const int mode = layer.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = mode == 2 ? 2 : 1;
-  const std::vector<Activation> functions = activations(layer, usual, directions);
-  const Dim hidden = layer[kR][-1];
-
-  std::vector<Exprs> results(1 + states);
-  for (int d = 0; d < directions; ++d) {
-    Exprs state;
-    for (int k = 0; k < states; ++k) {
-      const Expr given = layer.optional(kInitialH + k);
-      state.push_back(given ? squeeze(slice(time_first(given), 0, d, 1), {0})
-                            : filled(layer.composer, 0, x.type(), {x[1], hidden}));
-    }
-    const Cell cell = {layer, d, hidden, std::span(functions).subspan(d * usual.size())};
-    const Exprs one = unrolled(cell, step, x, state, mode == 1 || d == 1);
-    for (int k = 0; k <= states; ++k) results[k].push_back(unsqueeze(one[k], k == 0 ? 1 : 0));
+  if (layer[kR].rank() != 3 || layer[kR][0] != directions) {
+    fail("its recurrent weights are {}, for {} directions", text(layer[kR].shape()), directions);
   }
-  const Expr y = concat(results[0], 1);
-  Exprs outputs = {batch_first ? move_axis(y, 2, 0) : y};
-  for (int k = 1; k <= states; ++k) outputs.push_back(time_first(concat(results[k], 0)));
+  const Dim hidden = layer[kR][-1];
+  Exprs start;
+  for (int k = 0; k < states; ++k) {
+    const Expr given = layer.optional(kInitialH + k);
+    start.push_back(given ? time_first(given)
+                          : filled(layer.composer, 0, x.type(), {directions, x[1], hidden}));
+  }
+
+  Exprs results;
+  if (const std::optional<CellKind> kind = usual_cell(layer, usual)) {
+    results = rolled(layer, {*kind, mode == 1}, x, start);
+  } else {
+    const std::vector<Activation> functions = activations(layer, usual, directions);
+    std::vector<Exprs> parts(1 + states);
+    for (int d = 0; d < directions; ++d) {
+      Exprs state;
+      for (const Expr& all : start) state.push_back(squeeze(slice(all, 0, d, 1), {0}));
+      const Cell cell = {layer, d, hidden, std::span(functions).subspan(d * usual.size())};
+      const Exprs one = unrolled(cell, step, x, state, mode == 1 || d == 1);
+      for (int k = 0; k <= states; ++k) parts[k].push_back(unsqueeze(one[k], k == 0 ? 1 : 0));
+    }
+    for (int k = 0; k <= states; ++k) results.push_back(concat(parts[k], k == 0 ? 1 : 0));
+  }
+  Exprs outputs = {batch_first ? move_axis(results[0], 2, 0) : results[0]};
+  for (int k = 1; k <= states; ++k) outputs.push_back(time_first(results[k]));
   return outputs;
 }
 
@@ -211,7 +276,7 @@ Outputs lstm(const Layer& layer) {
 }  // namespace
 
 Family recurrent_family() {
-  constexpr std::string_view kNote = "unrolled, up to 4096 steps";
+  constexpr std::string_view kNote = "up to 4096 steps with other activations, a clip or peepholes";
   return {"Recurrent layers",
           {
               {"GRU", 6,

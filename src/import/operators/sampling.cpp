@@ -1,4 +1,5 @@
 // Layers that interpolate at positions that the data gives, as sums of gathered neighbours.
+#include "graph/ops/grid_sample.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -78,6 +79,10 @@ Outputs grid_sample(const Layer& layer) {
   const auto border =
       static_cast<Border>(layer.choice("padding_mode", {"zeros", "border", "reflection"}));
   const bool corners = layer.flag("align_corners");
+  if (rank == 2 && mode % 3 == 0 && border != Border::kReflect &&
+      wide(x.type()) == DataType::kFloat32) {
+    return emit<ops::GridSample>({corners, border == Border::kClamp}, {x, as_float(layer[1])});
+  }
   const Expr grid = move_axis(layer[1], -1, 1);
   Taps taps;
   for (int i = 0; i < rank; ++i) {

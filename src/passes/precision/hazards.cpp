@@ -8,6 +8,7 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/bit_cast.h"
 #include "graph/ops/control.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/suppress.h"
 #include "passes/precision/estimates.h"
 
@@ -193,6 +194,7 @@ class HazardSearch {
       for (const ValueId id : std::span(node.outputs).first(loop->carried)) keep(id, kCarried);
     }
     if (node.op->as<ops::BitCast>() != nullptr) keep(node.outputs[0], kBits);
+    if (node.op->as<ops::GridSample>() != nullptr) demands_[node.inputs[1]].add({kIndices});
     if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() > 3)
       keep(node.inputs[3], kMask);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/ops/gather.h"
+
 namespace tare {
 
 std::vector<int> row_major(int rank) {
@@ -32,7 +34,11 @@ double Problem::flops() const {
 double Problem::bytes() const {
   double total = 0;
   for (int i = 0; i < scratch_view(); ++i) {
-    total += static_cast<double>(element_count(view(i).shape).at_usual() * size_of(view(i).type));
+    int64_t count = element_count(view(i).shape).at_usual();
+    if (i == 0 && op->as<ops::Gather>() != nullptr) {  // only what it picks
+      count = std::min(count, element_count(outputs[0].shape).at_usual());
+    }
+    total += static_cast<double>(count * size_of(view(i).type));
   }
   return total;
 }

@@ -24,6 +24,7 @@ Operation find_operation(std::string_view name);
   F("depthwise.k16", depthwise_k16) \
   F("elementwise", elementwise)     \
   F("gather", gather)               \
+  F("gridsample", grid_sample)      \
   F("matmul", matmul)               \
   F("matmul.bytes", matmul_bytes)   \
   F("matmul.k16", matmul_k16)       \
@@ -31,6 +32,7 @@ Operation find_operation(std::string_view name);
   F("normalize", normalize)         \
   F("pad", pad)                     \
   F("pool", pool)                   \
+  F("recurrent", recurrent)         \
   F("reduce", reduce)               \
   F("resize", resize)               \
   F("scan", scan)                   \

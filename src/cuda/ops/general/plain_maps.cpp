@@ -5,6 +5,7 @@
 #include "cuda/ops/sweep.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/grid_sample.h"
 #include "graph/ops/pad.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/resize.h"
@@ -140,6 +141,10 @@ std::optional<Map> map_of(const Problem& problem) {
       return axis < gather->axis ? axis : axis < gather->axis + picks ? -1 : axis - picks + 1;
     };
     return Map{"gather/direct", "gather.cu", 2, source_axis, declare_gather};
+  }
+  if (op.as<ops::GridSample>() != nullptr) {
+    return Map{"gridsample/direct", "gridsample.cu", 6, [](int axis) { return axis == 1 ? 1 : -1; },
+               declare_general};
   }
   if (const auto* pad = op.as<ops::Pad>()) {
     return Map{"pad/direct", "pad.cu", 1,
