@@ -93,7 +93,7 @@ INLINE float fn_sigmoid(float a) { return fn_div(1.0F, 1 + fn_exp(-a)); }
 INLINE float fn_softplus(float a) { return fmaxf(a, 0) + log1pf(fn_exp(-fabsf(a))); }
 
 INLINE float fn_tanh(float a) {
-#if __CUDA_ARCH__ >= 750
+#if __CUDA_ARCH__ >= 750 && __CUDACC_VER_MAJOR__ >= 11  // it takes PTX 7
   if (kRough) {
     asm("tanh.approx.f32 %0, %0;" : "+f"(a));
     return a;
