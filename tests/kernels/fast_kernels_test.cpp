@@ -75,7 +75,7 @@ const Window k3x3 = {.size = 3, .pad = 1};
 std::vector<Case> hopper_cases() {
   return {
       {"AttentionInSeveralWaves",
-       {"wgmma.attention/64x64", "wgmma.attention/128x128"},
+       {"wgmma.attention/64x64", "wgmma.attention/128x64"},
        [](Net& net) { attention(net, 4500, 130, 16, true); }},
       {"Pointwise",
        {"wgmma*flat-64x*-groups1*", "wgmma*flat-192x*", "wgmma*flat*turns*", "wgmma*x256-*"},

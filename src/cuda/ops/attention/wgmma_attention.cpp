@@ -119,16 +119,19 @@ Cost group_cost(const Problem& problem, const GroupTiling& t, const Target& targ
   const auto features = static_cast<double>(round_up(s.key_features, 16) + t.columns);
   const double rows = static_cast<double>(blocks * t.consumers) * keys;  // of 64 scores
   const double masks = when(s.masked, s.mask_has_rows ? 2 : 1);
-  const double loaded = 2 * keys * features * static_cast<double>(tiles);
+  // Rows that end inside a sector take TMA longer.
+  const double loaded =
+      (s.key_features % 16 == 0 ? 2 : 4) * keys * features * static_cast<double>(tiles);
   return {{{"launch, ns", Lane::kSerial, 1, 1e9 * launch_seconds(target)},
            {"waves", Lane::kSerial, 900, waves},
            {"multiplies", Lane::kMultiply, 0.014, rows * features},
            {"scores", Lane::kMultiply, 1.6, rows},
-           {"masks", Lane::kMultiply, 0.8, rows * masks},
+           {"taking turns", Lane::kSerial, 0.45, when(t.consumers > 1, rows)},
+           {"masks", Lane::kMultiply, 1.1, rows * masks},
            {"a lone group's scores", Lane::kLatency, 3, waves * keys},
-           {"a lone group's masks", Lane::kLatency, 1, waves * keys * masks},
+           {"a lone group's masks", Lane::kLatency, 2.5, waves * keys * masks},
            {"turns", Lane::kLatency, 150, waves * keys / t.keys},
-           {"loads, ns", Lane::kLoad, 1, 1e9 * loaded / (1.7 * target.memory_bandwidth)},
+           {"loads, ns", Lane::kLoad, 1, 1e9 * loaded / (2.2 * target.memory_bandwidth)},
            {"memory, ns", Lane::kMemory, 1, 1e9 * memory_seconds(target, problem.bytes())}}};
 }
 
@@ -142,8 +145,7 @@ void offer_wgmma_attention(const Problem& problem, const Target& target, Offers&
 
   const AttentionSizes sizes = AttentionSizes::of(problem);
   const int64_t narrower = std::min(sizes.key_features, sizes.value_features);
-  for (GroupTiling t :
-       {GroupTiling{1, 64}, {1, 128}, {2, 64}, {2, 96}, {2, 128}, {3, 64}, {1, 32}}) {
+  for (GroupTiling t : {GroupTiling{1, 64}, {1, 128}, {2, 64}, {2, 128}, {1, 32}}) {
     t.chunk = narrower <= 16 ? 16 : round_up(narrower, 32) % 64 == 0 ? 64 : 32;
     t.columns = column_share(sizes, 256, t.chunk);
     if (!t.fit(sizes, target.gpu) || (t.keys == 32 && t.resident > 1)) continue;
