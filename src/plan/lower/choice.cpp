@@ -186,7 +186,8 @@ Choice choose_tactic(const Problem& problem, std::vector<Tactic> tactics, const 
   if (stored != nullptr) {
     const double bearable = fastest(tactics) * kWorthSecondCopy;
     narrow(tactics, "would store its weights a second time", [&](const Tactic& tactic) {
-      return tactic.seconds <= bearable && stored->repeated_bytes(problem, tactic) == 0;
+      return (rules.shares_weights || tactic.seconds <= bearable) &&
+             stored->repeated_bytes(problem, tactic) == 0;
     });
   }
 

@@ -17,6 +17,8 @@ struct TacticRules {
   bool may_expand_weights = false;
   // A tactic that wants more scratch is taken only if all do.
   int64_t scratch_limit = std::numeric_limits<int64_t>::max();
+  // A tactic that would store weights a second time is taken only if all would.
+  bool shares_weights = false;
 };
 
 // Input 0, dense, in Space::kStreamed from the start.

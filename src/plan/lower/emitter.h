@@ -1,6 +1,7 @@
 // Adding steps and buffers to a plan. A graph and all the bodies inside it share one emitter.
 #pragma once
 
+#include "plan/lower/assumption.h"
 #include "plan/lower/choice.h"
 #include "plan/lower/strides.h"
 
@@ -28,7 +29,11 @@ Strided strided(const Held& held, const Need& need);
 class Emitter {
  public:
   Emitter(Plan& plan, Backend& backend, const TacticRules& rules)
-      : plan_(plan), backend_(backend), weights_(plan), chooser_(backend, rules, weights_) {}
+      : plan_(plan),
+        backend_(backend),
+        rules_(rules),
+        weights_(plan),
+        chooser_(backend, rules_, weights_) {}
 
   // Of the steps that follow: the outermost graph's node, and how often they usually run.
   int node = -1;
@@ -36,13 +41,18 @@ class Emitter {
 
   const Backend& backend() const { return backend_; }
 
+  // The steps that follow run only where this holds, and are made for that alone.
+  void assume(std::optional<Assumption> assumption) { assumed_ = assumption; }
+  // They read the weights as the steps so far have stored them, however slow that is.
+  void share_weights() { rules_.shares_weights = true; }
+
   Held allocate(const TensorType& tensor, const Format& format, std::string name);
   // Where it lies, which for a constant is dense among the weights.
   Place place_of(const Held& tensor);
   // Whether using the buffer now would bring it to life.
   bool is_unborn(int buffer) const;
 
-  void emit(const Problem& problem, const std::vector<Held>& tensors, std::string name,
+  void emit(Problem problem, std::vector<Held> tensors, std::string name,
             const std::vector<std::string>& sources);
   // Nothing, if it is there already.
   void copy(const Held& from, const Held& to, const std::vector<std::string>& sources);
@@ -55,6 +65,8 @@ class Emitter {
 
   Plan& plan_;
   const Backend& backend_;
+  TacticRules rules_;
+  std::optional<Assumption> assumed_;
   WeightStore weights_;
   Chooser chooser_;
   std::vector<bool> born_;  // by buffer: whether a step has used it

@@ -53,6 +53,32 @@ std::vector<Program::Port> add_ports(const Graph& graph, const std::vector<Graph
   return ports;
 }
 
+// The number of a decoder's new tokens, if it may be one or more.
+std::optional<Dim> new_tokens(const Graph& graph) {
+  for (const Graph::Port& port : graph.inputs) {
+    if (!graph.decoding.is_decoder() || port.name != graph.decoding.tokens) continue;
+    const Dim& count = graph[port.value].shape[1];
+    if (count.lowest() == 1 && !count.is_constant()) return count;
+  }
+  return std::nullopt;
+}
+
+// A GPU's kernels are compiled for their tiles, so one token and a prompt each get a list. That of
+// one token runs far more often, and has the choice of the weights' layout.
+void lower_twice(const Graph& graph, const Dim& count, const Binding& binding, Emitter& emitter) {
+  const auto add_list = [&](const std::string& name, const Dim& times) {
+    emitter.node = 0;
+    emitter.control({.times = times}, nullptr, name, "branch");
+    lower_graph(graph, binding, emitter);
+    emitter.control({.kind = ControlCall::Kind::kEnd}, nullptr, "end of " + name, "end");
+  };
+  emitter.assume(Assumption{count.symbols()[0], 1});
+  add_list("next token", max(2 - count, Dim(0)));
+  emitter.assume(std::nullopt);
+  emitter.share_weights();
+  add_list("prompt", min(count - 1, Dim(1)));
+}
+
 }  // namespace
 
 Plan lower(const Graph& graph, Backend& backend, const TacticRules& rules, const Program& header) {
@@ -72,7 +98,12 @@ Plan lower(const Graph& graph, Backend& backend, const TacticRules& rules, const
   program.outputs = add_ports(graph, graph.outputs, Space::kOutput, plan, binding.outputs);
 
   Emitter emitter(plan, backend, rules);
-  lower_graph(graph, binding, emitter);
+  const std::optional<Dim> count = new_tokens(graph);
+  if (count && header.target.device == Device::kCuda) {
+    lower_twice(graph, *count, binding, emitter);
+  } else {
+    lower_graph(graph, binding, emitter);
+  }
   return plan;
 }
 

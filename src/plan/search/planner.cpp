@@ -115,8 +115,9 @@ void Planner::explore(Explored& explored) {
   if (explored.sketches) return;
   explored.sketches.emplace();
   const Variant& variant = explored.variant;
-  const std::optional<Graph> unit = variant.unit();
+  std::optional<Graph> unit = variant.unit();
   if (!unit || unit->nodes.empty()) return;
+  unit->decoding = {};  // so that it has one list of steps
   const TacticRules rules = rules_for(variant.tactics);
   Plan plan = lower(*unit, backend_, rules, header_);
   for (const Buffer& buffer : plan.program.buffers) {
