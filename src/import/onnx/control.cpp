@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/intervals.h"
 #include "import/flow/control.h"
+#include "import/sizes.h"
 
 namespace tare::onnx {
 namespace {
@@ -35,9 +37,13 @@ Exprs followed_by(Exprs first, const Exprs& rest) {
 Dim number_in(const Expr& x, int64_t most) {
   if (x.count() != 1) fail("expected one number, but got a tensor of {}", text(x.shape()));
   const Expr number = clip(cast(x, DataType::kInt64), 0, most);
-  if (const Result<Dim> known = guarded([&] { return lower::dim_in(number); })) return *known;
+  if (const std::optional<Dim> known = lower::known_sizes_in(number)[0]) return *known;
   lower::Composer& composer = x.composer();
-  return composer.graph.add_measure(number.id(), {composer.layer, 0, most, most}, {composer.layer});
+  const ValueId id = number.id();
+  const double implied = Intervals(composer.graph)[id].high;
+  if (implied < static_cast<double>(most))
+    most = std::max(static_cast<int64_t>(implied), int64_t{1});
+  return composer.graph.add_measure(id, {composer.layer, 0, most, most}, {composer.layer});
 }
 
 Exprs lower_if(const Node& node, const Layer& layer, const ImportBody& import) {
