@@ -105,8 +105,8 @@ class LoopComposer {
     fail(
         ErrorCode::kUnsupported,
         "its results grow with its turns, and the model sets those no bound; give one with --bound "
-        "{}=N",
-        composer_.layer);
+        "{}=N{}",
+        composer_.layer, limits_.flags.empty() ? "" : ", or fix it with" + limits_.flags);
   }
 
   void compose_turn() {

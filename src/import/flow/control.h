@@ -27,6 +27,7 @@ struct LoopLimits {
   Dim turns;
   int64_t bound = kEndless;          // a run that takes more fails
   std::vector<bool> backwards = {};  // by kind of row: whether the last turn's comes first
+  std::string flags = {};            // that would fix `turns`, for a refusal
 };
 
 // Gives the carried values' last ones, then the stacked rows. A carried value may shrink, or grow

@@ -100,7 +100,8 @@ Exprs lower_loop(const Node& node, const Layer& layer, int64_t bound, const Impo
     return {results[0], next, some(results, 1 + carried.size(), results.size())};
   };
   if (uses_sequences(body)) return unrolled(turns, first, turn);
-  return lower::loop(composer, {turns, bound}, first, turn);
+  const std::string flags = turns.depends_on_data() ? lower::flags_to_fix(layer[0]) : "";
+  return lower::loop(composer, {.turns = turns, .bound = bound, .flags = flags}, first, turn);
 }
 
 // A list with an entry for each scanned input or output.

@@ -1,6 +1,7 @@
 // Attention and its position encoding.
 #include "import/operators/attention.h"
 
+#include <array>
 #include <cmath>
 
 #include "graph/ops/attention.h"
@@ -159,11 +160,15 @@ Expr rows_at(const Expr& table, const Expr& positions, const Dim& pairs) {
 
 Expr rotated(const Expr& x, const Expr& cos, const Expr& sin, bool interleaved) {
   const Dim pairs = cos[-1];
-  const Expr a = slice(x, 3, 0, pairs, interleaved ? 2 : 1);
-  const Expr b = slice(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  const Expr c = unsqueeze(cos, 1);
-  const Expr s = unsqueeze(sin, 1);
-  Exprs parts = {merge_axes(stack({c * a - s * b, s * a + c * b}, interleaved ? 4 : 3), 3, 5)};
+  // With each pair along an axis of its own, an element's partner is a view, and all is one
+  // formula.
+  const int axis = interleaved ? 4 : 3;
+  const Expr own =
+      split_axis(slice(x, 3, 0, 2 * pairs), 3, interleaved ? Shape{pairs, 2} : Shape{2, pairs});
+  const auto spread = [&](const Expr& table) { return unsqueeze(unsqueeze(table, 1), axis); };
+  const Expr signs = along(x.composer().reals({2}, std::array{-1.0F, 1.0F}), axis, 5);
+  const Expr turned = spread(cos) * own + spread(sin) * signs * reverse(own, axis);
+  Exprs parts = {merge_axes(cast(turned, x.type()), 3, 5)};
   if (2 * pairs != x[3]) parts.push_back(slice(x, 3, 2 * pairs, x[3] - 2 * pairs));
   return cast(concat(parts, 3), x.type());
 }

@@ -1,7 +1,9 @@
 // One wide product fills a device better than three narrow ones, and reads its input once.
 #include <algorithm>
+#include <map>
 
 #include "graph/ops/attention.h"
+#include "graph/ops/block_matmul.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/slice.h"
@@ -12,10 +14,26 @@ namespace tare::passes {
 namespace {
 
 struct Projection {
-  int input;  // of the attention
-  ViewChain chain;
-  const Node* node;
+  int input = 0;  // of the attention
+  ViewChain chain = {};
+  const Node* node = nullptr;
 };
+
+// All but its first input, and all its operands, are constants with a column for each of its own.
+bool is_projection(const Editor& editor, const Node& node) {
+  if (node.op->as<ops::MatMul>() == nullptr && node.op->as<ops::BlockMatMul>() == nullptr)
+    return false;
+  const Value& weights = editor[node.inputs[1]];
+  const auto per_column = [&](ValueId id) {
+    return editor[id].constant && editor[id].type == DataType::kFloat32 &&
+           editor[id].shape == Shape{1, weights.shape[1]};
+  };
+  const auto is_position = [](const Term& term) { return term.fn == Fn::kIndex; };
+  // Shared weights would be stored again.
+  return weights.constant && weights.rank() == 2 && editor.has_one_reader(node.inputs[1]) &&
+         std::all_of(node.operands.begin(), node.operands.end(), per_column) &&
+         std::none_of(node.epilogue.terms.begin(), node.epilogue.terms.end(), is_position);
+}
 
 std::optional<Projection> projection_behind(const Editor& editor, const Node& attention,
                                             int input) {
@@ -23,21 +41,8 @@ std::optional<Projection> projection_behind(const Editor& editor, const Node& at
     return {};
   const ViewChain chain = views_behind(editor, attention.inputs[input]);
   const Node* node = editor.producer(chain.source);
-  if (node == nullptr || node->op->as<ops::MatMul>() == nullptr ||
-      !editor.has_one_reader(chain.source))
+  if (node == nullptr || !editor.has_one_reader(chain.source) || !is_projection(editor, *node))
     return {};
-  const Value& weights = editor[node->inputs[1]];
-  const auto per_column = [&](ValueId id) {
-    return editor[id].constant && editor[id].type == DataType::kFloat32 &&
-           editor[id].shape == Shape{1, weights.shape[1]};
-  };
-  const auto is_position = [](const Term& term) { return term.fn == Fn::kIndex; };
-  // Shared weights would be stored again.
-  if (!weights.constant || weights.rank() != 2 || !editor.has_one_reader(node->inputs[1]) ||
-      !std::all_of(node->operands.begin(), node->operands.end(), per_column) ||
-      std::any_of(node->epilogue.terms.begin(), node->epilogue.terms.end(), is_position)) {
-    return {};
-  }
   return Projection{input, chain, node};
 }
 
@@ -53,8 +58,11 @@ bool alike(const Editor& editor, const Node& a, const Node& b) {
   const auto formula = [](const Node& node) {
     return node.epilogue.empty() ? only_bias() : node.epilogue;
   };
+  const auto same_type = [&](ValueId x, ValueId y) { return editor[x].type == editor[y].type; };
   return a.inputs[0] == b.inputs[0] && formula(a) == formula(b) &&
-         editor[a.inputs[1]].type == editor[b.inputs[1]].type &&
+         a.op->signature() == b.op->signature() &&
+         std::equal(a.inputs.begin(), a.inputs.end(), b.inputs.begin(), b.inputs.end(),
+                    same_type) &&
          editor[a.outputs[0]].type == editor[b.outputs[0]].type;
 }
 
@@ -71,7 +79,10 @@ ValueId add_merged(Editor& editor, const std::vector<Projection>& parts) {
     return id;
   };
   const Node& first = *parts[0].node;
-  Node merged{first.op, {first.inputs[0], join([](const Node& node) { return node.inputs[1]; })}};
+  Node merged{first.op, {first.inputs[0]}};
+  for (size_t i = 1; i < first.inputs.size(); ++i) {
+    merged.inputs.push_back(join([&](const Node& node) { return node.inputs[i]; }));
+  }
   size_t operands = 0;
   for (const Projection& part : parts) {
     merged.sources.insert(merged.sources.end(), part.node->sources.begin(),
@@ -113,8 +124,55 @@ Replacement merge(Editor& editor, const Node& node) {
   return editor.add(attention);
 }
 
+// In a decoder, norms, rotations and the cache lie between the products and their attention. So
+// there, all products of one value are merged that are alike.
+class Siblings {
+ public:
+  explicit Siblings(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (node.inputs.size() > 1 && graph[node.inputs[1]].constant)
+        readers_[node.inputs[0]].push_back(node);
+    }
+  }
+
+  Replacement operator()(Editor& editor, const Node& node) {
+    if (!columns_.contains(node.outputs[0])) merge_group(editor, node);
+    const auto found = columns_.find(node.outputs[0]);
+    if (found == columns_.end()) return {};
+    const auto& [merged, columns] = found->second;
+    const Box window = {{0, editor[merged].shape[0]}, columns};
+    return editor.add({.op = ops::slice_of(window), .inputs = {merged}, .sources = node.sources});
+  }
+
+ private:
+  void merge_group(Editor& editor, const Node& node) {
+    if (!is_projection(editor, node)) return;
+    std::vector<Projection> parts;
+    for (const Node& other : readers_[node.inputs[0]]) {
+      if (!columns_.contains(other.outputs[0]) && is_projection(editor, other) &&
+          alike(editor, node, other)) {
+        parts.push_back({.node = &other});
+      }
+    }
+    if (parts.size() < 2) return;
+    const ValueId merged = add_merged(editor, parts);
+    Range columns = {0, 0};
+    for (const Projection& part : parts) {
+      const ValueId output = part.node->outputs[0];
+      columns = {columns.end, columns.end + editor[output].shape[1]};
+      columns_[output] = {merged, columns};
+    }
+  }
+
+  std::map<ValueId, std::vector<Node>> readers_;
+  std::map<ValueId, std::pair<ValueId, Range>> columns_;  // by the output of a merged product
+};
+
 }  // namespace
 
-void merge_projections(Graph& graph) { Editor::sweep(graph, merge); }
+void merge_projections(Graph& graph) {
+  Editor::sweep(graph, merge);
+  if (graph.decoding.is_decoder()) Editor::sweep(graph, Siblings(graph));
+}
 
 }  // namespace tare::passes

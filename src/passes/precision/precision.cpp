@@ -5,15 +5,18 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/failure.h"
+#include "graph/evaluate.h"
 #include "graph/ops/block_matmul.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/custom.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/slice.h"
 #include "passes/each.h"
 #include "passes/precision/hazards.h"
 #include "passes/precision/ports.h"
@@ -97,10 +100,21 @@ class Precision {
   }
   bool is_kept(const Node& node) const { return keeps_fp32(node, options_); }
 
+  bool is_next_state(ValueId id) const {
+    return std::any_of(graph_.outputs.begin(), graph_.outputs.end(), [&](const Graph::Port& port) {
+      return port.value == id && is_state(graph_, port.name);
+    });
+  }
+
   // Values that share memory share a type. That of an input or a constant is given.
   void join_family(const Node& node) {
     if (!moves_only(node)) return;
     for (const ValueId id : node.inputs) {
+      if (node.op->is_view() && (node.op->as<ops::Slice>() != nullptr || parts_.contains(id))) {
+        parts_.insert(node.outputs[0]);
+      }
+      // A part that is appended to a cache is copied there, and the rest keeps its own type.
+      if (!node.op->is_view() && parts_.contains(id) && is_next_state(node.outputs[0])) continue;
       if (!is_given(id)) {
         family_[root(id)] = root(node.outputs[0]);
       } else if (node.op->is_view()) {
@@ -209,6 +223,7 @@ class Precision {
   const PassOptions& options_;
   std::vector<ValueId> family_;  // a forest
   std::vector<bool> given_;
+  std::set<ValueId> parts_;                      // slices, and views of them
   std::vector<std::optional<DataType>> wanted_;  // by a family's root
   Hazards hazards_;
   std::map<ValueId, std::string_view> reasons_;  // by a family's root

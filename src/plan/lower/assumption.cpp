@@ -3,43 +3,51 @@
 #include <algorithm>
 
 #include "graph/ops/elementwise.h"
-#include "plan/lower/strides.h"
+#include "graph/ops/reshape.h"
+#include "graph/ops/slice.h"
 
 namespace tare::plan {
+namespace {
 
-void Assumption::apply(Dim& dim) const {
+Dim substituted(const Dim& dim, int symbol, int64_t value) {
   const std::vector<int> used = dim.symbols();
-  if (!std::binary_search(used.begin(), used.end(), symbol)) return;
-  auto [kind, number, a, b] = dim.parts();
-  apply(a);
-  apply(b);
-  switch (kind) {
-    case Dim::Kind::kAdd: dim = a + b; break;
-    case Dim::Kind::kMultiply: dim = a * b; break;
-    case Dim::Kind::kFloorDiv: dim = b == 0 ? b : floor_div(a, b); break;
-    case Dim::Kind::kMin: dim = min(a, b); break;
-    case Dim::Kind::kMax: dim = max(a, b); break;
-    default: dim = value;
+  if (!std::binary_search(used.begin(), used.end(), symbol)) return dim;
+  const Dim::Parts parts = dim.parts();
+  const Dim a = substituted(parts.a, symbol, value);
+  const Dim b = substituted(parts.b, symbol, value);
+  switch (parts.kind) {
+    case Dim::Kind::kAdd: return a + b;
+    case Dim::Kind::kMultiply: return a * b;
+    case Dim::Kind::kFloorDiv: return b == 0 ? b : floor_div(a, b);
+    case Dim::Kind::kMin: return min(a, b);
+    case Dim::Kind::kMax: return max(a, b);
+    default: return value;
   }
 }
 
-void Assumption::apply(Shape& dims) const {
-  for (Dim& dim : dims) apply(dim);
-}
+}  // namespace
 
-// Other operators' attributes keep the symbol, which has that value whenever they run.
-void Assumption::apply(Problem& problem) const {
-  for (auto* tensors : {&problem.inputs, &problem.operands, &problem.outputs}) {
-    for (Strided& tensor : *tensors) {
-      apply(tensor.shape);
-      apply(tensor.strides);
+// Other operators' attributes, and bodies, keep the symbol. That decides no layout.
+Graph assuming(Graph graph, int symbol, int64_t value) {
+  const auto apply = [&](Dim& dim) { dim = substituted(dim, symbol, value); };
+  for (Value& one : graph.values) std::for_each(one.shape.begin(), one.shape.end(), apply);
+  for (Node& node : graph.nodes) {
+    for (Term& term : node.epilogue.terms) apply(term.integer);
+    const Shape& shape = graph[node.outputs[0]].shape;
+    if (node.op->as<ops::Elementwise>() != nullptr) {
+      node.op = make_op<ops::Elementwise>({shape});
+    } else if (node.op->as<ops::Reshape>() != nullptr) {
+      node.op = make_op<ops::Reshape>({shape});
+    } else if (const auto* slice = node.op->as<ops::Slice>()) {
+      ops::SliceAttributes cuts = slice->attributes();
+      for (ops::Cut& cut : cuts.axes) {
+        apply(cut.begin);
+        apply(cut.size);
+      }
+      node.op = make_op<ops::Slice>(std::move(cuts));
     }
   }
-  for (Strided& operand : problem.operands) operand = as_operand(operand);
-  for (Term& term : problem.epilogue.terms) apply(term.integer);
-  if (problem.op->as<ops::Elementwise>() != nullptr) {
-    problem.op = make_op<ops::Elementwise>({problem.outputs[0].shape});
-  }
+  return graph;
 }
 
 }  // namespace tare::plan

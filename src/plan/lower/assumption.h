@@ -1,17 +1,11 @@
-// A symbol's value, taken for granted so that kernels can be chosen and compiled for it.
+// A graph for one value of a symbol, so that layouts and kernels can be chosen for that.
 #pragma once
 
-#include "plan/lower/backend.h"
+#include "graph/graph.h"
 
 namespace tare::plan {
 
-struct Assumption {
-  int symbol = 0;
-  int64_t value = 0;
-
-  void apply(Dim& dim) const;
-  void apply(Shape& dims) const;
-  void apply(Problem& problem) const;
-};
+// It has the same nodes, and is right only in runs where the symbol has that value.
+Graph assuming(Graph graph, int symbol, int64_t value);
 
 }  // namespace tare::plan

@@ -55,15 +55,8 @@ View Emitter::view_of(const Problem& problem, const Tactic& tactic, int index, c
           .written = index >= problem.output_view()};
 }
 
-void Emitter::emit(Problem problem, std::vector<Held> tensors, std::string name,
+void Emitter::emit(const Problem& problem, const std::vector<Held>& tensors, std::string name,
                    const std::vector<std::string>& sources) {
-  if (assumed_) {
-    assumed_->apply(problem);
-    for (Held& tensor : tensors) {
-      assumed_->apply(tensor.shape);
-      assumed_->apply(tensor.place.layout.offset);
-    }
-  }
   if (std::all_of(problem.outputs.begin(), problem.outputs.end(),
                   [](const Strided& output) { return is_empty(output.shape); })) {
     return;

@@ -1,7 +1,6 @@
 // Adding steps and buffers to a plan. A graph and all the bodies inside it share one emitter.
 #pragma once
 
-#include "plan/lower/assumption.h"
 #include "plan/lower/choice.h"
 #include "plan/lower/strides.h"
 
@@ -41,9 +40,7 @@ class Emitter {
 
   const Backend& backend() const { return backend_; }
 
-  // The steps that follow run only where this holds, and are made for that alone.
-  void assume(std::optional<Assumption> assumption) { assumed_ = assumption; }
-  // They read the weights as the steps so far have stored them, however slow that is.
+  // The steps that follow read the weights as those so far have stored them, however slow that is.
   void share_weights() { rules_.shares_weights = true; }
 
   Held allocate(const TensorType& tensor, const Format& format, std::string name);
@@ -52,7 +49,7 @@ class Emitter {
   // Whether using the buffer now would bring it to life.
   bool is_unborn(int buffer) const;
 
-  void emit(Problem problem, std::vector<Held> tensors, std::string name,
+  void emit(const Problem& problem, const std::vector<Held>& tensors, std::string name,
             const std::vector<std::string>& sources);
   // Nothing, if it is there already.
   void copy(const Held& from, const Held& to, const std::vector<std::string>& sources);
@@ -66,7 +63,6 @@ class Emitter {
   Plan& plan_;
   const Backend& backend_;
   TacticRules rules_;
-  std::optional<Assumption> assumed_;
   WeightStore weights_;
   Chooser chooser_;
   std::vector<bool> born_;  // by buffer: whether a step has used it

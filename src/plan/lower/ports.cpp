@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/failure.h"
+#include "plan/lower/assumption.h"
 #include "plan/lower/bodies.h"
 #include "plan/lower/lower.h"
 
@@ -66,17 +67,15 @@ std::optional<Dim> new_tokens(const Graph& graph) {
 // A GPU's kernels are compiled for their tiles, so one token and a prompt each get a list. That of
 // one token runs far more often, and has the choice of the weights' layout.
 void lower_twice(const Graph& graph, const Dim& count, const Binding& binding, Emitter& emitter) {
-  const auto add_list = [&](const std::string& name, const Dim& times) {
+  const auto add_list = [&](const Graph& list, const std::string& name, const Dim& times) {
     emitter.node = 0;
     emitter.control({.times = times}, nullptr, name, "branch");
-    lower_graph(graph, binding, emitter);
+    lower_graph(list, binding, emitter);
     emitter.control({.kind = ControlCall::Kind::kEnd}, nullptr, "end of " + name, "end");
   };
-  emitter.assume(Assumption{count.symbols()[0], 1});
-  add_list("next token", max(2 - count, Dim(0)));
-  emitter.assume(std::nullopt);
+  add_list(assuming(graph, count.symbols()[0], 1), "next token", max(2 - count, Dim(0)));
   emitter.share_weights();
-  add_list("prompt", min(count - 1, Dim(1)));
+  add_list(graph, "prompt", min(count - 1, Dim(1)));
 }
 
 }  // namespace
