@@ -39,7 +39,7 @@ bool has_narrow_weights(const Graph& graph) {
   });
 }
 
-Engine cpu_engine(const Graph& graph, const CustomLayers& layers) {
+Engine cpu_engine(const Graph& graph, const CustomLayers& layers, int threads) {
   for (const Node& node : graph.nodes) {
     const auto* custom = node.op->as<ops::Custom>();
     if (custom == nullptr || layers.contains(custom->type)) continue;
@@ -48,7 +48,7 @@ Engine cpu_engine(const Graph& graph, const CustomLayers& layers) {
          "or a calibration cache",
          custom->type);
   }
-  Job job(graph, {.target = "cpu"});
+  Job job(graph, {.target = "cpu", .threads = threads});
   const TemporaryPath file;
   write_plan(file.path(), plan_alone(job));
   return unwrap(Engine::load(file.path(), {.custom_layers = layers}));
@@ -72,7 +72,10 @@ void quantise_graph(Graph& graph, const quantise::Policy& policy, BuildOptions& 
   }
   if (has_samples) {
     const CalibrationResult result =
-        quantise::calibrate(graph, sites, policy.type, calibration, cpu_engine);
+        quantise::calibrate(graph, sites, policy.type, calibration,
+                            [&](const Graph& trial, const CustomLayers& layers) {
+                              return cpu_engine(trial, layers, options.threads);
+                            });
     if (calibration.on_result) calibration.on_result(result);
     calibration = {.ranges = result.ranges};
     if (result.ranges.empty()) options.precision = options.unquantised;

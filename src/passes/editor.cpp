@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/ops/quantise.h"
 #include "passes/each.h"
 
 namespace tare::passes {
@@ -92,7 +93,10 @@ std::vector<std::string> Editor::release(const Node& node) {
     }
   }
   std::reverse(dead.begin(), dead.end());
-  const auto works = [](const Node* one) { return !one->inputs.empty() && !one->op->is_view(); };
+  const auto works = [](const Node* one) {
+    return !one->inputs.empty() && !one->op->is_view() && one->op->as<ops::Quantise>() == nullptr &&
+           one->op->as<ops::Dequantise>() == nullptr;
+  };
   const auto host = std::find_if(dead.begin(), dead.end(), works);
   if (host != dead.end()) std::rotate(dead.begin(), host, host + 1);
   std::vector<std::string> sources;

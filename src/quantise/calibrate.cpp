@@ -21,8 +21,9 @@ namespace {
 
 constexpr auto kObserver = "tare.observer";
 constexpr size_t kMostHeldBatches = 16;
+constexpr size_t kMostHarmBatches = 6;
 constexpr int64_t kMostHeldBytes = 32 * kMiB;
-constexpr double kMostHarmFlops = 2e12;  // unless even one batch for each site takes more
+constexpr double kMostHarmFlops = 1.5e12;  // unless even one batch for each site takes more
 
 struct Observed {
   std::vector<float> tops;  // of the channels, while those are being measured
@@ -273,7 +274,7 @@ class Calibrator {
     }
     return static_cast<size_t>(
         std::clamp(kMostHarmFlops / (flops * static_cast<double>(sites_.size()) + 1), 1.0,
-                   static_cast<double>(held_.size())));
+                   static_cast<double>(std::min(held_.size(), kMostHarmBatches))));
   }
 
   std::vector<double> measure_harms() {

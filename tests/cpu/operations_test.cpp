@@ -192,17 +192,19 @@ TEST(Winograd, LeavesFiltersThatCountToExactTactics) {
             std::string::npos);
 }
 
-TEST_P(Operations, DepthwiseInTiles) {
+TEST_P(Operations, DepthwiseAndNarrowGroupsInTiles) {
   for (int seed = 0; seed < 10; ++seed) {
     Dice dice(seed);
     Net net;
-    const int64_t channels = dice.of({8, 29, 70});
+    const int64_t width = seed < 4 ? 1 : 1 << (seed % 3 + 1);
+    const int64_t channels = dice.of({8, 29, 70}) / width * width + width;
     const int64_t size = seed == 0 ? 19 : dice.from(2, 5);
     const ValueId x = channels_last_input(
         net, {dice.from(1, 2), channels, dice.from(1, 12), seed == 1 ? 70 : dice.from(1, 11)});
     const int64_t dilation = dice.from(1, 2);
     finish(net, dice,
-           net.conv(x, channels, {size, dice.from(1, 3), size / 2 * dilation, dilation, channels}),
+           net.conv(x, channels,
+                    {size, dice.from(1, 3), size / 2 * dilation, dilation, channels / width}),
            1);
     ASSERT_TRUE(conforms_with(net, "simd.conv/depthwise-tiled")) << "seed " << seed;
   }
@@ -247,7 +249,8 @@ TEST_P(Operations, MatrixProducts) {
 }
 
 TEST_P(Operations, Attention) {
-  for (const auto& [queries, keys, width] : {std::array{1, 1, 1}, {150, 20, 9}, {7, 300, 130}}) {
+  for (const auto& [queries, keys, width] :
+       {std::array{1, 1, 1}, {1, 700, 21}, {150, 20, 9}, {7, 300, 130}}) {
     Net net;
     const Dim length = net.symbol(1, keys);
     net.output(net.op<ops::Attention>(

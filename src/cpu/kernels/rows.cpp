@@ -34,15 +34,27 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
   }
 }
 
-// Highway's own is defined only up to 104, where it has long overflowed.
-HWY_INLINE V exp_of(V x) { return nan_or(x, hn::Exp(d, hn::Min(x, all(104)))); }
+// 2^n e^r, where a polynomial that was fitted by least squares is within 1.1e-7 of the second.
+// Results under 2e-38 are 0, since subnormal numbers take a hundred times as long.
+HWY_INLINE V exp_of(V x) {
+  constexpr float kRounder = 0x1.8p23F;  // leaves n in the lowest bits
+  const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), all(kRounder));
+  const V n = shifted - all(kRounder);
+  const V r = hn::MulAdd(n, all(2.12194440e-4F), hn::NegMulAdd(n, all(0.693359375F), x));
+  const V power =
+      polynomial(r, 1.0F, 0.99999952F, 0.49999139F, 0.16668117F, 0.0418989F, 0.00826148F);
+  const V scaled =
+      hn::BitCast(d, hn::BitCast(Ints(), power) + hn::ShiftLeft<23>(hn::BitCast(Ints(), shifted)));
+  return hn::IfThenZeroElse(x < all(-86.9F),
+                            hn::IfThenElse(x < all(88.722839F), scaled, x + all(INFINITY)));
+}
 
 // For x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 HWY_INLINE V erfc_of(V x) {
   const V t = all(1) / hn::MulAdd(x, all(0.3275911F), all(1));
   const V factor =
       polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
-  return t * factor * hn::Exp(d, hn::Neg(x * x));
+  return t * factor * exp_of(hn::Neg(x * x));
 }
 
 // Near 0, where 1 - erfc would lose digits, Taylor's series.
@@ -60,7 +72,7 @@ HWY_INLINE V gelu_of(V x) {
 }
 
 HWY_INLINE V softplus_of(V x) {
-  return nan_or(x, hn::Max(x, all(0)) + hn::Log1p(d, hn::Exp(d, hn::Neg(hn::Abs(x)))));
+  return nan_or(x, hn::Max(x, all(0)) + hn::Log1p(d, exp_of(hn::Neg(hn::Abs(x)))));
 }
 
 template <Fn kFn>
@@ -176,12 +188,32 @@ void weigh_rows(const float* const* rows, const float* weights, int terms, int64
   }
 }
 
-void add_rows(const float* from, int64_t pitch, int64_t rows, int64_t count, float* to) {
+void add_rows(const float* from, int64_t pitch, int64_t rows, const float* weights, int64_t count,
+              float* to) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t lanes = std::min(kLanes, count - i);
+    V sums[4] = {all(0), all(0), all(0), all(0)};
+    for (int64_t row = 0; row < rows; row += 4) {
+      TARE_EACH(j, 4) {
+        if (row + j >= rows) break;
+        sums[j] = hn::MulAdd(load_as_floats(from + (row + j) * pitch + i, lanes),
+                             all(weights != nullptr ? weights[row + j] : 1), sums[j]);
+      }
+    }
+    store_as((sums[0] + sums[1]) + (sums[2] + sums[3]) + load_as_floats(to + i, lanes), to + i,
+             lanes);
+  }
+}
+
+void dot_rows(const float* from, int64_t pitch, int64_t rows, const float* other, int64_t count,
+              float* to) {
+  for (int64_t row = 0; row < rows; ++row, from += pitch) {
     V sum = all(0);
-    for (int64_t row = 0; row < rows; ++row) sum += load_as_floats(from + row * pitch + i, lanes);
-    store_as(sum + load_as_floats(to + i, lanes), to + i, lanes);
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const int64_t lanes = std::min(kLanes, count - i);
+      sum = hn::MulAdd(load_as_floats(from + i, lanes), load_as_floats(other + i, lanes), sum);
+    }
+    to[row] = total(sum);
   }
 }
 
@@ -252,8 +284,15 @@ void weigh_rows(const float* const* rows, const float* weights, int terms, int64
 }
 
 HWY_EXPORT(add_rows);
-void add_rows(const float* from, int64_t pitch, int64_t rows, int64_t count, float* to) {
-  HWY_DYNAMIC_DISPATCH(add_rows)(from, pitch, rows, count, to);
+void add_rows(const float* from, int64_t pitch, int64_t rows, const float* weights, int64_t count,
+              float* to) {
+  HWY_DYNAMIC_DISPATCH(add_rows)(from, pitch, rows, weights, count, to);
+}
+
+HWY_EXPORT(dot_rows);
+void dot_rows(const float* from, int64_t pitch, int64_t rows, const float* other, int64_t count,
+              float* to) {
+  HWY_DYNAMIC_DISPATCH(dot_rows)(from, pitch, rows, other, count, to);
 }
 
 HWY_EXPORT(shift_and_scale);

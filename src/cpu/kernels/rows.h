@@ -25,8 +25,12 @@ void add_scaled(const float* from, int64_t count, float scale, float* to);
 // to = the sum of rows[i] * weights[i]
 void weigh_rows(const float* const* rows, const float* weights, int terms, int64_t count,
                 float* to);
-// to += each of `rows` rows, which are `pitch` apart
-void add_rows(const float* from, int64_t pitch, int64_t rows, int64_t count, float* to);
+// to += each of `rows` rows, which are `pitch` apart, times its weight if there are any
+void add_rows(const float* from, int64_t pitch, int64_t rows, const float* weights, int64_t count,
+              float* to);
+// to[i] = the dot product of such a row and `other`
+void dot_rows(const float* from, int64_t pitch, int64_t rows, const float* other, int64_t count,
+              float* to);
 // row = exp(row - centre); returns their sum.
 float exponentiate(float* row, int64_t count, float centre);
 

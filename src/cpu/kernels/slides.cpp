@@ -62,7 +62,17 @@ void slide_row(const SlidingWindow window, const float* row, int64_t columns, fl
           }
         }
       }
-      TARE_EACH(i, kSlidePixels) hn::StoreU(sums[i], d, to + (column + i) * kPanel + lane);
+      float* const first = to + column * kPanel + (lane ^ (window.turn & ~(kLanes - 1)));
+      if (kWeighs && window.turn != 0) {
+        const auto order = hn::IndicesFromVec(
+            d, hn::Xor(hn::Iota(Ints(), 0),
+                       hn::Set(Ints(), static_cast<int32_t>(window.turn % kLanes))));
+        TARE_EACH(i, kSlidePixels)
+        sums[i] = hn::TableLookupLanes(sums[i], order) + hn::LoadU(d, first + i * kPanel);
+      }
+      TARE_EACH(i, kSlidePixels) {
+        if (column + i < columns) hn::StoreU(sums[i], d, first + i * kPanel);
+      }
     }
   }
 }

@@ -19,8 +19,10 @@ struct SlidingWindow {
   Strides tap;          // from one tap to the next
   Strides pixel;        // from one result's window to the next
   Panels weights = {};  // [taps][16]; without any, the results are the maxima
+  // If not 0, channel c's sum is added to what channel c ^ turn has.
+  int turn = 0;
 };
-// Leaves the results dense, as [rows][columns][16], and may write kSlidePixels pixels more.
+// Leaves the results dense, as [rows][columns][16], and may read kSlidePixels pixels more.
 void slide(const SlidingWindow& window, int64_t rows, int64_t columns, float* to);
 
 }  // namespace tare::cpu

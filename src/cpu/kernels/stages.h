@@ -39,8 +39,12 @@ struct Stage {
     kDivideBy,
     kLeak,
     kClamp,
-    kSaturate,  // also makes 0 of a NaN
     kRound,
+    kQuantise,    // between a and b
+    kShiftScale,  // (accumulator + a) * b
+    // What quantised layers spend their time on, each in one stage.
+    kScaleAndBias,  // plane 0 * source + second, which are both the same in every row
+    kAddBytes,      // accumulator + (source + a) * b, of bytes that are dense along their rows
     // fn(accumulator, a slot)
     kCall,
   };
@@ -49,6 +53,7 @@ struct Stage {
   Fn fn;
   float a;
   float b;
+  uint8_t second;
 };
 
 // An element of the output is written after the same element of each plane was read. Bytes are

@@ -36,6 +36,8 @@ void load_block(const std::byte* from, DataType type, Strides strides, int64_t r
     if constexpr (std::is_same_v<T, float> && std::is_same_v<Stored, float>) {
       copy_floats(source, strides, to, {pitch, 1}, rows, columns);
     } else {
+      if (strides.column == 1 && strides.row == columns && pitch == columns)
+        columns *= std::exchange(rows, 1);
       for (int64_t row = 0; row < rows; ++row, source += strides.row, to += pitch) {
         int64_t i = 0;
         if constexpr (std::is_same_v<T, float>) {

@@ -4,6 +4,8 @@
 // one place that deals with every stride and every type.
 #pragma once
 
+#include <utility>
+
 #include "cpu/kernels/copy.h"
 #include "cpu/runtime/tensor.h"
 
@@ -66,6 +68,14 @@ class Matrix {
     return reinterpret_cast<float*>(data_) + origin_ + rows_.run(row).offset;
   }
   void row_starts(int64_t row, int64_t rows, float** starts) const;
+
+  // The block as floats and their pitch: where it lies if it can be read so, or else in `buffer`.
+  std::pair<const float*, int64_t> floats(const Block& block, float* buffer) const {
+    if (has_float_rows() && rows_.is_even())
+      return {row_start(block.row) + block.column, rows_.stride()};
+    load(block, buffer, block.columns);
+    return {buffer, block.columns};
+  }
 
   // T is float, double or int64_t. `pitch` is the distance between the rows of the dense block.
   template <class T>

@@ -46,9 +46,36 @@ class StageList::Compiler {
     return i;
   }
 
+  // Whether it is a plane with one row for all.
+  bool is_by_column(int source) const {
+    if (source == 0 || source >= Stage::kPlanes) return false;
+    const Fold& rows = operands_[source - 1].rows();
+    return rows.is_even() && rows.stride() == 0;
+  }
+
+  // Whether the stage could be made part of those before it.
+  bool merge(Kind kind, int source, float a) {
+    Stage* const end = list_.stages_.data() + list_.count_;
+    if (kind == Kind::kScale && list_.count_ > 0 && end[-1].kind == Kind::kShift) {
+      end[-1].kind = Kind::kShiftScale;
+      end[-1].b = a;
+      return true;
+    }
+    if (kind != Kind::kAdd || list_.count_ < 2 || end[-2].kind != Kind::kLoad ||
+        end[-2].source != 0 || end[-1].kind != Kind::kMultiply || !is_by_column(end[-1].source) ||
+        !is_by_column(source))
+      return false;
+    end[-2] = {.kind = Kind::kScaleAndBias,
+               .source = end[-1].source,
+               .second = static_cast<uint8_t>(source)};
+    --list_.count_;
+    return true;
+  }
+
   void add(Kind kind, int source = 0, float a = 0, float b = 0, Fn fn = Fn::kAdd) {
     works_ = works_ && list_.count_ < list_.stages_.size();
-    if (works_) list_.stages_[list_.count_++] = {kind, static_cast<uint8_t>(source), fn, a, b};
+    if (works_ && !merge(kind, source, a))
+      list_.stages_[list_.count_++] = {kind, static_cast<uint8_t>(source), fn, a, b};
   }
 
   std::optional<float> number(int i) const {
@@ -118,10 +145,10 @@ class StageList::Compiler {
     take(behind_casts(term.a));
     if (term.fn == Fn::kQuantise) {
       const TypeTraits& traits = traits_of(term.type);
-      add(Kind::kSaturate, 0, static_cast<float>(traits.lowest),
-          static_cast<float>(traits.highest));
+      return add(Kind::kQuantise, 0, static_cast<float>(traits.lowest),
+                 static_cast<float>(traits.highest));
     }
-    if (term.fn == Fn::kQuantise || term.fn == Fn::kRound) return add(Kind::kRound);
+    if (term.fn == Fn::kRound) return add(Kind::kRound);
     add(Kind::kCall, Stage::kPlanes, 0, 0, term.fn);
   }
 
@@ -144,7 +171,26 @@ class StageList::Compiler {
     return true;
   }
 
+  // False unless b is an operand of bytes, dequantised.
+  bool add_bytes(int a, int b) {
+    const Term& product = terms_[b];
+    const std::optional<float> scale =
+        product.fn == Fn::kMul && uses_[b] == 1 ? number(product.b) : std::nullopt;
+    if (!scale) return false;
+    int bytes = behind_casts(product.a);
+    const std::optional<float> shift =
+        terms_[bytes].fn == Fn::kAdd ? number(terms_[bytes].b) : std::nullopt;
+    if (shift) bytes = behind_casts(terms_[bytes].a);
+    if (terms_[bytes].fn != Fn::kOperand) return false;
+    const Matrix& operand = operands_[terms_[bytes].index];
+    if (!is_byte(operand.type()) || operand.columns().stride() != 1) return false;
+    take(a);
+    add(Kind::kAddBytes, plane_of(bytes), shift.value_or(0), *scale);
+    return true;
+  }
+
   void combine(Fn fn, int a, int b) {
+    if (fn == Fn::kAdd && (add_bytes(a, b) || add_bytes(b, a))) return;
     const bool commutes = fn == Fn::kAdd || fn == Fn::kMul || fn == Fn::kMin || fn == Fn::kMax;
     if (commutes && number(a)) std::swap(a, b);
     if (const std::optional<float> value = number(b)) {

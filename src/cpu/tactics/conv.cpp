@@ -88,13 +88,13 @@ Tactic depthwise(const Cpu& cpu, const Problem& problem, const ops::Conv& conv) 
   return tactic;
 }
 
-}  // namespace
-
 bool is_depthwise(const Problem& problem) {
   const auto* conv = problem.op->as<ops::Conv>();
   return conv != nullptr && !conv->transposed && problem.inputs[0].shape[1] == conv->groups &&
          problem.outputs[0].shape[1] == conv->groups;
 }
+
+}  // namespace
 
 void add_conv_tactics(const Cpu& cpu, const Problem& problem, Tactics& tactics) {
   const auto* conv = problem.op->as<ops::Conv>();

@@ -162,6 +162,27 @@ PackedWeight pack_transposed_filters(const ConstantPtr& weights, int64_t groups,
   return pack(source, packing, source.taps());
 }
 
+PackedWeight pack_turns(const ConstantPtr& weights) {
+  PackedWeight packed = pack_filters(weights, 1);
+  const int64_t width = weights->dims()[1];
+  if (width == 1) return packed;
+  packed.layout = "k16/turns";
+  packed.write = [weights, width](Sink& sink) {
+    const Array given = weights->read();
+    const int64_t channels = given.dims()[0];
+    const Array turned(given.type(), {channels, 1, given.count() / channels});
+    const size_t filter = given.bytes().size() / channels / width;
+    for (int64_t i = 0; i < channels * width; ++i) {
+      const int64_t channel = i / width;
+      const int64_t source = (channel ^ (i % width)) * width + channel % width;
+      std::memcpy(turned.bytes().data() + i * filter, given.bytes().data() + source * filter,
+                  filter);
+    }
+    write_packed({Constant::of(turned), 1, 0, 1}, sink);
+  };
+  return packed;
+}
+
 PackedWeight pack_blocks(const ConstantPtr& weights) {
   const int64_t words = block_words(traits_of(weights->type()).bits, weights->dims()[0]);
   return {1, "b16", 4 * words * round_up(weights->dims()[1], kPanel), [weights](Sink& sink) {

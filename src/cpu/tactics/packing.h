@@ -15,6 +15,8 @@ PackedWeight pack_filters(const ConstantPtr& weights, int64_t groups,
 // [channels, filters / groups, taps...]
 PackedWeight pack_transposed_filters(const ConstantPtr& weights, int64_t groups,
                                      Packing packing = Packing::kPanels);
+// [channels, channels of a group, taps...], as "slide.k16" has them.
+PackedWeight pack_turns(const ConstantPtr& weights);
 // [depth, columns] of int4 or int8, as b16.
 PackedWeight pack_blocks(const ConstantPtr& weights);
 

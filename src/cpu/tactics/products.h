@@ -23,9 +23,6 @@ double weight_bytes(const Problem& problem);
 bool can_pack(const Strided& weights);
 CpuCall::Attribute weight_type_attribute(DataType type);
 
-// Whether it is a convolution with one filter for each channel.
-bool is_depthwise(const Problem& problem);
-
 // What Window reads.
 Attributes window_attributes(const std::vector<ops::Sliding>& axes);
 

@@ -58,6 +58,8 @@ class Attention {
     y_.locate({0, 1}, head, at);
     const PerAxis shared = {at[0], at[1] / (y_.shape[1] / k_.shape[1])};
     float* scores = scratch + product_scratch(true);
+    if (y_.shape[2] == 1 && std::max(q_.shape[3], y_.shape[3]) <= kStripScratch)
+      return attend_alone(head, at, shared, scratch);
     multiply_block(MatrixLeft({q_, {2}, {3}, q_.offset(at)}, q_.shape[3]),
                    Right({k_, {3}, {2}, k_.offset(shared)}), {queries.row, queries.rows, 0, keys_},
                    scores, pitch_, scratch);
@@ -79,6 +81,31 @@ class Attention {
                      {0, queries.rows, column, columns}, epilogue_,
                      {head * y_.shape[2] + queries.row, queries.rows, column, columns}, scratch);
     }
+  }
+
+  // A decoder's one query. Keys and values are read once, a row at a time.
+  void attend_alone(int64_t head, const PerAxis& at, const PerAxis& shared, float* scratch) const {
+    float* const scores = scratch + product_scratch(true);
+    float* const own = scratch + kSumsScratch;  // the query, and then its result
+    const auto for_each_part = [&](const Tensor& tensor, const auto& body) {
+      const Matrix matrix(tensor, {2}, {3}, tensor.offset(shared));
+      const int64_t most = kStripScratch / std::max<int64_t>(tensor.shape[3], 1);
+      for (int64_t key = 0; key < keys_; key += most) {
+        const Block part{key, std::min(most, keys_ - key), 0, tensor.shape[3]};
+        const auto [rows, pitch] = matrix.floats(part, scratch);
+        body(part, rows, pitch);
+      }
+    };
+    read_row(q_, q_.offset(at), q_.strides[3], q_.shape[3], own);
+    for_each_part(k_, [&](const Block& part, const float* rows, int64_t pitch) {
+      dot_rows(rows, pitch, part.rows, own, part.columns, scores + part.row);
+    });
+    weigh(scores, at, scratch);
+    std::fill_n(own, y_.shape[3], 0.0F);
+    for_each_part(v_, [&](const Block& part, const float* rows, int64_t pitch) {
+      add_rows(rows, pitch, part.rows, scores + part.row, part.columns, own);
+    });
+    epilogue_.store({head, 1, 0, y_.shape[3]}, own, 0);
   }
 
   // Turns one query's scores into weights that sum to 1.

@@ -45,7 +45,7 @@ void gather(const Invocation& call) {
     if (at < -extent || at >= extent) strayed.store(true, std::memory_order_relaxed);
     return std::clamp<int64_t>(at < 0 ? at + extent : at, 0, extent - 1) * data.strides[axis];
   };
-  with_wide_type(data.type, [&]<class T>(T) {
+  with_wide_type(is_byte(data.type) ? DataType::kFloat32 : data.type, [&]<class T>(T) {
     generate<T>(call, 2, [&](Stretch stretch) {
       return [&, stretch](const PerAxis& position, T* to) {
         const int64_t from = source.offset(position);

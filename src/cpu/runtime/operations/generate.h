@@ -42,16 +42,19 @@ void generate(const Invocation& call, double cycles_per_element, const Prepare& 
   call.run(work, [&](int64_t task, float*) {
     const int64_t column = task % across * width;
     const int64_t count = std::min(width, columns - column);
-    const auto fill = prepare(Stretch{axis, column, count});
+    auto fill = prepare(Stretch{axis, column, count});
     alignas(64) T values[kElements];
     PerAxis position = {};
     position[axis] = column;
+    y.locate(outer, task / across * task_rows, position);
     const int64_t end = std::min(rows, (task / across + 1) * task_rows);
     for (int64_t row = task / across * task_rows; row < end; row += height) {
       const Block block{row, std::min(height, end - row), column, count};
       for (int64_t i = 0; i < block.rows; ++i) {
-        y.locate(outer, row + i, position);
         fill(position, values + i * count);
+        for (int k = outer.size() - 1; k >= 0 && ++position[outer[k]] == y.shape[outer[k]]; --k) {
+          position[outer[k]] = 0;
+        }
       }
       epilogue.store(block, values, count);
     }

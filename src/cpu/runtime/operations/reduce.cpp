@@ -81,13 +81,8 @@ void add_across(const Invocation& call, const LineAxes& axes, Kind kind, const E
              for (int64_t row = 0; row < length; row += kHeight) {
                const Block block{row, std::min(kHeight, length - row), task * width, count};
                std::array<float, kWidth> sums = {};
-               if (matrix.has_float_rows() && matrix.rows().is_even()) {
-                 add_rows(matrix.row_start(row) + block.column, matrix.rows().stride(), block.rows,
-                          count, sums.data());
-               } else {
-                 matrix.load(block, piece, kWidth);
-                 add_rows(piece, kWidth, block.rows, count, sums.data());
-               }
+               const auto [rows, pitch] = matrix.floats(block, piece);
+               add_rows(rows, pitch, block.rows, nullptr, count, sums.data());
                for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
              }
              std::array<T, kWidth> results;

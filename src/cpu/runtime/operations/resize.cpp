@@ -1,6 +1,7 @@
 // "resize". Attributes, as in ops::Resize: "mode", "cubic_a", "exclude_outside", and for each axis
 // "step", "start" and "unit".
 #include <cmath>
+#include <utility>
 
 #include "cpu/kernels/rows.h"
 #include "cpu/runtime/operations/generate.h"
@@ -46,17 +47,22 @@ class Resampler {
     Rows(const Resampler& resampler, Stretch stretch)
         : all_(resampler), stretch_(stretch), keeps_(resampler.keeps_[stretch.axis]) {
       for (int64_t i = 0; i < stretch.count && !keeps_; ++i) {
-        along_[i] = resampler.taps_of(stretch.axis, stretch.begin + i);
+        const Taps& taps = along_[i] = resampler.taps_of(stretch.axis, stretch.begin + i);
+        first_ = std::min({first_, taps.offsets[0], taps.offsets[taps.count - 1]});
+        last_ = std::max({last_, taps.offsets[0], taps.offsets[taps.count - 1]});
       }
+      known_.fill(-1);
     }
 
-    void operator()(const PerAxis& position, T* to) const {
+    void operator()(const PerAxis& position, T* to) {
       std::array<Taps, kMaxRank> across;
       int blended = 0;
       int64_t offset = 0;
       for (int axis = 0; axis < all_.x_.rank; ++axis) {
         if (axis == stretch_.axis) continue;
-        across[blended] = all_.taps_of(axis, position[axis]);
+        if (std::exchange(known_[axis], position[axis]) != position[axis])
+          taps_[axis] = all_.taps_of(axis, position[axis]);
+        across[blended] = taps_[axis];
         if (across[blended].count > 1) {
           ++blended;
         } else {
@@ -65,6 +71,7 @@ class Resampler {
       }
       if (blended == 0) return sample(offset, to);
       if constexpr (std::is_same_v<T, float>) {
+        if (blended <= 2 && blend_in_place(std::span(across).first(blended), offset, to)) return;
         std::fill_n(to, stretch_.count, 0.0F);
         blend(std::span(across).first(blended), offset, 1, to);
       }
@@ -76,19 +83,45 @@ class Resampler {
       const int64_t stride = x.strides[stretch_.axis];
       if (keeps_) return read_row(x, row + stretch_.begin * stride, stride, stretch_.count, to);
       with_element_type(x.type, [&]<class Stored>(Stored) {
-        const Stored* from = reinterpret_cast<const Stored*>(x.data) + row;
-        for (int64_t i = 0; i < stretch_.count; ++i) {
-          const Taps& taps = along_[i];
-          T value = widened<T>(from[taps.offsets[0]]);
-          if constexpr (std::is_same_v<T, float>) {
-            value *= taps.weights[0];
-            for (int t = 1; t < taps.count; ++t) {
-              value += widened<T>(from[taps.offsets[t]]) * taps.weights[t];
-            }
-          }
-          to[i] = value;
-        }
+        sample_along(reinterpret_cast<const Stored*>(x.data), row, to);
       });
+    }
+
+    template <class Stored>
+    void sample_along(const Stored* from, int64_t row, T* to) const {
+      for (int64_t i = 0; i < stretch_.count; ++i) {
+        const Taps& taps = along_[i];
+        T value = widened<T>(from[row + taps.offsets[0]]);
+        if constexpr (std::is_same_v<T, float>) {
+          value *= taps.weights[0];
+          for (int t = 1; t < taps.count; ++t)
+            value += widened<T>(from[row + taps.offsets[t]]) * taps.weights[t];
+        }
+        to[i] = value;
+      }
+    }
+
+    // Dense rows of floats are blended as vectors, and only then sampled along their own axis.
+    bool blend_in_place(std::span<const Taps> axes, int64_t offset, float* to) const {
+      constexpr int64_t kLongest = 4 * kMostGenerated;
+      const Tensor& x = all_.x_;
+      if (!x.is_dense_along(stretch_.axis) || (!keeps_ && last_ - first_ >= kLongest)) return false;
+      const float* const start = x.floats() + offset + (keeps_ ? stretch_.begin : first_);
+      const Taps second = axes.size() == 2 ? axes[1] : Taps{1, {1}, {0}};
+      std::array<const float*, 16> rows;
+      std::array<float, 16> weights;
+      int terms = 0;
+      for (int i = 0; i < axes[0].count; ++i) {
+        for (int j = 0; j < second.count; ++j, ++terms) {
+          rows[terms] = start + axes[0].offsets[i] + second.offsets[j];
+          weights[terms] = axes[0].weights[i] * second.weights[j];
+        }
+      }
+      float row[kLongest];
+      weigh_rows(rows.data(), weights.data(), terms, keeps_ ? stretch_.count : last_ - first_ + 1,
+                 keeps_ ? to : row);
+      if (!keeps_) sample_along(row, -first_, to);
+      return true;
     }
 
     // Adds a row for each choice of one tap on each of the axes.
@@ -110,6 +143,10 @@ class Resampler {
     Stretch stretch_;
     bool keeps_;
     std::array<Taps, kMostGenerated> along_;
+    int64_t first_ = INT64_MAX;  // of their offsets
+    int64_t last_ = INT64_MIN;
+    PerAxis known_;  // on each other axis, the position whose taps these are
+    std::array<Taps, kMaxRank> taps_;
   };
 
  private:

@@ -1,8 +1,11 @@
-// Windows over one or two axes that treat each channel by itself. x is float32 or bytes, with dense
-// channels. Tiles of it are laid out as floats with their padding, a panel of channels at a time.
+// Windows over one or two axes that keep within a channel, or a few. x is float32 or bytes, with
+// dense channels. Tiles of it are laid out as floats with their padding, a panel of channels at a
+// time.
 //
 // "slide.k16": a depthwise convolution, with weights as for "depthwise.k16". "slide.max": maxima.
-// Attributes: those of Window, and for the first "weight_type" and "fill".
+// Attributes: those of Window, and for the first "weight_type", "fill" and "width". That is the
+// channels of a group: 1, 2, 4 or 8. The weights are then [width][taps][channels], and part i holds
+// those from each channel c to channel c ^ i.
 #include <cmath>
 
 #include "cpu/kernels/slides.h"
@@ -15,13 +18,15 @@ namespace {
 
 class Slider {
  public:
-  Slider(const Invocation& call, const Window& window, const Right* weights, float fill)
+  Slider(const Invocation& call, const Window& window, const Right* weights, float fill,
+         int turns = 1)
       : call_(call),
         window_(window),
         h_(window.space[1]),
         w_(window.space[2]),
         weights_(weights),
         fill_(fill),
+        turns_(turns),
         epilogue_(call, window.pixel_axes(), {1}) {
     const Tensor& x = window.x;
     const bool is_dense = x.strides[1] == 1 || x.shape[1] == 1 || x.count() == 0;
@@ -57,7 +62,7 @@ class Slider {
     const int64_t down = ceil_div(h_.output, height_);
     const int64_t parts = ceil_div(channels, kChannels);
     const Work work{.tasks = window_.x.shape[0] * down * across * parts,
-                    .cycles = product_cycles(call_.output().count(), window_.taps()),
+                    .cycles = product_cycles(call_.output().count(), turns_ * window_.taps()),
                     .scratch = slide_scratch(room_, window_.taps())};
     call_.run(work, [&](int64_t task, float* scratch) {
       const int64_t tile = task / parts;
@@ -117,9 +122,12 @@ class Slider {
                          w_.taps,
                          {h_.spacing * pitch * kPanel, w_.spacing * kPanel},
                          {h_.stride * pitch * kPanel, w_.stride * kPanel}};
-    if (weights_ != nullptr)
-      window.weights = weights_->strip({0, window_.taps(), channel, channels}, factors);
-    slide(window, results.rows, results.columns, sums);
+    for (; window.turn < turns_; ++window.turn) {
+      if (weights_ != nullptr)
+        window.weights = weights_->strip(
+            {window.turn * window_.taps(), window_.taps(), channel, channels}, factors);
+      slide(window, results.rows, results.columns, sums);
+    }
 
     const int64_t lines = results.columns == w_.output ? results.rows : 1;
     for (int64_t row = 0; row < results.rows; row += lines) {
@@ -135,6 +143,7 @@ class Slider {
   const Slide& w_;
   const Right* weights_;
   float fill_;
+  int turns_;
   Epilogue epilogue_;
   int64_t room_ = 0;  // pixels
   int64_t width_ = kSlidePixels;
@@ -146,8 +155,10 @@ class Slider {
 void slide_k16(const Invocation& call) {
   call.expect_views(2);
   const Window window(call);
-  const Right weights(call, window.taps(), window.x.shape[1]);
-  Slider(call, window, &weights, static_cast<float>(call.integer("fill", 0, -128, 255))).run();
+  const auto width = static_cast<int>(call.integer("width", 0, 1, 8));
+  const Right weights(call, width * window.taps(), window.x.shape[1]);
+  Slider(call, window, &weights, static_cast<float>(call.integer("fill", 0, -128, 255)), width)
+      .run();
 }
 
 void slide_max(const Invocation& call) {
