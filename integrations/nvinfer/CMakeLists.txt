@@ -1,4 +1,4 @@
-# TensorRT's C++ API. It stands on libtare's public API, and borrows only helpers from src/base.
+# TensorRT's C++ API. It stands on libtare's public API.
 #
 # The build tree's tensorrt/ and the installed lib/tare/tensorrt/ are laid out as TensorRT's own
 # folder is, and are on no search path until a user puts them there.
@@ -9,7 +9,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(tare_nvinfer SHARED ${sources})
 add_library(tare::nvinfer ALIAS tare_nvinfer)
 target_include_directories(tare_nvinfer PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ..)
-target_link_libraries(tare_nvinfer PRIVATE tare::tare tare_base)
+target_link_libraries(tare_nvinfer PRIVATE tare::tare tare_settings nlohmann_json::nlohmann_json)
+set_source_files_properties(json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(tare_nvinfer PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tare_nvinfer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${root}/lib
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -27,7 +27,7 @@ Layer* with_kernel(Layer* layer, int32_t maps, const Dims& size, Weights kernel,
 
 std::vector<ITensor*> listed(ITensor* const* inputs, int32_t count, const char* call) {
   if (count < 1 || inputs == nullptr || std::count(inputs, inputs + count, nullptr) > 0) {
-    tare::fail("{} needs at least one input, and none may be null", call);
+    detail::fail("{} needs at least one input, and none may be null", call);
   }
   return {inputs, inputs + count};
 }
@@ -235,7 +235,7 @@ IPluginV2Layer* INetworkDefinition::addPluginV2(ITensor* const* inputs, int32_t 
   return detail::attempt<IPluginV2Layer*>(Definition::of(*this).logger, nullptr, [&] {
     const std::vector<ITensor*> reads = listed(inputs, count, "addPluginV2");
     IPluginV2* copy = plugin.clone();
-    if (copy == nullptr) tare::fail("addPluginV2: the plugin's clone() gave null");
+    if (copy == nullptr) detail::fail("addPluginV2: the plugin's clone() gave null");
     auto* layer = new IPluginV2Layer(*copy);
     Definition::of(*this).add_layer(std::unique_ptr<ILayer>(layer), LayerType::kPLUGIN_V2, reads,
                                     copy->getNbOutputs());

@@ -1,7 +1,6 @@
 // Layers that work on each element, or along axes.
 #include <array>
 
-#include "base/numbers.h"
 #include "nvinfer/layers.h"
 
 namespace nvinfer1::detail::layers {

@@ -1,7 +1,6 @@
 // The builder: a Definition and a Config become a call of tare::build().
 #include <cstdlib>
 
-#include "base/units.h"
 #include "nvinfer/config.h"
 #include "nvinfer/engine.h"
 #include "nvinfer/translation.h"
@@ -10,8 +9,6 @@
 namespace nvinfer1 {
 namespace detail {
 namespace {
-
-constexpr int64_t kLargestCache = 256 * tare::kMiB;
 
 void check_ports(const Definition& network) {
   if (network.outputs.empty()) fail("the network has no outputs; call markOutput()");
@@ -41,18 +38,18 @@ class Builder final : public IBuilder {
   IHostMemory* buildSerializedNetwork(INetworkDefinition& network,
                                       IBuilderConfig& config) override {
     return attempt<IHostMemory*>(logger_, nullptr, [&] {
-      const tare::TemporaryPath file;
+      const tare::TemporaryFile file = temporary_file();
       log_ledger(logger_,
                  build(Definition::of(network), static_cast<Config&>(config), file.path()));
-      return host_memory(tare::File(file.path()));
+      return host_memory(unwrap(file.read()));
     });
   }
 
   ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) override {
     return attempt<ICudaEngine*>(logger_, nullptr, [&] {
-      const tare::TemporaryPath file;
+      const tare::TemporaryFile file = temporary_file();
       build(Definition::of(network), static_cast<Config&>(config), file.path());
-      return new CudaEngine(logger_, file.path());
+      return new CudaEngine(logger_, file);
     });
   }
 
@@ -116,10 +113,10 @@ class Builder final : public IBuilder {
     const TimingCache* cache =
         config.getFlag(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : config.getTimingCache();
     if (cache == nullptr) return unwrap(tare::build(translation.network, path, options));
-    const tare::TemporaryPath times;
-    tare::write_file(options.tune = times.path(), cache->text);
+    const tare::TemporaryFile times = temporary_file(cache->text);
+    options.tune = times.path();
     tare::Ledger ledger = unwrap(tare::build(translation.network, path, options));
-    cache->text = tare::read_file(times.path(), kLargestCache);
+    cache->text = unwrap(times.read());
     return ledger;
   }
 

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 
-#include "base/dim.h"
-#include "base/json.h"
+#include "nvinfer/json.h"
 
 namespace nvinfer1::detail {
 namespace {
-
-// Null unless the text is a tuning cache.
-tare::Json parse_cache(const std::string& text) {
-  const auto json = tare::guarded([&] { return tare::Json::parse(text); });
-  return json && !(*json)["tare_tuning"].is_null() ? *json : tare::Json();
-}
 
 bool is_ordered(const std::array<Dims, 3>& shapes) {
   const auto& [least, usual, most] = shapes;
@@ -51,13 +44,9 @@ bool TimingCache::combine(const ITimingCache& other, bool /*ignore_mismatch*/) {
   const std::string& added = static_cast<const TimingCache&>(other).text;
   if (text.empty()) text = added;
   if (added.empty() || added == text) return true;
-  tare::Json ours = parse_cache(text);
-  const tare::Json theirs = parse_cache(added);
-  if (ours["gpu"].string() != theirs["gpu"].string()) return false;
-  tare::Json problems = theirs["problems"];
-  for (const auto& [problem, times] : ours["problems"].members()) problems.set(problem, times);
-  text = ours.set("problems", problems).dump();
-  return true;
+  const std::optional<std::string> both = combined_caches(text, added);
+  if (both) text = *both;
+  return both.has_value();
 }
 
 bool TimingCache::reset() {
@@ -74,7 +63,7 @@ int32_t Config::addOptimizationProfile(const IOptimizationProfile* profile) {
 ITimingCache* Config::createTimingCache(const void* blob, size_t size) const {
   auto* cache = new TimingCache;
   if (blob != nullptr) cache->text.assign(static_cast<const char*>(blob), size);
-  if (!cache->text.empty() && parse_cache(cache->text).is_null()) {
+  if (!cache->text.empty() && !is_tuning_cache(cache->text)) {
     log(logger_, Severity::kWARNING, "the timing cache is not one of tare's, so it starts empty");
     cache->reset();
   }
@@ -105,13 +94,13 @@ tare::ShapeRange Config::range_of(const std::string& input, const tare::Dims& de
       fail(
           "input '{}' is {}; its profile needs a kMIN, a kOPT and a kMAX that suit that, and rise "
           "in that order",
-          input, tare::text(declared));
+          input, text(declared));
   }
   if (!all)
     fail(
         "input '{}' is {}, and no optimisation profile gives its range; add one with "
         "addOptimizationProfile()",
-        input, tare::text(declared));
+        input, text(declared));
   return *all;
 }
 

@@ -1,7 +1,6 @@
 // Execution contexts, on the program's own buffers and stream.
 #include <algorithm>
 
-#include "base/numbers.h"
 #include "nvinfer/engine.h"
 
 namespace nvinfer1::detail {

@@ -33,7 +33,7 @@ void with_trial_ranges(const std::function<void(const Guess&)>& body) {
   std::optional<tare::Error> first;
   for (const Trial& trial : kTrials) {
     bool guessed = false;
-    const tare::Status status = tare::guarded([&] {
+    const auto error = failure_of([&] {
       body([&](const tare::Dims& declared) {
         tare::ShapeRange range{declared, declared};
         for (size_t axis = 0; axis < declared.size(); ++axis) {
@@ -45,11 +45,11 @@ void with_trial_ranges(const std::function<void(const Guess&)>& body) {
         return range;
       });
     });
-    if (status) return;
-    if (!first) first = status.error();
+    if (!error) return;
+    if (!first) first = error;
     if (!guessed) break;
   }
-  throw tare::Failure(*first);
+  throw Refusal(*first);
 }
 
 void TensorState::setDimensions(const Dims& given) {
@@ -121,12 +121,9 @@ void Definition::add_layer(std::unique_ptr<ILayer> layer, LayerType type,
 }
 
 tare::Tensor Definition::sketch(const TensorState& tensor) {
-  if (sketch_) {
-    const auto kept = tare::guarded([&] { return sketch_->value_of(tensor); });
-    if (kept) return *kept;
-    sketch_.reset();  // a tare::Network takes nothing more after an error
-  }
   tare::Tensor value;
+  if (sketch_ && !failure_of([&] { value = sketch_->value_of(tensor); })) return value;
+  sketch_.reset();  // a tare::Network takes nothing more after an error
   with_trial_ranges([&](const Guess& guess) {
     Ranges ranges;
     for (const TensorState* input : inputs) ranges[input->name] = guess(to_tare(input->dims));
@@ -164,7 +161,7 @@ ITensor* ILayer::getOutput(int32_t index) const noexcept {
 void ILayer::setInput(int32_t index, ITensor& tensor) {
   detail::attempt(state_->owner.logger, [&] {
     if (index < 0 || index > detail::kMostInputs)
-      tare::fail("'{}' has no input {}", getName(), index);
+      detail::fail("'{}' has no input {}", getName(), index);
     state_->inputs.resize(std::max(index + 1, getNbInputs()));
     state_->inputs[index] = &detail::TensorState::of(tensor);
     changed();

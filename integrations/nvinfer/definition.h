@@ -7,7 +7,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/temporary_path.h"
 #include "nvinfer/support.h"
 #include "tare/network.h"
 
@@ -91,7 +90,7 @@ class Definition final : public INetworkDefinition {
   bool implicit_batch;
   std::string name = "network";
   std::string model;  // the path of a parsed one
-  std::unique_ptr<tare::TemporaryPath> model_copy;
+  std::optional<tare::TemporaryFile> model_copy;
   std::vector<TensorState*> inputs;
   std::vector<TensorState*> outputs;
   std::vector<TensorState*> model_outputs;

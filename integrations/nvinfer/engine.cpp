@@ -2,35 +2,36 @@
 #include "nvinfer/engine.h"
 
 #include <algorithm>
-#include <cstdio>
 
-#include "base/json.h"
-#include "base/temporary_path.h"
-#include "base/units.h"
+#include "nvinfer/json.h"
 #include "nvinfer/plugins.h"
+#include "tare/stored_engine.h"
 
 namespace nvinfer1 {
 namespace detail {
 namespace {
 
-tare::Engine load(const std::string& path) {
-  const auto result = tare::guarded([&] {
+tare::Engine load(ILogger& logger, const std::string& path) {
+  std::optional<tare::Engine> engine;
+  const auto error = failure_of([&] {
     const std::optional<int64_t> budget = budget_from_environment();
     const int64_t peak = budget ? unwrap(tare::read_ledger(path)).peak() : 0;
     if (budget && peak > *budget) {
       fail(tare::ErrorCode::kDoesNotFit,
            "{} takes {}, and TARE_BUDGET is {}. Build it again with that set.", path,
-           tare::size_text(peak), tare::size_text(*budget));
+           tare::size_to_text(peak), tare::size_to_text(*budget));
     }
-    return unwrap(tare::Engine::load(
-        path, {.device = current_device(), .custom_layers = registered_plugins()}));
+    const auto warn = [&logger](std::string_view text) { log(logger, Severity::kWARNING, text); };
+    engine = unwrap(tare::Engine::load(
+        path,
+        {.device = current_device(), .custom_layers = registered_plugins(), .on_warning = warn}));
   });
-  if (result) return *result;
+  if (engine) return *engine;
   // The program knows nothing of that file.
-  std::string message = result.error().message;
+  std::string message = error->message;
   if (const size_t at = message.find(path); at != std::string::npos)
     message.replace(at, path.size(), "the engine");
-  fail(result.error().code, "{}", message);
+  fail(error->code, "{}", message);
 }
 
 class Inspector final : public IEngineInspector {
@@ -40,29 +41,19 @@ class Inspector final : public IEngineInspector {
   const char* getLayerInformation(int32_t index, LayerInformationFormat format) const override {
     if (index < 0 || index >= engine_.getNbLayers()) return nullptr;
     const tare::Engine::Step& step = engine_.steps[index];
-    text_ = format == LayerInformationFormat::kJSON ? json_of(step).dump() : line_of(step);
+    text_ = format == LayerInformationFormat::kJSON ? step_json(step) : line_of(step);
     return text_.c_str();
   }
 
   const char* getEngineInformation(LayerInformationFormat format) const override {
     std::string lines;
-    tare::Json::Array layers;
-    tare::Json::Array bindings;
-    for (const tare::Engine::Step& step : engine_.steps) {
-      lines += line_of(step);
-      layers.push_back(json_of(step));
-    }
-    for (const tare::Port& port : engine_.ports) bindings.emplace_back(port.name);
-    text_ = format == LayerInformationFormat::kJSON
-                ? tare::Json(tare::Json::Object{{"Layers", layers}, {"Bindings", bindings}}).dump()
-                : lines + "\n" + engine_.engine.ledger().text();
+    for (const tare::Engine::Step& step : engine_.steps) lines += line_of(step);
+    text_ = format == LayerInformationFormat::kJSON ? engine_json(engine_.steps, engine_.ports)
+                                                    : lines + "\n" + engine_.engine.ledger().text();
     return text_.c_str();
   }
 
  private:
-  static tare::Json json_of(const tare::Engine::Step& step) {
-    return tare::Json::Object{{"Name", step.name}, {"TacticName", step.tactic}};
-  }
   static std::string line_of(const tare::Engine::Step& step) {
     return fmt::format("Name: {}, TacticName: {}\n", step.name, step.tactic);
   }
@@ -79,15 +70,7 @@ class Runtime final : public IRuntime {
   ICudaEngine* deserializeCudaEngine(const void* blob, size_t size, std::nullptr_t) override {
     return attempt<ICudaEngine*>(logger_, nullptr, [&] {
       if (blob == nullptr) fail("deserializeCudaEngine was given null");
-      const tare::TemporaryPath copy;
-      // Not write_file(): nothing here need reach the disk.
-      std::FILE* file = std::fopen(copy.path().c_str(), "wbe");
-      const bool written = file != nullptr && std::fwrite(blob, 1, size, file) == size;
-      if (file == nullptr || std::fclose(file) != 0 || !written) {
-        fail(tare::ErrorCode::kSystem, "cannot write {} to {}; set TMPDIR to a folder with room",
-             tare::size_text(static_cast<int64_t>(size)), copy.path());
-      }
-      return new CudaEngine(logger_, copy.path());
+      return new CudaEngine(logger_, temporary_file({static_cast<const char*>(blob), size}));
     });
   }
 
@@ -97,19 +80,13 @@ class Runtime final : public IRuntime {
 
 }  // namespace
 
-IHostMemory* host_memory(const tare::File& file) {
-  std::string bytes(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
-  return host_memory(std::move(bytes));
-}
-
-CudaEngine::CudaEngine(ILogger& logger, const std::string& path)
+CudaEngine::CudaEngine(ILogger& logger, const tare::TemporaryFile& file)
     : logger(logger),
-      engine(load(path)),
+      engine(load(logger, file.path())),
       steps(engine.steps()),
       lead(engine.name().ends_with(kImplicitBatchMark) ? 1 : 0),
       ports(engine.inputs()),
-      file_(path),
+      file_(file),
       name_(engine.name().substr(0, engine.name().size() - lead * kImplicitBatchMark.size())) {
   ports.insert(ports.end(), engine.outputs().begin(), engine.outputs().end());
   for (const tare::Port& port : ports) {
@@ -119,7 +96,7 @@ CudaEngine::CudaEngine(ILogger& logger, const std::string& path)
 }
 
 IHostMemory* CudaEngine::serialize() const {
-  return attempt<IHostMemory*>(logger, nullptr, [&] { return host_memory(file_); });
+  return attempt<IHostMemory*>(logger, nullptr, [&] { return host_memory(unwrap(file_.read())); });
 }
 
 IEngineInspector* CudaEngine::createEngineInspector() const { return new Inspector(*this); }

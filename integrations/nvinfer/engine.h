@@ -1,7 +1,6 @@
 // A loaded engine, as its contexts and its builder see it.
 #pragma once
 
-#include "base/file.h"
 #include "nvinfer/support.h"
 #include "tare/engine.h"
 
@@ -9,8 +8,7 @@ namespace nvinfer1::detail {
 
 class CudaEngine final : public ICudaEngine {
  public:
-  // The file may be removed afterwards.
-  CudaEngine(ILogger& logger, const std::string& path);
+  CudaEngine(ILogger& logger, const tare::TemporaryFile& file);
 
   const char* getName() const override { return name_.c_str(); }
   int32_t getNbLayers() const override { return static_cast<int32_t>(steps.size()); }
@@ -42,10 +40,8 @@ class CudaEngine final : public ICudaEngine {
 
  private:
   // Kept on disk for serialize(), so that the weights take no memory a second time.
-  tare::File file_;
+  tare::TemporaryFile file_;
   std::string name_;
 };
-
-IHostMemory* host_memory(const tare::File& file);
 
 }  // namespace nvinfer1::detail

@@ -3,7 +3,6 @@
 #include <array>
 #include <numeric>
 
-#include "base/dim.h"
 #include "nvinfer/layers.h"
 
 namespace nvinfer1::detail::layers {
@@ -125,7 +124,7 @@ Tensors slice(const Site& site) {
       is_strict && !site.input(1) &&
       std::any_of(start.d, start.d + start.nbDims, [](int32_t at) { return at < 0; });
   if (starts_before || !std::equal(wanted.begin(), wanted.end(), got.begin() + site.lead)) {
-    fail("a slice of size {} from that start reaches outside its input {}", tare::text(wanted),
+    fail("a slice of size {} from that start reaches outside its input {}", text(wanted),
          site.shown(site.x()));
   }
   return {y};

@@ -1,7 +1,6 @@
 // The ONNX parser. It checks the model and notes its inputs and outputs; the shapes are known only
 // at the build, which imports it again.
 #include "NvOnnxParser.h"
-#include "base/file.h"
 #include "nvinfer/definition.h"
 
 namespace nvonnxparser {
@@ -32,12 +31,11 @@ class Parser final : public IParser {
   bool parse(const void* data, size_t size, const char* path) override {
     return recorded([&] {
       if (data == nullptr) fail("parse was given null");
-      auto copy = std::make_unique<tare::TemporaryPath>();
-      tare::write_file(copy->path(), {static_cast<const char*>(data), size});
-      const tare::Status status = tare::guarded([&] { read(copy->path()); });
-      if (!status && path != nullptr) return read(path);  // its weights lie beside that
-      unwrap(status);
-      network_.model_copy = std::move(copy);
+      const tare::TemporaryFile copy = temporary_file({static_cast<const char*>(data), size});
+      const auto error = failure_of([&] { read(copy.path()); });
+      if (error && path != nullptr) return read(path);  // its weights lie beside that
+      if (error) throw Refusal(*error);
+      network_.model_copy = copy;
     });
   }
 
@@ -50,9 +48,9 @@ class Parser final : public IParser {
  private:
   template <class Body>
   bool recorded(Body body) {
-    const tare::Status status = tare::guarded(body);
-    if (!status) log(logger_, Severity::kERROR, errors_.emplace_back(status.error()).desc());
-    return static_cast<bool>(status);
+    const auto error = failure_of(body);
+    if (error) log(logger_, Severity::kERROR, errors_.emplace_back(*error).desc());
+    return !error;
   }
 
   TensorState& add_port(const std::string& name, const tare::Tensor& value) {

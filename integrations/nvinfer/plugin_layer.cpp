@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/dim.h"
 #include "nvinfer/layers.h"
 #include "nvinfer/plugins.h"
 
@@ -152,7 +151,7 @@ class Negotiation {
       return tensors_.push_back(
           {describe(x.type(), dims), from_tare(range.min), from_tare(range.max)});
     if (dims.empty() || std::count(dims.begin() + 1, dims.end(), -1) > 0) {
-      fail("only an IPluginV2DynamicExt can take a tensor of {}", tare::text(dims));
+      fail("only an IPluginV2DynamicExt can take a tensor of {}", text(dims));
     }
     tensors_.push_back({describe(x.type(), std::span(dims).subspan(1))});
   }

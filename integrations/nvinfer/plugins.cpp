@@ -136,10 +136,14 @@ std::string custom_type(const char* name, const char* version, const char* space
 tare::CustomLayers registered_plugins() {
   tare::CustomLayers makers;
   for (const auto& [type, creator] : registry().by_type()) {
-    makers[type] = [creator = creator](std::string_view state, tare::Device) {
-      return tare::guarded([&]() -> std::unique_ptr<tare::CustomLayer> {
-        return std::make_unique<RunningPlugin>(*creator, state);
-      });
+    makers[type] = [creator = creator](
+                       std::string_view state,
+                       tare::Device) -> tare::Result<std::unique_ptr<tare::CustomLayer>> {
+      std::unique_ptr<tare::CustomLayer> layer;
+      const auto error =
+          failure_of([&] { layer = std::make_unique<RunningPlugin>(*creator, state); });
+      if (error) return *error;
+      return layer;
     };
   }
   return makers;

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/units.h"
+#include "tare/stored_engine.h"
 
 namespace nvinfer1::detail {
 namespace {
@@ -50,6 +50,22 @@ void log_ledger(ILogger& logger, const tare::Ledger& ledger) {
   log(logger, Severity::kINFO, fmt::format("memory on {}\n{}", ledger.target, ledger.text()));
 }
 
+tare::TemporaryFile temporary_file(std::string_view content) {
+  return unwrap(tare::TemporaryFile::create(std::as_bytes(std::span(content))));
+}
+
+std::string text(std::span<const int64_t> dims) {
+  return dims.empty() ? "scalar" : fmt::format("{}", fmt::join(dims, "x"));
+}
+
+int64_t element_count(std::span<const int64_t> dims) {
+  int64_t count = 1;
+  for (const int64_t extent : dims) {
+    if (__builtin_mul_overflow(count, extent, &count)) fail("{} is too large", text(dims));
+  }
+  return count;
+}
+
 tare::DataType to_tare(DataType type) {
   const auto* found = std::find(kTypes.begin(), kTypes.end(), type);
   if (found == kTypes.end()) {
@@ -82,7 +98,9 @@ IHostMemory* host_memory(std::string bytes) { return new HostMemory(std::move(by
 std::optional<int64_t> budget_from_environment() {
   const std::string_view text = text_of(std::getenv("TARE_BUDGET"));
   if (text.empty()) return std::nullopt;
-  return tare::at_place("TARE_BUDGET", [&] { return tare::parse_size(text); });
+  const tare::Result<int64_t> size = tare::size_from_text(text);
+  if (!size) fail("TARE_BUDGET: {}", size.error().message);
+  return *size;
 }
 
 int current_device() {

@@ -1,4 +1,4 @@
-// What the whole library shares: errors for the logger, conversions, and the environment.
+// What the whole library shares: conversions and the environment.
 #pragma once
 
 #include <optional>
@@ -6,34 +6,22 @@
 #include <string>
 
 #include "NvInfer.h"
-#include "base/failure.h"
-#include "engine/implicit_batch.h"
+#include "nvinfer/errors.h"
+#include "tare/implicit_batch.h"
 #include "tare/ledger.h"
+#include "tare/temporary_file.h"
 #include "tare/types.h"
 
 namespace nvinfer1::detail {
 
-using tare::fail;
-using tare::unwrap;
-using Severity = ILogger::Severity;
+using tare::kImplicitBatchMark;
 
-void log(ILogger& logger, Severity severity, std::string_view message);
 void log_ledger(ILogger& logger, const tare::Ledger& ledger);
+tare::TemporaryFile temporary_file(std::string_view content = {});
 
-// What `body` gives; or `fallback`, once the logger has been told why it failed.
-template <class T, class Body>
-T attempt(ILogger& logger, T fallback, Body&& body) {
-  tare::Result<T> result = tare::guarded([&]() -> T { return body(); });
-  if (result) return *std::move(result);
-  log(logger, Severity::kERROR, result.error().message);
-  return fallback;
-}
-
-// Whether `body` succeeds.
-template <class Body>
-bool attempt(ILogger& logger, Body&& body) {
-  return attempt(logger, false, [&] { return body(), true; });
-}
+inline bool is_float(tare::DataType type) { return traits_of(type).is_float; }
+std::string text(std::span<const int64_t> dims);       // "1x3x224x224"
+int64_t element_count(std::span<const int64_t> dims);  // fails if it overflows
 
 tare::DataType to_tare(DataType type);
 tare::Dims to_tare(const Dims& dims);

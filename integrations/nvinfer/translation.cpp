@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/dim.h"
 #include "nvinfer/layers.h"
 
 namespace nvinfer1::detail {
@@ -128,7 +127,7 @@ void Translation::translate(const LayerState& layer) {
     site.inputs.push_back(input != nullptr ? value_of(*input) : Tensor());
     varies = varies || (varying_.contains(input) && layer.type != LayerType::kSHAPE);
   }
-  tare::at_place(fmt::format("layer '{}'", layer.name), [&] {
+  at_place(fmt::format("layer '{}'", layer.name), [&] {
     const Tensors results = kind_of(layer.type).translate(site);
     site.check();
     for (size_t i = 0; i < layer.outputs.size(); ++i) {
@@ -191,11 +190,11 @@ Tensor Site::op(const std::string& type, const Tensors& operands,
 
 Tensor Site::weights(const Weights& given, const tare::Dims& dims, std::string_view what) const {
   if (std::any_of(dims.begin(), dims.end(), [](int64_t extent) { return extent < 0; })) {
-    fail("its {} cannot have the extents {}: they must be fixed", what, tare::text(dims));
+    fail("its {} cannot have the extents {}: they must be fixed", what, text(dims));
   }
-  if (given.count != tare::element_count(dims)) {
-    fail("its {} has {} values, but {} needs {}", what, given.count, tare::text(dims),
-         tare::element_count(dims));
+  if (given.count != element_count(dims)) {
+    fail("its {} has {} values, but {} needs {}", what, given.count, text(dims),
+         element_count(dims));
   }
   if (given.values == nullptr && given.count > 0) fail("the values of its {} are null", what);
   const tare::DataType type = to_tare(given.type);
@@ -251,7 +250,7 @@ int Site::single_axis(uint32_t mask, const Tensor& x) const {
 
 std::string Site::shown(const Tensor& x) const {
   const tare::Dims dims = x.dims();
-  return tare::text(std::span(dims).subspan(lead));
+  return text(std::span(dims).subspan(lead));
 }
 
 }  // namespace nvinfer1::detail

@@ -2,14 +2,12 @@
 #include <algorithm>
 #include <array>
 
-#include "base/dim.h"
 #include "nvinfer/layers.h"
 
 namespace nvinfer1::detail::layers {
 namespace {
 
 using tare::Attributes;
-using tare::text;
 
 tare::Dims per_axis(const Dims& given, size_t count, int64_t usual, std::string_view what) {
   const tare::Dims values = given.nbDims == 0 ? tare::Dims(count, usual) : to_tare(given);
@@ -76,7 +74,7 @@ Tensors convolve(const Site& site, bool transposed) {
 [[noreturn]] void fail_kernel_count(const Site& site, int64_t outputs, int64_t given) {
   const tare::Dims dims = site.x().dims();
   const auto last = [&](size_t count) { return std::span(dims).last(count); };
-  const auto volume = [&](size_t count) { return tare::element_count(last(count)); };
+  const auto volume = [&](size_t count) { return element_count(last(count)); };
   std::string remedy = "Check the kernel, and the layers before this one";
   for (size_t count = 4; count + site.lead <= dims.size() && last(count)[0] > 0; ++count) {
     if (volume(count) * outputs != given) continue;
@@ -137,10 +135,10 @@ Tensors fully_connected(const Site& site) {
         "addShuffle() can append two of extent 1",
         site.shown(site.x()));
   }
-  const int64_t features = tare::element_count(std::span(dims).last(3));
+  const int64_t features = element_count(std::span(dims).last(3));
   const int64_t outputs = layer.getNbOutputChannels();
   const Weights given = layer.getKernelWeights();
-  if (!site.input(1) && given.count != tare::checked_multiply(outputs, features))
+  if (!site.input(1) && given.count != element_count(std::array{outputs, features}))
     fail_kernel_count(site, outputs, given.count);
   const Tensor kernel = site.input(1) ? site.reshape(site.input(1), tare::Dims{outputs, features})
                                       : site.weights(given, {outputs, features}, "kernel");

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "cli/common/clock.h"
 #include "cli/trtexec/log.h"
-#include "engine/implicit_batch.h"
+#include "tare/implicit_batch.h"
 #if TARE_HAS_CUDA
 #include "cuda/runtime/driver.h"
 #endif
@@ -66,7 +66,7 @@ void check_names(const Named<T>& list, const std::vector<Port>& inputs, std::str
 
 Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
   if (const Dims* given = find(flags.shapes, port.name)) return *given;
-  if (engine.name().ends_with(nvinfer1::detail::kImplicitBatchMark) && !port.max.empty()) {
+  if (engine.name().ends_with(kImplicitBatchMark) && !port.max.empty()) {
     Dims dims = port.max;
     dims[0] = flags.batch;
     return dims;
