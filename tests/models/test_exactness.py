@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from tests.models.running import Model
 
@@ -62,6 +62,19 @@ def test_uint64_is_unsigned(results):
     expected += [a >> shifts, a.astype("f8"), [a.max()]]
     for got, want in zip(results(model), expected, strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+def test_bits_are_read_as_another_type(results):
+    model, expected = Model(26), []
+    for one, other in [("f4", "i4"), ("f4", "u4"), ("f8", "i8"), ("f2", "u2"), ("f2", "i2")]:
+        reals = model.normal(2, 3).astype(one)
+        for given, wanted in [(reals, reals.view(other)), (reals.view(other), reals)]:
+            model.result(
+                "BitCast", model.given(given), to=helper.np_dtype_to_tensor_dtype(wanted.dtype)
+            )
+            expected.append(wanted)
+    for got, want in zip(results(model), expected, strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
 
 
 def indexed(kind, index):
