@@ -65,13 +65,14 @@ def read_samples(program: Path, cache: Path, family: str) -> Samples:
     )
 
 
-def fit(samples: Samples) -> Floats:
+def fit(samples: Samples, only: list[str] | None) -> Floats:
     """Levenberg-Marquardt on the logarithms of the rates, which keeps them positive."""
     # Tactics that nearly win matter most.
     weights = (samples.best_of_layer(samples.nanoseconds) / samples.nanoseconds) ** 2
     start = np.log(samples.rates)
     # A term that is already a time comes from the target's description, and serves other GPUs too.
-    prior = np.array([100 if name.endswith(", ns") else PRIOR for name in samples.names])
+    held = [name.endswith(", ns") or name not in (only or samples.names) for name in samples.names]
+    prior = np.where(held, 100, PRIOR)
 
     def residuals(logs: Floats) -> Floats:
         errors = np.log(samples.estimate(np.exp(logs)) / samples.nanoseconds)
@@ -116,10 +117,11 @@ def main() -> None:
     parser.add_argument("cache", type=Path)
     parser.add_argument("family", help="the start of its tactics' names")
     parser.add_argument("--terms", type=Path, default=ROOT / "build/release/bin/cost_terms")
+    parser.add_argument("--only", nargs="+", metavar="TERM", help="leave the other rates alone")
     parser.add_argument("--write", type=Path, metavar="SOURCE")
     arguments = parser.parse_args()
     samples = read_samples(arguments.terms, arguments.cache, arguments.family)
-    rates = fit(samples)
+    rates = fit(samples, arguments.only)
     for name, old, rate in zip(samples.names, samples.rates, rates, strict=True):
         print(f"{name:32} {old:8.3g} -> {rate:.3g}")
     if arguments.write:

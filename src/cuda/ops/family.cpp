@@ -3,12 +3,25 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cuda/ops/families.h"
+
 namespace tare::cuda {
 
 std::vector<int> operand_views(const Problem& problem) {
   std::vector<int> views(problem.operands.size());
   std::iota(views.begin(), views.end(), problem.operand_view(0));
   return views;
+}
+
+Launch spread_evenly(Launch launch, double seconds, const Gpu& gpu) {
+  constexpr double kShortestSpread = 3e-6;  // shorter ones gain more by lying beside each other
+  constexpr int64_t kLargestShare = 4;
+  const int64_t share = ceil_div(launch.grid[0].highest(), gpu.multiprocessors);
+  if (starts_early(gpu) && seconds > kShortestSpread && share >= 1 && share <= kLargestShare) {
+    const auto bytes = static_cast<int>(gpu.shared_per_multiprocessor / (share + 1));
+    launch.shared_bytes = std::max(launch.shared_bytes, bytes);
+  }
+  return launch;
 }
 
 double launch_seconds(const Target& target) {

@@ -28,6 +28,11 @@ inline void decline(Offers& offers, std::string name, std::string reason) {
 // same element of the output may overwrite these.
 std::vector<int> operand_views(const Problem& problem);
 
+// A kernel that starts early is handed to the multiprocessors that come free first, as many blocks
+// as fit, and the others then stay idle. Where its time makes that matter, this asks for so much
+// shared memory that none can take more than its share.
+Launch spread_evenly(Launch launch, double seconds, const Gpu& gpu);
+
 // What a kernel that does next to nothing adds to a graph's time.
 double launch_seconds(const Target& target);
 // Time to move bytes that were just used, and may still be in L2.

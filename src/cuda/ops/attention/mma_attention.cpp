@@ -79,10 +79,11 @@ void offer_mma_attention(const Problem& problem, const Target& target, Offers& o
     if (t.keys < 64 / t.parts && offers.size() > before)
       break;  // only for heads too wide for the others
     const Cost cost = warp_cost(problem, t, target);
-    const Launch launch = {{attention_tiles(problem, t.queries(), t.columns), 1, 1},
-                           32 * t.warps,
-                           t.shared_bytes(sizes),
-                           t.resident(sizes, target.gpu)};
+    const Launch launch = spread_evenly({{attention_tiles(problem, t.queries(), t.columns), 1, 1},
+                                         32 * t.warps,
+                                         t.shared_bytes(sizes),
+                                         t.resident(sizes, target.gpu)},
+                                        cost.seconds(), target.gpu);
     offers.push_back({{.name = fmt::format("mma.attention/{}{}x{}{}", multiplier->label(),
                                            t.queries(), t.keys, t.tiles > 1 ? "-paired" : ""),
                        .seconds = cost.seconds(),

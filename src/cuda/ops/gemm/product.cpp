@@ -157,6 +157,14 @@ Dim Product::longest_depth(int channel_step) const {
 
 int Product::result_run(int most) const { return groups == 1 ? most : whole_run(columns, most); }
 
+std::vector<int> varying_operands(const Problem& problem) {
+  std::vector<int> all;
+  for (int i = 0; i < std::ssize(problem.operands); ++i) {
+    if (problem.operands[i].shape == problem.outputs[0].shape) all.push_back(i);
+  }
+  return all;
+}
+
 std::optional<Product> product_of(const Problem& problem) {
   if (const auto* conv = without_resampling(problem.op).as<ops::Conv>()) {
     return conv_product(problem, *conv);

@@ -72,7 +72,8 @@ MmaOperands operands_of(const Problem& problem, const Product& product,
   return operands;
 }
 
-Kernel mma_kernel(const Problem& problem, const MmaOperands& operands, const MmaTiling& tiling) {
+Kernel mma_kernel(const Problem& problem, const MmaOperands& operands, const MmaTiling& tiling,
+                  double seconds, const Gpu& gpu) {
   const Product product = product_of(problem).value();
   const int run =
       operands.columns_inside ? 2 : product.result_run(std::min(tiling.warp_columns / 4, 8));
@@ -87,7 +88,10 @@ Kernel mma_kernel(const Problem& problem, const MmaOperands& operands, const Mma
   source.constant("kSlices", tiling.slices);
   source.constant("kStages", tiling.stages);
   source.constant("kRun", run);
-  source.constant("kBatch", tiling.warp_columns <= 32 ? std::min(tiling.warp_rows / 8, 4) : 2);
+  source.constant("kBatch", tiling.batch());
+  std::string varying = "#define EACH_VARYING_OPERAND(F)";
+  for (const int i : varying_operands(problem)) varying += fmt::format(" F(operand{})", i);
+  source.declare(varying);
   source.constant("kHeldRunA", operands.a.held_run);
   source.constant("kHeldRunB", operands.b.held_run);
   source.flag("kAAlongLines", operands.a.along_lines);
@@ -97,10 +101,11 @@ Kernel mma_kernel(const Problem& problem, const MmaOperands& operands, const Mma
   source.flag("kColumnsInside", operands.columns_inside);
   source.flag("kByteWeights", operands.has_byte_weights());
   source.flag("kPreparedB", operands.format.weights != Weights::kAsTheyAre);
-  return source.finish({.grid = {product.tiles(tiling.rows, tiling.columns), 1, 1},
-                        .threads = tiling.threads(),
-                        .shared_bytes = tiling.shared_bytes,
-                        .blocks_per_sm = tiling.blocks_per_sm});
+  return source.finish(spread_evenly({.grid = {product.tiles(tiling.rows, tiling.columns), 1, 1},
+                                      .threads = tiling.threads(),
+                                      .shared_bytes = tiling.shared_bytes,
+                                      .blocks_per_sm = tiling.blocks_per_sm},
+                                     seconds, gpu));
 }
 
 }  // namespace
@@ -118,13 +123,16 @@ void offer_mma_product(const Problem& problem, const Product& product, const Tar
   const std::vector<PackedWeight> weights = packed_weights(problem, product, operands.format);
   for (const MmaTiling& tiling : mma_tilings(product, operands, target.gpu)) {
     const Cost cost = cost_of(problem, product, operands, tiling, target);
+    const double seconds = cost.seconds();
     offers.push_back(
         {{.name = fmt::format("{}/{}{}x{}x{}-{}warps", family, multiplier->label(), tiling.rows,
                               tiling.columns, tiling.depth, tiling.threads() / 32),
-          .seconds = cost.seconds(),
+          .seconds = seconds,
           .weights = weights,
           .may_overwrite = operand_views(problem)},
-         [operands, tiling](const Problem& same) { return mma_kernel(same, operands, tiling); },
+         [operands, tiling, seconds, gpu = target.gpu](const Problem& same) {
+           return mma_kernel(same, operands, tiling, seconds, gpu);
+         },
          cost});
   }
 }

@@ -123,6 +123,7 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
   const double held_loads =
       blocks * steps * t.depth_bytes / (16 * 32) *
       (t.rows * operands.a.loads(operands.piece) + t.columns * operands.b.loads(operands.piece));
+  const bool has_residual = t.sums() > 16 && !varying_operands(problem).empty();
   const bool converts = operands.multiplier.splits || operands.multiplier.rounds();
   const double results = t.rows * t.columns / 64.0;
   const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
@@ -134,6 +135,11 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
       {"exposed waves", Lane::kSerial, 706, residents == 1 ? waves - slower : 0},
       {"exposed results", Lane::kSerial, 0.563,
        residents == 1 ? blocks * results : slower * results},
+      {"operand batches", Lane::kSerial, 300,
+       when(has_residual, waves * t.warp_rows / 8 / t.batch())},
+      {"scaled results", Lane::kSerial, 2, when(operands.piece == 16, blocks * results)},
+      {"results in turn, KiB", Lane::kSerial, 8,
+       blocks * results * size_of(problem.outputs[0].type) / 16},
       {"slices", Lane::kSerial, 15.2, t.slices > 1 ? waves : 0},
       {"partial sums, KiB", Lane::kSerial, 13.9, blocks * (t.slices - 1) * results / 4},
       {"multiplies", Lane::kMultiply, 0.934, multiplies * slower_tensor},

@@ -1,6 +1,8 @@
 // The ways in which product_mma.cu can load and tile a product, and how long each should take.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/ops/gemm/atoms.h"
 #include "cuda/ops/gemm/product_source.h"
 
@@ -51,6 +53,8 @@ struct MmaTiling {
 
   int threads() const { return rows / warp_rows * (columns / warp_columns) * slices * 32; }
   int sums() const { return warp_rows * warp_columns / 32; }  // of a thread
+  // Of a thread's rows, how many are finished together.
+  int batch() const { return warp_columns <= 32 ? std::min(warp_rows / 8, 4) : 2; }
 };
 
 std::vector<MmaTiling> mma_tilings(const Product& product, const MmaOperands& operands,

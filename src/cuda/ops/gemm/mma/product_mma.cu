@@ -247,6 +247,24 @@ struct Batch {
   }
 };
 
+// Each batch waits for its operands in turn, so the large ones are first brought as far as L2.
+INLINE void warm_operands(const Params& p, const Tile& tile, const Warp& warp) {
+#pragma unroll
+  for (int row = 0; row < kWarpRows; row += 32) {
+    Place place =
+        place_of(p, tile.part, tile.first_row + warp.first_row + (row + warp.lane) % kWarpRows);
+    const int group_start = place.at[kColumnAxis];
+#define WARM(name)                                                                      \
+  _Pragma("unroll") for (int j = 0; j < kWarpColumns; j += 64 / sizeof(*p.name.data)) { \
+    const int column = tile.first_column + warp.first_column + j;                       \
+    place.at[kColumnAxis] = group_start + least<int>(column, p.columns - 1);            \
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address(p.name, place.at)));          \
+  }
+    EACH_VARYING_OPERAND(WARM)
+#undef WARM
+  }
+}
+
 KERNEL kernel(PARAMS p) {
   const u32 ring = shared_address(shared_memory());
   const Tile tile = tile_of<kTileRows, kTileColumns>(p, blockIdx.x);
@@ -270,6 +288,7 @@ KERNEL kernel(PARAMS p) {
   }
   Batch batch;
   if (kEarlyOperands && warp.slice == 0) batch.load(p, tile, warp, 0);
+  if (!kEarlyOperands && warp.slice == 0) warm_operands(p, tile, warp);
 
   Sums sums = {};
   multiply_all(loader, warp, ring, ceil_div(tile.part.chunks, kTileChunks), sums);

@@ -96,9 +96,7 @@ Kernel make_kernel(const Problem& problem, const Stem& stem, const Gpu& gpu) {
   source.constants("kPoolSize", pool_size);
   source.constants("kPoolStride", pool_stride);
   source.flag("kPooled", stem.pooled());
-  source.flag("kFinishesFirst", problem.arithmetic.a != DataType::kFloat16 ||
-                                    problem.inputs[1].type == DataType::kInt8 ||
-                                    size_of(problem.outputs[0].type) == 1);
+  source.flag("kFinishesFirst", size_of(problem.inputs[1].type) == 1);
   source.constant("kInChannels", problem.inputs[1].shape[1].constant());
   source.constant("kOutChannels", stem.out_channels);
   source.constant("kTileW", stem.wide);

@@ -219,7 +219,8 @@ void describe_epilogue(KernelSource& source, const Problem& problem, const Wgmma
   source.declare(late);
 }
 
-Kernel make_kernel(const Problem& problem, const WgmmaLayer& layer, const Tiling& t) {
+Kernel make_kernel(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, double seconds,
+                   const Gpu& gpu) {
   KernelSource source("wgmma_conv.cu", problem);
   source.tensor_maps("x_map", {input_map(problem, layer, t)});
   if (t.route.staged) {
@@ -236,7 +237,9 @@ Kernel make_kernel(const Problem& problem, const WgmmaLayer& layer, const Tiling
   describe_epilogue(source, problem, layer, t);
   describe_layer(source, layer);
   describe_tiling(source, t);
-  return source.finish({{t.workers * t.split, 1, 1}, t.threads, t.shared_bytes, t.per_sm});
+  const Launch launch = {{t.workers * t.split, 1, 1}, t.threads, t.shared_bytes, t.per_sm};
+  // Clusters leave some multiprocessors over, and may need two blocks on others.
+  return source.finish(t.split > 2 ? launch : spread_evenly(launch, seconds, gpu));
 }
 
 }  // namespace
@@ -267,12 +270,15 @@ void offer_wgmma(const Problem& problem, const Product& product, const Target& t
     if (!can_gather(problem, *layer, gather)) continue;
     for (const Tiling& t : tilings(*layer, route_for(problem, *layer, gather), target.gpu)) {
       const Cost cost = cost_of(problem, *layer, t, target.gpu);
+      const double seconds = cost.seconds();
       offers.push_back(
           {{.name = fmt::format("{}/{}{}{}", family, layer->multiplier.label(), fusion, t.name()),
-            .seconds = cost.seconds(),
+            .seconds = seconds,
             .weights = {weights},
             .may_overwrite = operand_views(problem)},
-           [layer, t](const Problem& p) { return make_kernel(p, *layer, t); },
+           [layer, t, seconds, gpu = target.gpu](const Problem& p) {
+             return make_kernel(p, *layer, t, seconds, gpu);
+           },
            cost});
     }
   }

@@ -38,8 +38,7 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
   const double area = t.tile_blocks() * t.tile_n;
   const double heavy = when(is_heavy(problem.epilogue), area);
   const double scaled = when(layer.element_bytes == 1, area);
-  const double varying = std::count_if(problem.operands.begin(), problem.operands.end(),
-                                       [](const Strided& operand) { return !operand.constant; });
+  const double varying = std::ssize(varying_operands(problem));
   const double x_kib = here * work.loads * work.x_load_bytes / kKiB;
   const double x_rows = x_kib * kKiB / row_bytes;
   const double w_kib = 1.0 * work.slabs * work.slab_bytes / kKiB;
@@ -61,7 +60,7 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
       {"exposed turns", Lane::kSerial, 9.8, when(!hidden && t.split == 1, here - 1)},
       {"exposed tiles", Lane::kSerial, 0.674, when(!hidden && t.split == 1, (here - 1) * area)},
       {"exposed heavy tiles", Lane::kSerial, 0.905, hidden ? heavy : here * heavy},
-      {"exposed scaled tiles", Lane::kSerial, 1.5, hidden ? scaled : here * scaled},
+      {"exposed scaled tiles", Lane::kSerial, 0.5, hidden ? scaled : here * scaled},
       {"direct operands", Lane::kSerial, 10, when(t.split == 1 && t.direct, here * area * varying)},
       {"direct tiles", Lane::kSerial, 2.4,
        when(t.split == 1 && !t.route.staged, here * area * layer.product.outputs_per_sum())},
@@ -89,9 +88,10 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
       {"chain", Lane::kLatency, 0.0964,
        turns * steps * t.blocks * (t.tile_n + 64) / (t.ping_pong ? 2 : 1)},
       {"turns", Lane::kLatency, 310, turns / (t.ping_pong ? 2 : 1)},
-      {"tiles", Lane::kStore, 5.02, here * area},
+      {"tiles", Lane::kStore, 5.02, here * (area - scaled)},
       {"heavy tiles", Lane::kStore, 4.47, here * heavy},
-      {"scaled tiles", Lane::kStore, 2, here * scaled},
+      {"scaled tiles", Lane::kStore, 2.5, here * scaled},
+      {"residual tiles", Lane::kStore, 1, when(t.route.residual >= 0, here * area)},
       {"cached, MiB", Lane::kMemory, 223, cached / kMiB},
       {"uncached, MiB", Lane::kMemory, 391, (problem.bytes() - cached) / kMiB},
   }};
