@@ -5,7 +5,15 @@
 //   b0, b1   column g at k = t, t + 8
 //   c[0..3]  row g at columns t, t + 1, then row g + 8
 
-INLINE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+INLINE u32 shared_address(const void* pointer) {
+#if __CUDACC_VER_MAJOR__ == 10
+  u64 address;
+  asm("cvta.to.shared.u64 %0, %1;" : "=l"(address) : "l"(pointer));
+  return address;
+#else
+  return __cvta_generic_to_shared(pointer);
+#endif
+}
 
 // c (16 x 8) += a (16 x 16) times b (16 x 8).
 INLINE void mma(float* c, const u32* a, u32 b0, u32 b1) {

@@ -27,7 +27,7 @@ INLINE u8* shared_memory() {
 // Of floats: the pair of high parts, and with kSplitsFactors that of low parts.
 INLINE uint2 as_factors(float first, float second) {
   if (!kSplitsFactors)
-    return {kSame<FactorA, bf16> ? pack_bfloat16(first, second) : pack(first, second), 0};
+    return {Same<FactorA, bf16>::kValue ? pack_bfloat16(first, second) : pack(first, second), 0};
   uint2 parts = {__float_as_uint(first), __float_as_uint(second)};
   split(parts.x, parts.y);
   return parts;
@@ -213,7 +213,7 @@ KERNEL kernel(PARAMS p) {
   constexpr int kWidth = kColumns <= 16 * kKeySteps ? kColumns : 16;
 #pragma unroll
   for (int t = 0; t < kTiles; ++t) {
-    if (kSame<FactorA, f16>) {
+    if (Same<FactorA, f16>::kValue) {
       rows[t].store<kWidth, kKeyPitch>(p, tile(t), shared_memory() + own_rows * kKeyPitch);
     } else {
       rows[t].store_unrounded(p, tile(t));

@@ -20,9 +20,13 @@ INLINE u32 bits_of(Element element) {
 }
 
 template <class A, class B>
-constexpr bool kSame = false;
+struct Same {
+  static constexpr bool kValue = false;
+};
 template <class A>
-constexpr bool kSame<A, A> = true;
+struct Same<A, A> {
+  static constexpr bool kValue = true;
+};
 
 // For sm_80 and later.
 INLINE u32 pack_bfloat16(float low, float high) {

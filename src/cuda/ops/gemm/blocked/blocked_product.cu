@@ -45,14 +45,14 @@ struct Eight {
       const float first = values[2 * i], second = values[2 * i + 1];
       pairs[0][i] = __float_as_uint(first), pairs[1][i] = __float_as_uint(second);
       if (kSplitsFactors) split(pairs[0][i], pairs[1][i]);
-      if (kSame<FactorA, bf16>) pairs[0][i] = pack_bfloat16(first, second);
-      if (kSame<FactorA, f16>) pairs[0][i] = pack(first, second);
+      if (Same<FactorA, bf16>::kValue) pairs[0][i] = pack_bfloat16(first, second);
+      if (Same<FactorA, f16>::kValue) pairs[0][i] = pack(first, second);
     }
   }
 
   INLINE void set(const Params& p, int row, int depth) {
     using A = Params::Tensor_a;
-    if (kSame<A::Element, FactorA> && A::run(1) == 8 && kDepth % 8 == 0) {
+    if (Same<A::Element, FactorA>::kValue && A::run(1) == 8 && kDepth % 8 == 0) {
       const int at[2] = {least<int>(row, p.a.size(0) - 1), depth};
       uint4 four = {};
       if (depth < kDepth) four = *reinterpret_cast<const uint4*>(address(p.a, at));
@@ -65,7 +65,7 @@ struct Eight {
   }
 
   INLINE void set(const Unit& unit, int chunk, int side) {
-    if (kSame<FactorA, f16>) return unit.get(chunk, side, pairs[0]);
+    if (Same<FactorA, f16>::kValue) return unit.get(chunk, side, pairs[0]);
     float values[8];
     unit.get(chunk, side, unit.zero(chunk, side), values);
 #pragma unroll

@@ -83,13 +83,13 @@ struct HeldPiece {
   }
 
   INLINE uint4 converted() const {
-    constexpr bool kWholeWords = kSame<Element, Factor> && sizeof(Run) >= 4;
+    constexpr bool kWholeWords = Same<Element, Factor>::kValue && sizeof(Run) >= 4;
     u32 words[4] = {};
 #pragma unroll
     for (int i = 0; i < kPieceElements; i += kWholeWords ? 4 / sizeof(Factor) : 1) {
       const int from = i % kLength * sizeof(Element), to = i * sizeof(Factor);
       u32 bits = runs[i / kLength].at[from / 4] >> 8 * (from % 4);
-      if (!kSame<Element, Factor>) {
+      if (!Same<Element, Factor>::kValue) {
         Factor factor;
         narrow(widen(from_bits<Element>(bits)), factor);
         bits = bits_of(factor);

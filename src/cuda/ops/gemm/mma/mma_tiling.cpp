@@ -50,7 +50,7 @@ int64_t registers_of(const MmaTiling& t, const MmaOperands& operands) {
   if (!operands.is_held() && !operands.multiplier.splits) return usual;
   const auto pieces = [&](int lines) { return ceil_div(lines * t.depth_bytes / 16, t.threads()); };
   const int fragments = (t.warp_rows + t.warp_columns) / (operands.multiplier.splits ? 1 : 2);
-  const int64_t needed = t.sums() + fragments + 32 +
+  const int64_t needed = t.sums() + fragments + (t.sums() >= 128 ? 32 : 56) +
                          pieces(t.rows) * (2 + operands.a.registers(operands.piece)) +
                          pieces(t.columns) * operands.b.registers(operands.piece);
   return std::max<int64_t>(usual, needed);

@@ -43,7 +43,7 @@ INLINE u32 packed(const float* values, Byte) {
 #pragma unroll
   for (int i = 2; i >= 0; i -= 2) {
     const int low = __float2int_rn(values[i]), high = __float2int_rn(values[i + 1]);
-    if (kSame<Byte, i8>) {
+    if (Same<Byte, i8>::kValue) {
       asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
     } else {
       asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
