@@ -95,6 +95,7 @@ void add_ordered(Cases& all) {
   const auto add = [&](const char* name, Lying lying, const Dims& dims, DataType type,
                        const OpPtr& op) { all.push_back(one_input(name, lying, dims, type, op)); };
   add("scan_sum", kRowMajor, {3, 21, 2}, kInt64, make_op<ops::Scan>({1}));
+  add("scan_long", kRowMajor, {2, 700}, kInt32, make_op<ops::Scan>({1}));
   add("top_k_ties", kRowMajor, {2, 150}, kInt32, make_op<ops::TopK>({1, 40}));
   add("top_k_smallest", kRowMajor, {9, 3}, kFloat32, make_op<ops::TopK>({0, 9, false}));
   add("top_k_long", kRowMajor, {2, 8400}, kFloat16, make_op<ops::TopK>({1, 30}));

@@ -74,6 +74,72 @@ void offer(const char* variant, const Problem& flat, const Sweep& sweep, double 
                     }});
 }
 
+// In passes over the tensors' bytes.
+double wasted_by(const Problem& flat, const Sweep& sweep, const Strided& crosswise) {
+  const double touched = sectors_touched(flat.outputs[0], sweep, kWarpThreads) +
+                         sectors_touched(crosswise, sweep, kWarpThreads);
+  return std::max(0.2, touched / std::max(flat.bytes(), 1.0) - 1);
+}
+
+// Long enough along the inner axes of each tensor to fill a warp's sectors.
+Dims transposed_box(const Strided& y, const Strided& x) {
+  constexpr int64_t kSide = 32;
+  constexpr int64_t kLeastElements = 1024;
+  Dims box(y.rank(), 1);
+  const auto lengthen = [&](const Strided& tensor, int64_t wanted) {
+    const std::vector<int> order = memory_order(tensor);
+    for (auto axis = order.rbegin(); axis != order.rend() && wanted > 1; ++axis) {
+      const int64_t extent = y.shape[*axis].at_max();
+      box[*axis] = std::max(
+          box[*axis], extent < 2 * wanted && extent <= 48 ? extent : std::min(extent, wanted));
+      wanted /= box[*axis];
+    }
+  };
+  lengthen(x, kSide);
+  lengthen(y, kSide);
+  for (int64_t side = 2 * kSide; side <= kLeastElements && 2 * element_count(box) <= kLeastElements;
+       side *= 2) {
+    lengthen(y, side);
+  }
+  return box;
+}
+
+void offer_staged(const Problem& flat, const Strided& x, const Target& target, Offers& offers) {
+  constexpr int64_t kMostSlots = 4096;
+  const Dims box = transposed_box(flat.outputs[0], x);
+  const std::vector<int> read_order = memory_order(x);
+  // Odd strides spread every axis over the banks.
+  Dims strides(box.size());
+  int64_t slots = 1;
+  for (auto axis = read_order.rbegin(); axis != read_order.rend(); ++axis) {
+    strides[*axis] = slots | 1;
+    if (box[*axis] > 1) slots = strides[*axis] * box[*axis];
+  }
+  if (slots > kMostSlots) return;
+  Sweep tiles = sweep_of(flat.outputs[0]);
+  for (size_t axis = 0; axis < box.size(); ++axis)
+    tiles.shape[axis] = ceil_div(tiles.shape[axis], box[axis]);
+  const auto turns = static_cast<double>(ceil_div(element_count(box), kSweepThreads));
+  const double instructions = 40 + turns * (20 + 2.0 * std::ssize(flat.epilogue.terms));
+  offers.push_back(
+      {{.name = "plain.elementwise/staged",
+        .seconds = sweep_seconds(flat, target, tiles.count() * kSweepThreads, instructions) +
+                   0.3 * memory_seconds(target, flat.bytes()),
+        .may_overwrite = operand_views(flat)},
+       [=, operand = &x - flat.operands.data()](const Problem& original) {
+         const Problem problem = merged(original);
+         KernelSource source("transpose.cu", problem);
+         tiles.declare(source);
+         source.declare(fmt::format("#define CROSSWISE operand{}", operand));
+         source.constants("kBox", box);
+         source.constants("kReadOrder", Dims(read_order.begin(), read_order.end()));
+         source.constants("kSlotStride", strides);
+         source.constant("kSlots", slots);
+         source.epilogue();
+         return source.finish(tiles.launch(kSweepThreads));
+       }});
+}
+
 }  // namespace
 
 void offer_elementwise(const Problem& problem, const Target& target, Offers& offers) {
@@ -81,10 +147,13 @@ void offer_elementwise(const Problem& problem, const Target& target, Offers& off
   const Problem flat = merged(problem);
   const Strided& y = flat.outputs[0];
   const Strided* crosswise = y.rank() > 1 ? crosswise_operand(flat) : nullptr;
-  offer("scalar", flat, sweep_of(y), crosswise != nullptr ? 3 : 0.5, target, offers);
+  offer("scalar", flat, sweep_of(y),
+        crosswise != nullptr ? 3 + wasted_by(flat, sweep_of(y), *crosswise) : 0.5, target, offers);
   if (y.rank() == 0 || element_count(y.shape).at_max() == 0) return;
   if (crosswise != nullptr) {
-    offer("transposing", flat, transposing_sweep(y, *crosswise), 0.2, target, offers);
+    const Sweep sweep = transposing_sweep(y, *crosswise);
+    offer("transposing", flat, sweep, wasted_by(flat, sweep, *crosswise), target, offers);
+    offer_staged(flat, *crosswise, target, offers);
   } else if (const Sweep sweep = vector_sweep(flat); sweep.run > 1) {
     offer("vector", flat, sweep, 0, target, offers);
   }

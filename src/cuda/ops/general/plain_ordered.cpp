@@ -23,9 +23,12 @@ std::optional<Ordered> ordered_of(const Problem& problem) {
   if (const auto* scan = problem.op->as<ops::Scan>()) {
     Sweep lines = sweep_of(problem.inputs[0]);
     const int64_t length = std::exchange(lines.shape[scan->axis], 1).at_usual();
-    return Ordered{"scan", scan->axis, lines, 1, length, [scan](KernelSource& source) {
-                     source.flag("kProduct", scan->kind == ops::Scan::Kind::kProduct);
-                   }};
+    const int team = length >= 512 && length > lines.count().at_usual() / 4 ? kSweepThreads : 1;
+    return Ordered{
+        "scan", scan->axis, lines, team, ceil_div(length, team), [=](KernelSource& source) {
+          source.flag("kProduct", scan->kind == ops::Scan::Kind::kProduct);
+          source.flag("kShared", team > 1);
+        }};
   }
   if (const auto* scatter = problem.op->as<ops::Scatter>()) {
     Sweep pieces = sweep_of(problem.inputs[0]);
