@@ -153,9 +153,9 @@ def decoder_step(p, past=None, causal=True, masks=False, cross=None):
     return text + f" {p}logits = MatMul({p}b, head)"
 
 
-def save_decoder(folder, **config):
+def save_decoder(folder, positions=64, **config):
     """As Optimum exports one with a cache."""
-    (folder / "config.json").write_text(json.dumps({"max_position_embeddings": 64} | config))
+    (folder / "config.json").write_text(json.dumps({"max_position_embeddings": positions} | config))
     text = f"""(int64[batch, sequence_length] input_ids, int64[batch, total] attention_mask,
         int64[batch, sequence_length] position_ids,
         {CACHE} past_key_values__0__key, {CACHE} past_key_values__0__value)
@@ -164,7 +164,7 @@ def save_decoder(folder, **config):
         {decoder_step("", "past_key_values__0__", masks=True)}
         present__0__key = Identity(keys)
         present__0__value = Identity(values) }}"""
-    return save(folder / "model.onnx", text, **decoder_weights())
+    return save(folder / "model.onnx", text, **decoder_weights(positions))
 
 
 def save_merged(folder, causal):

@@ -64,6 +64,16 @@ def test_the_ledger_holds_the_cache_once(tare, target, tmp_path):
     assert parts("--context", 32, "--state-type", "fp16")["state"] == 32 * token_bytes // 2
 
 
+def test_plan_gives_the_longest_context_that_builds(tare, tmp_path):
+    models.save_decoder(tmp_path, positions=100_000)
+    flags = ("--target", "cpu", "--threads", 1, "--shape", "input_ids=1x1", "--budget", "18MiB")
+    longest = tare.json("plan", tmp_path, *flags)["longest_context"]
+    assert 2048 < longest < 100_000
+    build = ("build", tmp_path, *flags, "-o", tmp_path / "e.tare", "--context")
+    tare(*build, longest)
+    tare(*build, longest * 103 // 100, status=3)
+
+
 def test_generation_stops_at_the_end_token_or_the_context(generate, tmp_path):
     expected = greedy(models.save_decoder(tmp_path), PROMPT, 6)
     full = generate("--context", len(PROMPT) + 4)

@@ -28,6 +28,8 @@ class Plans:
     """What `build` would make with the same options. None if it does not fit."""
     largest_batch: int | None
     """That fits in the budget. None without a budget, or if the model's batch is fixed."""
+    longest_context: int | None = None
+    """Of a decoder, in tokens, that fits in the budget."""
 
     def __repr__(self) -> str:
         lines = [HEADINGS, *map(cells, self.plans)]
@@ -65,4 +67,5 @@ def plans_of(report: dict[str, Any]) -> Plans:
         plans=tuple(map(plan, report["plans"])),
         chosen=plan(report["chosen"]) if report["fits"] else None,
         largest_batch=report.get("largest_batch", {}).get("batch"),
+        longest_context=report.get("longest_context"),
     )

@@ -8,10 +8,12 @@
 #include "builder/batches.h"
 #include "builder/budget.h"
 #include "builder/builder.h"
+#include "builder/contexts.h"
 #include "builder/stall.h"
 #include "cli/commands/app.h"
 #include "cli/common/build_flags.h"
 #include "engine/accounting.h"
+#include "import/flow/model_folder.h"
 
 namespace tare::cli {
 namespace {
@@ -172,7 +174,9 @@ class PlanCommand final : public Command {
     stall_ = explain_stall(job.graph(), least.plan.program);
     choose(job, least);
     frontier_ = find_frontier(job, kPointsBetween, least.budget);
-    if (job.options().budget) {
+    if (job.options().budget && job.model().decoding.is_decoder()) {
+      find_context(job);
+    } else if (job.options().budget) {
       const Batches batches(model_, flags_.import_options, job.model());
       largest_ = find_largest_batch(job, batches.own(), [&](int64_t n) { return batches.at(n); });
     }
@@ -199,6 +203,27 @@ class PlanCommand final : public Command {
     totals_ = workers_of(make_ledger(planner.realise(found).program), peak, workers_);
   }
 
+  void find_context(Job& job) {
+    constexpr int64_t kLongestTried = 1 << 20;
+    const int64_t limit = ModelFolder(model_file(model_)).longest_context().value_or(kLongestTried);
+    ImportOptions options = flags_.import_options;
+    options.on_warning = {};
+    context_limit_ = std::max(std::min(limit, kLongestTried), options.context.value_or(2));
+    context_ = find_longest_context(job, context_limit_, [&](int64_t tokens) {
+      options.context = tokens;
+      return graph_of(unwrap(Network::import(model_, options)));
+    });
+  }
+
+  void print_context() const {
+    if (!context_) return print("With --budget, this also finds the longest context that fits.\n");
+    if (context_->tokens == 0) return print("No context fits.\n");
+    print("The longest context that fits is {} tokens{}.\n", context_->tokens,
+          context_->tokens == context_limit_ ? ", and no longer one was tried" : "");
+    if (context_->resident == context_->tokens) return;
+    print("Beyond {} tokens it gives up speed, as by streaming weights.\n", context_->resident);
+  }
+
   Json report(const Job& job) const {
     Json::Array plans;
     for (const FrontierPoint& point : frontier_) plans.push_back(json_of(point));
@@ -212,6 +237,10 @@ class PlanCommand final : public Command {
       all.set("workers", Json::Object{{"count", totals_.count},
                                       {"as_threads", totals_.as_threads},
                                       {"as_processes", totals_.as_processes}});
+    }
+    if (context_) {
+      all.set("longest_context", context_->tokens);
+      all.set("longest_context_at_full_speed", context_->resident);
     }
     if (largest_) {
       all.set("largest_batch", Json::Object{{"batch", largest_->batch},
@@ -259,7 +288,9 @@ class PlanCommand final : public Command {
     } else {
       print("{} it does not fit.\n", within);
     }
-    if (largest_ && largest_->batch > 0) {
+    if (job.model().decoding.is_decoder()) {
+      print_context();
+    } else if (largest_ && largest_->batch > 0) {
       print("The largest batch that fits is {}{}, at about {} a batch.\n",
             largest_->is_exact   ? ""
             : largest_->is_built ? "at least "
@@ -282,6 +313,8 @@ class PlanCommand final : public Command {
   std::optional<FrontierPoint> chosen_;
   Workers totals_ = {};
   std::optional<LargestBatch> largest_;
+  std::optional<LongestContext> context_;
+  int64_t context_limit_ = 0;
 };
 
 const Registration<PlanCommand> kPlan({
