@@ -29,11 +29,11 @@ SURE = 0.27  # a score that rounding cannot take below the threshold
 
 @pytest.fixture(scope="module")
 def photographs(shared):
-    """One wide and one tall. As PNGs, so that both sides start from the same pixels."""
+    """One wide and one tall, but with too little padding for scores in it to tie."""
     KEPT.mkdir(parents=True, exist_ok=True)
     data = shared / "data/darknet"
-    Image.open(data / "dog.jpg").resize((500, 375)).save(KEPT / "wide.png")
-    Image.open(data / "person.jpg").crop((150, 0, 421, 424)).save(KEPT / "tall.png")
+    Image.open(data / "dog.jpg").resize((500, 440)).save(KEPT / "wide.png")
+    Image.open(data / "person.jpg").crop((100, 0, 450, 424)).save(KEPT / "tall.png")
     return [KEPT / "wide.png", KEPT / "tall.png"]
 
 
@@ -70,7 +70,10 @@ def assert_same_objects(record, expected):
     is_seen = "obb" in expected or (rows[:, 2:4] - rows[:, :2]).min(axis=1) >= 1  # not all padding
     sure = np.flatnonzero((rows[:, -2] > 100 * SURE) & is_seen)
     assert len(sure) > 0 and apart[:, sure].min(axis=0).max() <= 1.05
-    assert all(apart[i].min() <= 1.05 for i, found in enumerate(objects) if found["score"] > SURE)
+    for i, found in enumerate(objects):
+        # Objects with empty masks are dropped, and rounding decides whether a speck is one.
+        is_speck = "mask" in found and found["masks"][0]["pixels"][0] < 10
+        assert apart[i].min() <= 1.05 or found["score"] <= SURE or is_speck
     both = either = 0
     for i in sure:
         found = objects[apart[:, i].argmin()]

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -304,3 +305,21 @@ def test_labels_that_do_not_match_the_classes_are_told(run, tmp_path):
     for config in (samples.detector(tmp_path), samples.classifier(tmp_path)):
         (tmp_path / "colours.txt").write_text("# colours\nred\ngreen\nblue")
         assert "has 4 labels where the model has 3" in run(config).stderr
+
+
+def test_int8_takes_its_ranges_from_the_calibration_cache(run, tmp_path, target):
+    """The cache's range ends at half of the input's, so whatever is brighter is cut there."""
+    model, image = samples.picture_model()
+    model.add("Concat", *[image] * 16, axis=1)
+    model.graph.node[-1].output[0] = "wide"
+    samples.name_output(
+        model, model.add("Conv", "wide", np.full((32, 48, 3, 3), 1 / 16, "f4")), "y"
+    )
+    keys = {"network_type": 100, "network_mode": 1, "int8_calib_file": "ranges", "target": target}
+    config = samples.configured(tmp_path, "m", model, keys)
+    for scale, brightest in ((None, 9), (0.5 / 127, 4.5), (0.25 / 127, 2.25)):
+        if scale:
+            text = f"TRT-8601-EntropyCalibration2\nwide: {struct.pack('>f', scale).hex()}\n"
+            (tmp_path / "ranges").write_text(text)
+        assert ("falls back" in run(config, "--output", tmp_path).stderr) == (scale is None)
+        assert np.load(tmp_path / "y.npy").max() == pytest.approx(brightest, rel=0.02)

@@ -26,7 +26,8 @@ def seeded(name, photographs):
     for layer in net.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.train().momentum = 1.0
-            layer.weight.data.fill_(0.5)  # at 1, depth magnifies a level's rounding
+            layer.weight.data.fill_(0.5)  # nearly linear, so that depth breeds no outliers
+            layer.bias.data.fill_(1)
     with torch.no_grad():
         net(batch)
         net.eval()
@@ -34,11 +35,11 @@ def seeded(name, photographs):
         for branch in ("cv3", "one2one_cv3", "dec_score_head"):
             for stack in getattr(head, branch, None) or []:
                 last = stack[-1] if isinstance(stack, torch.nn.Sequential) else stack
-                spread_scores(last, lambda: net(batch), len(batch))
+                spread_scores(last, lambda: net(batch))
     return model
 
 
-def spread_scores(layer, run, pictures):
+def spread_scores(layer, run):
     """A few then lie between 0.25 and 0.87, and none is so near 1 that it ties with others."""
     seen = []
     hook = layer.register_forward_hook(lambda _, __, logits: seen.append(logits))
@@ -46,10 +47,10 @@ def spread_scores(layer, run, pictures):
     run()
     hook.remove()
     if seen:
-        best = seen[0].flatten().topk(OBJECTS * pictures // 3).values
-        gain = 3 / (best[0] - best[-1])
+        best = seen[0].flatten(1).topk(OBJECTS // 3).values  # of each picture
+        gain = 3 / (best.max() - best.min())
         layer.weight *= gain
-        layer.bias -= gain * best[-1] + 1.1
+        layer.bias -= gain * best.min() + 1.1
 
 
 def export(name, options, photographs, folder):

@@ -1,8 +1,9 @@
 // What an Ultralytics export says about itself, in ONNX's metadata_props.
 #pragma once
 
-#include <map>
+#include <memory>
 #include <optional>
+#include <utility>
 
 #include "base/file.h"
 #include "io/pictures/fit.h"

@@ -27,6 +27,8 @@ std::unique_ptr<ImageDecoder> open_image(const std::shared_ptr<const File>& file
   return open(file);
 }
 
+double between(double a, double b, double share) { return a + (b - a) * share; }
+
 void stretch_bilinear(ImageDecoder& decoder, int width, int height, const Image::TakeRow& take) {
   std::vector<Taps> columns(width);
   for (int x = 0; x < width; ++x)
@@ -47,7 +49,7 @@ void stretch_bilinear(ImageDecoder& decoder, int width, int height, const Image:
                                                      below[first][i], below[second][i]};
         row[x][i] =
             decoder.is_deep
-                ? std::lround(std::lerp(std::lerp(a, b, share), std::lerp(c, d, share), down.share))
+                ? std::lround(between(between(a, b, share), between(c, d, share), down.share))
                 : kLevel * opencv_blend(a / kLevel, b / kLevel, c / kLevel, d / kLevel,
                                         opencv_weight(share), opencv_weight(down.share));
       }

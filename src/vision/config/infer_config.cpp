@@ -257,6 +257,10 @@ Resources Resources::read(Group& group) {
           group.integer("threads", 0)};
 }
 
+bool InferConfig::has_ranges() const {
+  return precision == Precision::kInt8 && access(calibration.c_str(), F_OK) == 0;
+}
+
 const ClassSettings& InferConfig::of_class(int64_t label) const {
   const auto own = by_class.find(static_cast<int>(label));
   return own == by_class.end() ? all_classes : own->second;

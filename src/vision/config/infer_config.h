@@ -94,6 +94,7 @@ struct InferConfig {
   bool mentions_masks = false;  // TAO's UNets say so, and then call themselves kOther
 
   int channels() const { return colours == Colours::kGrey ? 1 : 3; }
+  bool has_ranges() const;  // for INT8
   bool finds_objects() const { return kind == Kind::kDetector || kind == Kind::kInstances; }
   const ClassSettings& of_class(int64_t label) const;
 };

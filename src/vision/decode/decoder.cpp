@@ -26,6 +26,24 @@ std::pair<Axis, Axis> axes_of(const Placement& placement) {
   return {{from.left, from.width, to.left, to.width}, {from.top, from.height, to.top, to.height}};
 }
 
+// `edges` are the box's in the frame before it is turned, and the frame's pixels are `across` and
+// `down` to one of the input's. Where those differ by more than rounding, its sides turn a little.
+RotatedBox rotated_box(const Finding& found, const std::array<double, 4>& edges, double across,
+                       double down) {
+  RotatedBox box = {static_cast<float>((edges[0] + edges[2]) / 2),
+                    static_cast<float>((edges[1] + edges[3]) / 2),
+                    static_cast<float>(edges[2] - edges[0]),
+                    static_cast<float>(edges[3] - edges[1]), found.angle};
+  if (std::abs(across / down - 1) < 0.02) return box;
+  const double cos = std::cos(found.angle);
+  const double sin = std::sin(found.angle);
+  box.width *= static_cast<float>(std::hypot(across * cos, down * sin) / across);
+  box.height *= static_cast<float>(std::hypot(across * sin, down * cos) / down);
+  box.angle += static_cast<float>(
+      std::remainder(std::atan2(down * sin, across * cos) - found.angle, 2 * std::numbers::pi));
+  return box;
+}
+
 // A mask has the pixels whose own corner is inside the box, so its box is rounded up to those.
 Region region_of(const Finding& found, const Placement& placement, bool is_rotated, bool has_mask) {
   const auto [x, y] = axes_of(placement);
@@ -33,19 +51,8 @@ Region region_of(const Finding& found, const Placement& placement, bool is_rotat
                                  x.to_frame(found.box[2]), y.to_frame(found.box[3])};
   Region region;
   if (is_rotated) {
-    // Its sides keep their directions, even where the frame was stretched.
-    const double across = static_cast<double>(x.size) / x.input_size;
-    const double down = static_cast<double>(y.size) / y.input_size;
-    const double cos = std::cos(found.angle);
-    const double sin = std::sin(found.angle);
-    const double turn =
-        std::remainder(std::atan2(down * sin, across * cos) - found.angle, 2 * std::numbers::pi);
-    region.rotated = {
-        static_cast<float>((edges[0] + edges[2]) / 2),
-        static_cast<float>((edges[1] + edges[3]) / 2),
-        static_cast<float>((found.box[2] - found.box[0]) * std::hypot(across * cos, down * sin)),
-        static_cast<float>((found.box[3] - found.box[1]) * std::hypot(across * sin, down * cos)),
-        static_cast<float>(found.angle + turn)};
+    region.rotated = rotated_box(found, edges, static_cast<double>(x.size) / x.input_size,
+                                 static_cast<double>(y.size) / y.input_size);
     edges = {INFINITY, INFINITY, -INFINITY, -INFINITY};
     for (const Point& corner : region.rotated->corners()) {
       edges = {std::fmin(edges[0], corner.x), std::fmin(edges[1], corner.y),

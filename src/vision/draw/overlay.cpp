@@ -1,6 +1,7 @@
 #include "tare/vision/overlay.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/failure.h"
 #include "vision/draw/font.h"

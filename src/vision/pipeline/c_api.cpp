@@ -1,6 +1,7 @@
 #include "tare/vision/c_api.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/c_calls.h"
 #include "tare/vision.h"

@@ -44,9 +44,12 @@ void warn_of_shared_ids(const std::vector<InferConfig>& configs, const Warn& war
 
 void warn_of_fallbacks(const InferConfig& config, const Ports& ports, Device device,
                        const Warn& warn) {
-  if (config.precision == InferConfig::Precision::kInt8 && !is_prebuilt(config)) {
-    warn(fmt::format("{}: network-mode=1 asks for INT8, which falls back to {}", config.path,
-                     device == Device::kCuda ? "FP16" : "FP32 on the CPU"));
+  if (config.precision == InferConfig::Precision::kInt8 && !config.has_ranges() &&
+      !is_prebuilt(config)) {
+    warn(
+        fmt::format("{}: network-mode=1 asks for INT8, which falls back to {} without "
+                    "int8-calib-file, unless the model is quantised already",
+                    config.path, device == Device::kCuda ? "FP16" : "FP32 on the CPU"));
   }
   if (ports.batch != config.batch) {
     warn(fmt::format("{}: batch-size is {}, but this model runs only in batches of {}", config.path,
@@ -84,9 +87,11 @@ void add_line(Ledger& ledger, const Ledger::Line& line) {
   ledger.lines.push_back(line);
 }
 
+}  // namespace
+
 // The engines of some configs, before any is loaded.
-struct Fetched {
-  Fetched(std::vector<InferConfig> configs, const PipelineOptions& options)
+struct FoundEngines {
+  FoundEngines(std::vector<InferConfig> configs, const PipelineOptions& options)
       : request{std::move(configs), options}, warn(or_silence(options.on_warning)) {
     settle(request.host.resources, request.configs, warn);
     warn_of_shared_ids(request.configs, warn);
@@ -161,8 +166,6 @@ struct Fetched {
   EngineReply reply = {};
 };
 
-}  // namespace
-
 Result<ModelConfig> ModelConfig::read(const std::string& path, const Overrides& overrides,
                                       const Warn& warn) {
   return guarded([&] {
@@ -207,14 +210,14 @@ struct Pipeline::Impl {
 
   Impl(const std::vector<ModelConfig>& given, const PipelineOptions& options) {
     if (options.exclusive) cuda::claim_process();
-    Fetched fetched(configs_of(given), options);
-    const std::vector<InferConfig>& configs = fetched.request.configs;
-    const std::vector<Engine> engines = fetched.read_engines([&](size_t i) {
-      return Engine::load(fetched.reply.engines[i], {.device = configs[i].device,
-                                                     .exclusive = options.exclusive,
-                                                     .on_warning = fetched.warn});
+    FoundEngines found(configs_of(given), options);
+    const std::vector<InferConfig>& configs = found.request.configs;
+    const std::vector<Engine> engines = found.read_engines([&](size_t i) {
+      return Engine::load(
+          found.reply.engines[i],
+          {.device = configs[i].device, .exclusive = options.exclusive, .on_warning = found.warn});
     });
-    std::vector<Fetched::Part> parts;
+    std::vector<FoundEngines::Part> parts;
     int64_t arena_bytes = 0;
     for (size_t i = 0; i < engines.size(); ++i) {
       const Engine& engine = engines[i];
@@ -225,15 +228,15 @@ struct Pipeline::Impl {
            engine.device(), engine.arena_bytes()});
       arena_bytes = std::max(arena_bytes, engine.arena_bytes());
     }
-    ledger = fetched.joint_ledger(parts);
+    ledger = found.joint_ledger(parts);
     if (engines.empty()) return;
     device = engines[0].device();
-    takes_device_frames = !fetched.reply.kernels.empty();
+    takes_device_frames = !found.reply.kernels.empty();
     arena = unwrap(engines[0].allocate(arena_bytes));
     for (size_t i = 0; i < engines.size(); ++i) {
       at_place(configs[i].path, [&] {
         models.emplace_back(configs[i], engines[i], std::span(arena.get(), arena_bytes),
-                            fetched.reply.kernels, fetched.warn);
+                            found.reply.kernels, found.warn);
       });
     }
   }
@@ -259,23 +262,23 @@ Result<Pipeline> Pipeline::open(const std::string& model, const PipelineOptions&
 Result<Pipeline::Plan> Pipeline::plan(const std::vector<ModelConfig>& models,
                                       const PipelineOptions& options) {
   return guarded([&] {
-    Fetched fetched(Impl::configs_of(models), options);
-    const std::vector<Program> programs = fetched.read_engines([&](size_t i) {
+    FoundEngines found(Impl::configs_of(models), options);
+    const std::vector<Program> programs = found.read_engines([&](size_t i) {
       return guarded([&] {
-        return open_engine(std::make_shared<const File>(fetched.reply.engines[i])).program;
+        return open_engine(std::make_shared<const File>(found.reply.engines[i])).program;
       });
     });
-    Plan plan = {.cores = fetched.reply.cores, .memory_bytes = fetched.reply.memory_bytes};
-    std::vector<Fetched::Part> parts;
+    Plan plan = {.cores = found.reply.cores, .memory_bytes = found.reply.memory_bytes};
+    std::vector<FoundEngines::Part> parts;
     for (size_t i = 0; i < programs.size(); ++i) {
       const Program& program = programs[i];
       parts.push_back({make_ledger(program, program.target.platform, options.exclusive),
-                       Ports::of(fetched.request.configs[i], program), program.target.device,
+                       Ports::of(found.request.configs[i], program), program.target.device,
                        program.arena_bytes});
       Plan::Model& model = plan.models.emplace_back(Plan::Model{parts.back().ports.batch});
       for (const Step& step : program.steps) model.seconds += step.seconds;
     }
-    plan.ledger = fetched.joint_ledger(parts);
+    plan.ledger = found.joint_ledger(parts);
     return plan;
   });
 }

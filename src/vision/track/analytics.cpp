@@ -31,6 +31,23 @@ bool is_within(Point point, std::span<const Point> polygon) {
   return inside;
 }
 
+bool is_of_motion(const Rule& rule) {
+  return rule.kind == RuleKind::kLine || rule.kind == RuleKind::kDirection;
+}
+
+// As in nvdsanalytics, any of an object's bottom edge may pass between a line's ends.
+bool crosses(Point from, Point to, float half_width, Point a, Point b, bool is_endless) {
+  if ((cross(b - a, from - a) > 0) == (cross(b - a, to - a) > 0)) return false;
+  const auto passes_between = [&](float shift) {
+    const Point start = {from.x + shift, from.y};
+    return cross(to - from, a - start) * cross(to - from, b - start) <= 0;
+  };
+  return is_endless || passes_between(0) || passes_between(half_width) ||
+         passes_between(-half_width);
+}
+
+}  // namespace
+
 // Where a track has been. Steps are taken by distance and not by time, so that slow objects count.
 struct Trail {
   struct Step {
@@ -78,23 +95,6 @@ struct Scene {
     return trails[track];
   }
 };
-
-bool is_of_motion(const Rule& rule) {
-  return rule.kind == RuleKind::kLine || rule.kind == RuleKind::kDirection;
-}
-
-// As in nvdsanalytics, any of an object's bottom edge may pass between a line's ends.
-bool crosses(Point from, Point to, float half_width, Point a, Point b, bool is_endless) {
-  if ((cross(b - a, from - a) > 0) == (cross(b - a, to - a) > 0)) return false;
-  const auto passes_between = [&](float shift) {
-    const Point start = {from.x + shift, from.y};
-    return cross(to - from, a - start) * cross(to - from, b - start) <= 0;
-  };
-  return is_endless || passes_between(0) || passes_between(half_width) ||
-         passes_between(-half_width);
-}
-
-}  // namespace
 
 struct Analytics::Impl {
   // The rule's points in a picture of this size.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/failure.h"
 #include "vision/decode/boxes.h"
@@ -23,9 +24,24 @@ constexpr float kWideOverlap = 0.25F;
 constexpr int kYoung = 4;            // sightings
 constexpr float kOtherClass = 0.8F;  // what a match across classes is worth
 
+std::array<float, 4> centre_and_size(const Rect& box) {
+  const auto width = static_cast<float>(box.width);
+  const auto height = static_cast<float>(box.height);
+  return {static_cast<float>(box.left) + width / 2, static_cast<float>(box.top) + height / 2, width,
+          height};
+}
+
+Corners widened_by(const Corners& box, float share) {
+  const float across = share * (box[2] - box[0]);
+  const float down = share * (box[3] - box[1]);
+  return {box[0] - across, box[1] - down, box[2] + across, box[3] + down};
+}
+
+}  // namespace
+
 // One of a box's centre and size. The four are independent, so each has a filter of its own.
-struct Filter {
-  static Filter at(float value, float size) {
+struct KalmanFilter {
+  static KalmanFilter at(float value, float size) {
     return {value, 0, 4 * kPlaceNoise * kPlaceNoise * size * size, 0,
             100 * kSpeedNoise * kSpeedNoise * size * size};
   }
@@ -50,24 +66,11 @@ struct Filter {
   float value, speed, value_variance, covariance, speed_variance;
 };
 
-std::array<float, 4> centre_and_size(const Rect& box) {
-  const auto width = static_cast<float>(box.width);
-  const auto height = static_cast<float>(box.height);
-  return {static_cast<float>(box.left) + width / 2, static_cast<float>(box.top) + height / 2, width,
-          height};
-}
-
-Corners widened_by(const Corners& box, float share) {
-  const float across = share * (box[2] - box[0]);
-  const float down = share * (box[3] - box[1]);
-  return {box[0] - across, box[1] - down, box[2] + across, box[3] + down};
-}
-
 struct Track {
   float size(size_t axis) const { return std::max(filters[2 + axis % 2].value, 1.0F); }
   Corners box() const { return around(filters[0].value, filters[1].value, size(0), size(1)); }
 
-  std::array<Filter, 4> filters = {};
+  std::array<KalmanFilter, 4> filters = {};
   int64_t id = 0;     // 0 while it is on probation
   int age = 0;        // in frames
   int unseen = 0;     // frames since its latest detection
@@ -85,13 +88,13 @@ struct Detection {
   bool is_matched = false;
 };
 
-struct Stream {
+struct SourceTracks {
   std::vector<Track> tracks;
   bool has_begun = false;
 };
 
 // Which detections and tracks may pair off in one round of matching.
-struct Round {
+struct MatchingRound {
   bool strong;     // detections
   bool confirmed;  // tracks
   float least_overlap;
@@ -99,12 +102,10 @@ struct Round {
   bool is_wide = false;
 };
 
-}  // namespace
-
 struct Tracker::Impl {
   Impl(const TrackerOptions& given, int sources)
       : options(given), streams(sources), assignment(kMostDetections, given.max_tracks) {
-    for (Stream& stream : streams) stream.tracks.reserve(options.max_tracks);
+    for (SourceTracks& stream : streams) stream.tracks.reserve(options.max_tracks);
     detections.reserve(kMostDetections);
     foreseen.reserve(options.max_tracks);
   }
@@ -130,7 +131,7 @@ struct Tracker::Impl {
     if (track.id != 0) detection.region->track_id = track.id;
   }
 
-  void match(std::vector<Track>& tracks, const Round& round) {
+  void match(std::vector<Track>& tracks, const MatchingRound& round) {
     const float widening = round.is_wide ? 0.5F : 0;
     foreseen.clear();
     for (int t = 0; t < std::ssize(tracks); ++t) {
@@ -167,7 +168,7 @@ struct Tracker::Impl {
   }
 
   // When there is no room, the track that has been hidden longest gives way.
-  void begin_track(Stream& stream, Detection& detection) {
+  void begin_track(SourceTracks& stream, Detection& detection) {
     std::vector<Track>& tracks = stream.tracks;
     const auto covers = [&](const Track& track) {
       return track.misses == 0 && overlap(track.box(), detection.box) > options.max_new_overlap;
@@ -182,12 +183,13 @@ struct Tracker::Impl {
     }
     Track& track = tracks.emplace_back();
     const std::array<float, 4> measured = centre_and_size(detection.region->box);
-    for (size_t i = 0; i < 4; ++i) track.filters[i] = Filter::at(measured[i], measured[2 + i % 2]);
+    for (size_t i = 0; i < 4; ++i)
+      track.filters[i] = KalmanFilter::at(measured[i], measured[2 + i % 2]);
     take(track, detection,
          !stream.has_begun);  // what is there from the start has not just appeared
   }
 
-  void follow(Stream& stream, Regions& regions) {
+  void follow(SourceTracks& stream, Regions& regions) {
     detections.clear();
     for (Region& region : std::span(regions).subspan(1)) {
       const float score = region.detection.score;
@@ -217,7 +219,7 @@ struct Tracker::Impl {
     stream.has_begun = true;
   }
 
-  static void foresee(const Stream& stream, Regions& regions) {
+  static void foresee(const SourceTracks& stream, Regions& regions) {
     const Rect whole = regions[0].box;
     for (const Track& track : stream.tracks) {
       if (track.id == 0 || track.misses > 0) continue;
@@ -237,7 +239,7 @@ struct Tracker::Impl {
   }
 
   TrackerOptions options;
-  std::vector<Stream> streams;
+  std::vector<SourceTracks> streams;
   Assignment assignment;
   std::vector<Detection> detections;
   std::vector<std::pair<Corners, int>> foreseen;  // of the tracks in a round
@@ -275,7 +277,7 @@ Status Tracker::update(Picture& picture) {
            "the tracker has {} sources, and got {} regions of source {}", impl_->streams.size(),
            picture.regions.size(), picture.source);
     }
-    Stream& stream = impl_->streams[picture.source];
+    SourceTracks& stream = impl_->streams[picture.source];
     std::for_each(stream.tracks.begin(), stream.tracks.end(), Impl::predict);
     picture.examined ? impl_->follow(stream, picture.regions)
                      : Impl::foresee(stream, picture.regions);

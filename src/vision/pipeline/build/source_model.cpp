@@ -7,6 +7,7 @@
 #include "engine/checksum.h"
 #include "engine/engine_file.h"
 #include "import/onnx/model.h"
+#include "tare/calibration.h"
 
 namespace tare::vision {
 namespace {
@@ -105,6 +106,12 @@ SourceModel import_with_batch(const InferConfig& config, int batch, const Warn& 
   BuildOptions options;
   options.precision =
       config.precision == InferConfig::Precision::kFp32 ? DataType::kFloat32 : DataType::kFloat16;
+  if (config.has_ranges()) {
+    options.precision = DataType::kInt8;
+    options.calibration.ranges = at_place(config.calibration, [&] {
+      return unwrap(read_calibration_cache(unwrap(read_text(config.calibration)))).ranges;
+    });
+  }
   const auto make_float = [&](Port& port) {
     if (port.type != DataType::kFloat32)
       port.type = options.io_types[port.name] = DataType::kFloat32;
@@ -125,6 +132,8 @@ std::string fingerprint_of(const InferConfig& config) {
   std::string print = fmt::format("{:x} {} {} {} {} {}", checksum_of_file(model), text(config.dims),
                                   config.channels(), config.channels_last, config.batch,
                                   config.precision == InferConfig::Precision::kFp32);
+  if (config.has_ranges())
+    print += fmt::format(" int8 {:x}", checksum_of_file(File(config.calibration)));
   for (const fs::path& path : files_beside(config)) {
     const Result<uint64_t> sum = guarded([&] { return checksum_of_file(File(path)); });
     print += sum ? fmt::format(" {:x}", *sum) : " missing";  // the importer has words for that
