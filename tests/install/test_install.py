@@ -100,11 +100,11 @@ def test_every_public_header_is_installed(prefix):
     assert {path.name for path in (prefix / "include/tare").iterdir()} == names
 
 
-@pytest.mark.parametrize("library", ["libtare_runtime", "libtare"])
+@pytest.mark.parametrize("library", ["libtare_runtime", "libtare", "libtare_vision"])
 def test_libraries_are_versioned_and_export_only_the_api(prefix, library):
     path = find(prefix, f"{library}.so")
     assert f"soname: [{library}.so.0]" in sh("readelf", "--dynamic", path)
-    headers = "".join(header.read_text() for header in (prefix / "include/tare").iterdir())
+    headers = "".join(header.read_text() for header in (prefix / "include/tare").rglob("*.h"))
     public = set(re.findall(r"\w+", headers)) - {"Impl"}
     symbols = sh("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", path)
     for symbol in set(symbols.splitlines()) - {"TARE_0"}:

@@ -64,7 +64,7 @@ def test_each_layout_with_and_without_a_config(tare, tmp_path, picture, target, 
     model = export_of_tables(tmp_path / "m.onnx", *tables, **facts)
     keys = {"onnx_file": "m.onnx", "cluster_mode": 2, "network_type": 3 * ("mask" in expected)}
     keys |= {"maintain_aspect_ratio": int("detr" not in layout), "symmetric_padding": 1}
-    config = write_config(tmp_path / "c.txt", property=keys)
+    config = write_config(tmp_path / "c.txt", property=keys | {"net_scale_factor": 1 / 255})
     for given in ([model], ["--config", model], ["--config", config]):
         result = tare("run", *given, "--input", picture, "--target", target, "--json")
         [found] = json.loads(result.stdout)["objects"]
@@ -139,3 +139,33 @@ def test_what_is_not_understood_is_refused(tare, tmp_path, picture, facts, messa
     assert message in tare("run", "--config", model, *flags, status=1).stderr
     tare("run", model, *flags, status=1)
     assert not (tmp_path / "drawn.png").exists()
+
+
+def test_a_config_that_does_not_scale_the_pixels_is_warned_of(tare, tmp_path, picture):
+    export_of_tables(tmp_path / "m.onnx", anchors(CENTRED + GREEN))
+    config = write_config(tmp_path / "c.txt", property={"onnx_file": "m.onnx", "target": "cpu"})
+    assert "take 1/255" in tare("run", "--config", config, "--input", picture).stderr
+
+
+def test_a_video_needs_no_config(tare, gst, tmp_path, clip):
+    model = export_of_tables(tmp_path / "m.onnx", anchors(CENTRED + GREEN))
+    run = ("run", model, "--input", clip, "--target", "cpu")
+    records = [
+        json.loads(line)
+        for line in tare(*run, "--draw", tmp_path / "drawn.mp4").stdout.splitlines()
+    ]
+    assert [(r["objects"][0]["box"], r["objects"][0]["track_id"]) for r in records] == [
+        (BOX["box"], 1)
+    ] * 6
+    rgb = "decodebin ! videoconvert ! video/x-raw,format=RGB"
+    raw = gst.launch(f"filesrc location={tmp_path}/drawn.mp4 ! {rgb} ! fdsink")
+    frames = np.frombuffer(raw.stdout, np.uint8).reshape(6, 96, 128, 3)
+    assert frames[:, 40, 87].max(axis=1).min() > 100 and frames[:, 40, 100].max() < 40
+
+    assert (
+        tare.json(*run, "--threshold", 0.9, "--output", tmp_path / "out")["sources"][0]["frames"]
+        == 6
+    )
+    assert (tmp_path / "out/found.jsonl").read_text().count('"objects":[]') == 6
+    assert "written over" in tare(*run, "--draw", clip, status=1).stderr
+    assert "an .mp4" in tare(*run, "--draw", "drawn.png", status=2).stderr

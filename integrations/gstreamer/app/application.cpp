@@ -32,6 +32,11 @@ Application::Application(AppConfig config, const std::string& program, std::FILE
       muxer_(config_, threads_, warn_),
       streams_(config_.sources.size()) {
   if (muxer_.is_over()) fail("no source could be opened");
+  if (const std::optional<Size> size = muxer_.sources().front().frame_size();
+      size && config_.picture_is_source) {
+    const auto even = [](int side) { return std::clamp(side + side % 2, 16, vision::kMaxSide); };
+    config_.picture = {even(size->width), even(size->height)};
+  }
   check_outputs();
   const std::vector<Overheads::Sink> sinks = make_sinks();
   overheads_ = Overheads::of(config_, muxer_, {threads_}, analysis_, sinks, false);

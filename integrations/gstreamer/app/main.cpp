@@ -1,4 +1,5 @@
-// The program that `tare app` and `tare plan APP_CONFIG` become (src/cli/commands/app.cpp).
+// The program that `tare app`, `tare plan APP_CONFIG` and `tare run` on a video become
+// (src/cli/commands/app.cpp).
 #include <malloc.h>
 
 #include <csignal>
@@ -20,7 +21,11 @@ enum Word : uint8_t {
   kTarget,
   kThreads,
   kJson,
-  kWords
+  kWords,
+  // After the command "video", whose config is a model's.
+  kVideo = kWords,
+  kDrawing,
+  kOverrides  // key=value, any number
 };
 
 constexpr int kUsageStatus = 2;
@@ -51,8 +56,17 @@ void tame_malloc() {
   mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
 }
 
+AppConfig config_in(const std::vector<std::string>& words) {
+  if (words[kCommand] != "video") return read_app_config(words[kConfig], warn);
+  AppConfig::Model model = {words[kConfig]};
+  for (const std::string& word : std::span(words).subspan(kOverrides)) {
+    model.overrides[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+  }
+  return config_for_video(words[kVideo], model, words[kDrawing]);
+}
+
 int run(const std::vector<std::string>& words) {
-  AppConfig config = read_app_config(words[kConfig], warn);
+  AppConfig config = config_in(words);
   vision::Resources& resources = config.resources;
   if (!words[kResults].empty()) config.results_file = words[kResults];
   if (!words[kBudget].empty()) resources.budget = std::stoll(words[kBudget]);
@@ -76,7 +90,7 @@ int run(const std::vector<std::string>& words) {
 }
 
 int run_and_report(const std::vector<std::string>& words) {
-  if (words.size() != kWords) {
+  if (words.size() < kWords || (words[kCommand] == "video" && words.size() < kOverrides)) {
     std::fputs("error: run this as `tare app`\n", stderr);
     return kUsageStatus;
   }

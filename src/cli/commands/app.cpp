@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <filesystem>
 
 #include "base/failure.h"
+#include "base/text.h"
 #include "cli/common/command.h"
 #include "tare/vision/settings.h"
 
@@ -16,13 +18,14 @@ namespace {
 
 // What is left empty, the config decides.
 struct AppCall {
-  std::string command;  // "run" or "plan"
+  std::string command;  // "run", "plan" or "video"
   std::string config;
   std::string results = {};
   std::optional<int64_t> budget = {};
   std::string target = {};
   int threads = 0;
   bool json = false;
+  std::vector<std::string> more = {};
 };
 
 [[noreturn]] void become_app(const AppCall& call) {
@@ -30,9 +33,14 @@ struct AppCall {
   const std::string program = self.parent_path() / "tare-app";
   const std::string budget = call.budget ? std::to_string(*call.budget) : "";
   const std::string threads = call.threads > 0 ? std::to_string(call.threads) : "";
-  execl(program.c_str(), program.c_str(), call.command.c_str(), self.c_str(), call.config.c_str(),
-        call.results.c_str(), budget.c_str(), call.target.c_str(), threads.c_str(),
-        call.json ? "json" : "", nullptr);
+  std::vector<std::string> words = {program,     call.command, self,
+                                    call.config, call.results, budget,
+                                    call.target, threads,      call.json ? "json" : ""};
+  words.insert(words.end(), call.more.begin(), call.more.end());
+  std::vector<char*> pointers(words.size() + 1);
+  std::transform(words.begin(), words.end(), pointers.begin(),
+                 [](std::string& word) { return word.data(); });
+  execv(program.c_str(), pointers.data());
   fail(ErrorCode::kUnavailable,
        "cannot run {}: {}. It is tare's GStreamer part: install that, or build tare where "
        "GStreamer's headers are (`scripts/install video`).",
@@ -81,6 +89,26 @@ const Registration<App> kApp({
 });
 
 }  // namespace
+
+bool is_video(const std::string& input) {
+  constexpr std::array<std::string_view, 14> kEndings = {".264",  ".265", ".avi", ".flv", ".h264",
+                                                         ".h265", ".m4v", ".mkv", ".mov", ".mp4",
+                                                         ".mpeg", ".mpg", ".ts",  ".webm"};
+  const std::string ending = lower_case(std::filesystem::path(input).extension().string());
+  return input.starts_with("rtsp://") || input.starts_with("rtsps://") ||
+         std::count(kEndings.begin(), kEndings.end(), ending) > 0;
+}
+
+void run_video(const VideoRun& run, const BuildOptions& options, bool json) {
+  if (!run.drawing.empty() && !run.drawing.ends_with(".mp4") && !run.drawing.ends_with(".mkv")) {
+    fail(ErrorCode::kInvalidArgument, "on a video, --draw writes an .mp4 or an .mkv file, not {}",
+         run.drawing);
+  }
+  std::vector<std::string> more = {run.video, run.drawing};
+  for (const auto& [key, value] : run.overrides) more.push_back(key + "=" + value);
+  become_app({"video", run.model, run.results, options.budget, options.target, options.threads,
+              json && run.results != "-", more});
+}
 
 void plan_if_app(const std::string& path, const BuildFlags& flags, bool json) {
   if (!is_app_config(path)) return;

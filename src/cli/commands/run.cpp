@@ -118,9 +118,10 @@ class Run final : public Command {
 
 const Registration<Run> kRun({
     .name = "run",
-    .summary = "Run an engine on tensors or pictures",
+    .summary = "Run an engine on tensors, pictures or video",
     .example = "tare run unet.tare --input image.npy --output results\n"
                "tare run yolo11n.onnx --input photo.jpg --draw found.png\n"
+               "tare run yolo11n.onnx --input street.mp4 --draw found.mp4\n"
                "tare run resnet50.onnx --input cat.png --mean 0.485,0.456,0.406 "
                "--std 0.229,0.224,0.225 --labels imagenet.txt\n"
                "tare run yolov3.cfg --input dog.jpg --labels coco.names --draw boxes.png\n"

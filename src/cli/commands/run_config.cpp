@@ -6,6 +6,7 @@
 #include "base/failure.h"
 #include "base/numbers.h"
 #include "base/units.h"
+#include "cli/commands/app.h"
 #include "cli/commands/findings.h"
 #include "tare/vision/pipeline.h"
 #include "vision/decode/records.h"
@@ -55,27 +56,44 @@ bool ConfigRun::is_asked_for() const {
   if (path_.empty() && !given_.contains("ENGINE")) {
     fail(kInvalid, "ENGINE is required, or else --config. See `tare run --help`.");
   }
-  return !path_.empty();
+  return !path_.empty() || is_video(value_of("--input"));
 }
 
 std::string ConfigRun::value_of(const std::string& option) const {
   return given_.contains(option) ? given_.find(option)->second : "";
 }
 
-void ConfigRun::run(const BuildOptions& options, bool json, const Save& save) const {
+vision::Overrides ConfigRun::overrides(const BuildOptions& options) const {
   for (const auto& [name, value] : given_) {
     if (std::find(kAllowed.begin(), kAllowed.end(), name) != kAllowed.end()) continue;
+    if (path_.empty() && (name == "ENGINE" || name == "--fp16")) continue;
+    if (path_.empty())
+      fail(kInvalid, "{} does not go with a video; a --config has keys for that", name);
     fail(kInvalid, "{} does not go with --config, whose keys say that", name);
   }
-  if (given_.count("--input") != 1) fail(kInvalid, "--config needs one --input, a JPEG or PNG");
-  vision::Overrides overrides = {{"process-mode", "1"}, {"batch-size", "1"}};
-  if (given_.contains("--output")) overrides.emplace("output-tensor-meta", "1");
-  if (given_.contains("--device")) overrides["gpu-id"] = std::to_string(options.device);
-  if (given_.contains("--labels")) {
-    overrides["labelfile-path"] = std::filesystem::absolute(File(value_of("--labels")).path());
+  if (given_.count("--input") != 1) fail(kInvalid, "give one --input: a JPEG, a PNG or a video");
+  vision::Overrides keys = {{"process-mode", "1"}, {"batch-size", "1"}};
+  if (given_.contains("--fp16")) keys["network-mode"] = "2";
+  if (given_.contains("--device")) keys["gpu-id"] = std::to_string(options.device);
+  if (given_.contains("--labels"))
+    keys["labelfile-path"] = std::filesystem::absolute(File(value_of("--labels")).path());
+  if (given_.contains("--threshold")) keys["pre-cluster-threshold"] = value_of("--threshold");
+  return keys;
+}
+
+void ConfigRun::run(const BuildOptions& options, bool json, const Save& save) const {
+  vision::Overrides keys = overrides(options);
+  if (is_video(value_of("--input"))) {
+    const std::filesystem::path folder = value_of("--output");
+    std::error_code error;
+    if (!folder.empty()) std::filesystem::create_directories(folder, error);
+    if (error) fail("cannot make the folder {}: {}", folder.string(), error.message());
+    run_video({path_.empty() ? value_of("ENGINE") : path_, keys, value_of("--input"),
+               value_of("--draw"), folder.empty() ? "-" : folder / "found.jsonl"},
+              options, json);
   }
-  if (given_.contains("--threshold")) overrides["pre-cluster-threshold"] = value_of("--threshold");
-  const vision::ModelConfig config = unwrap(vision::ModelConfig::read(path_, overrides, warn));
+  if (given_.contains("--output")) keys.emplace("output-tensor-meta", "1");
+  const vision::ModelConfig config = unwrap(vision::ModelConfig::read(path_, keys, warn));
 
   const Image image(value_of("--input"));
   if (image.is_deep())

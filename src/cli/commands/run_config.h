@@ -1,10 +1,12 @@
-// tare run --config: one of nvinfer's configs on a photograph, as tareinfer runs it on a frame.
+// tare run --config: one of nvinfer's configs on a photograph, as tareinfer runs it on a frame. And
+// a config or an export on a video.
 #pragma once
 
 #include <map>
 #include <span>
 
 #include "cli/common/build_flags.h"
+#include "tare/vision/pipeline.h"
 
 namespace tare::cli {
 
@@ -21,6 +23,7 @@ class ConfigRun {
   void run(const BuildOptions& options, bool json, const Save& save) const;
 
  private:
+  vision::Overrides overrides(const BuildOptions& options) const;
   std::string value_of(const std::string& option) const;
 
   std::string path_;

@@ -96,6 +96,12 @@ Decoder::Decoder(InferConfig config, Outputs shapes, int width, int height, cons
         "the model's metadata says that it finds objects; set network-type=0, or 3 for their "
         "masks");
   }
+  if (config_.exported && config_.kind != Kind::kOther &&
+      std::abs(config_.scale * 255 - 1) > 0.1F) {
+    warn(fmt::format(
+        "{}: net-scale-factor is {}, but Ultralytics' exports take 1/255, which is 0.00392157",
+        config_.path, config_.scale));
+  }
   if (config_.finds_objects()) boxes_ = choose_box_parser(config_, shapes);
   if (boxes_.table) sifted_ = sifted_parser(boxes_);
   if (config_.kind == Kind::kClassifier) classes_ = choose_class_parser(config_, width, height);

@@ -268,6 +268,22 @@ Rect AppConfig::place_in_muxer(Size frame) const {
   return {(width - inner.width) / 2, (height - inner.height) / 2, inner.width, inner.height};
 }
 
+AppConfig config_for_video(const std::string& video, const AppConfig::Model& model,
+                           const std::string& drawing) {
+  AppConfig config = {.sources = {{}}, .models = {model}, .tracker = "", .picture_is_source = true};
+  (video.find("://") == video.npos ? config.sources[0].file : config.sources[0].uri) = video;
+  if (drawing.empty()) return config;
+  config.style.emplace();
+  config.sinks.push_back({.name = "--draw",
+                          .kind = SinkConfig::Kind::kFile,
+                          .sync = false,
+                          .file = drawing,
+                          .matroska = drawing.ends_with(".mkv"),
+                          .bitrate = 8'000'000,
+                          .key_interval = 30});
+  return config;
+}
+
 AppConfig read_app_config(const std::string& path, const vision::Warn& warn) {
   return AppReader(path, warn).read();
 }

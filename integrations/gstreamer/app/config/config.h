@@ -109,6 +109,7 @@ struct AppConfig {
   int rows = 1;
   int columns = 1;
   Size picture = {1280, 720};          // what the sinks get
+  bool picture_is_source = false;      // that takes the first source's size, once it is known
   std::optional<vision::Style> style;  // of the overlay, if there is one
   std::optional<Clock> clock;
 
@@ -118,6 +119,9 @@ struct AppConfig {
 };
 
 AppConfig read_app_config(const std::string& path, const vision::Warn& warn);
+// For `tare run`: one model and a tracker on a file or a URI, drawn into a file if that is named.
+AppConfig config_for_video(const std::string& video, const AppConfig::Model& model,
+                           const std::string& drawing);
 
 // For the readers of its parts.
 void read_sources(vision::Group& group, AppConfig& config);  // [sourceN]

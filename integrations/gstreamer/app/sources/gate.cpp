@@ -238,6 +238,14 @@ bool Gate::has_header() const {
   return has_header_;
 }
 
+std::optional<Size> Gate::frame_size() const {
+  const std::lock_guard lock(mutex_);
+  if (raw_) return Size{raw_->width, raw_->height};
+  if (headers_.empty()) return std::nullopt;
+  const StreamHeader& header = headers_.begin()->second;
+  return Size{static_cast<int>(header.width), static_cast<int>(header.height)};
+}
+
 Demand Gate::demand(Decoding decoding) const {
   const std::lock_guard lock(mutex_);
   if (has_header_) return reckon(decoding);

@@ -52,6 +52,7 @@ class Gate {
   void close();  // lets go of the stream's threads, so that the pipeline can be stopped
 
   bool has_header() const;
+  std::optional<Size> frame_size() const;
   // With none, that of a usual camera.
   Demand demand(Decoding decoding) const;
 

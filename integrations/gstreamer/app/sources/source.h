@@ -29,6 +29,7 @@ class Source {
   // A camera is let go until start(), since its frames would pile up meanwhile.
   void pause();
   Demand demand(Decoding decoding) const { return gate_.demand(decoding); }
+  std::optional<Size> frame_size() const { return gate_.frame_size(); }
   void start(int64_t share, SpareMemory& spare);
 
   // Takes a frame from the pipeline if there is one, and none is waiting already.
