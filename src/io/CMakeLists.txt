@@ -1,5 +1,5 @@
 tare_part(io FOLDERS tensors pictures USES tare_graph JPEG::JPEG PNG::PNG ${TARE_EXIF})
 if(TARE_MINIZIP)
-  target_link_libraries(tare_io PUBLIC ${TARE_MINIZIP})
+  target_link_libraries(tare_io PUBLIC ${TARE_MINIZIP} ZLIB::ZLIB)
   target_compile_definitions(tare_io PRIVATE TARE_HAS_MINIZIP)
 endif()

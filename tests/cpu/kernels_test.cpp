@@ -5,7 +5,9 @@
 #include <random>
 
 #include "cpu/instruction_sets.h"
+#include "cpu/kernels/integers.h"
 #include "cpu/kernels/rows.h"
+#include "cpu/kernels/stages.h"
 #include "cpu/kernels/tiles.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/runtime/matrix.h"
@@ -23,6 +25,70 @@ std::vector<float> awkward_numbers() {
   for (float size = 1e-4F; size < 200; size *= 1.05F) numbers.insert(numbers.end(), {size, -size});
   numbers.resize(round_up(std::ssize(numbers), kPanel), 1);
   return numbers;
+}
+
+// Extremes of both signs, where x86's older product of bytes would saturate.
+TEST_P(Kernels, ProductsOfGroupsAreExact) {
+  constexpr int64_t kRows = 7;
+  constexpr int64_t kGroups = 16;
+  std::mt19937 random(1);
+  std::vector<uint8_t> left(kRows * kGroups * 4);
+  std::vector<int8_t> right(2 * kGroups * kPanel * 4);
+  for (uint8_t& x : left) x = std::array{255, 128, 127, 3}[random() % 4];
+  for (int8_t& w : right) w = static_cast<int8_t>(std::array{-128, 127, -5}[random() % 3]);
+  for (const bool dots : {false, true}) {
+    allow_dot_products(dots);
+    const Group group = native_group();
+    std::vector<int32_t> sums(2 * kIntegerTileRows * 2 * kPanel);
+    IntegerProduct product{reinterpret_cast<std::byte*>(left.data()),
+                           kGroups * 4,
+                           reinterpret_cast<std::byte*>(right.data()),
+                           kGroups * kPanel * 4,
+                           kRows,
+                           2 * kPanel,
+                           kGroups,
+                           sums.data(),
+                           2 * kPanel};
+    std::vector<std::byte> lefts(2 * left.size());
+    std::vector<std::byte> rights(2 * right.size());
+    if (group == Group::kInt16) {
+      split_groups(product.left, false, std::ssize(left), lefts.data(), lefts.data() + left.size());
+      split_groups(product.right, true, std::ssize(right), rights.data(),
+                   rights.data() + right.size());
+      product.left = lefts.data();
+      product.right = rights.data();
+      multiply_integers(product);
+      product.left += left.size();
+      product.right += right.size();
+      product.resumes = true;
+    }
+    multiply_integers(product);
+    for (int64_t i = 0; i < kRows * 2 * kPanel; ++i) {
+      int32_t expected = 0;
+      for (int64_t k = 0; k < kGroups * 4; ++k) {
+        const uint8_t x = left[i / (2 * kPanel) * kGroups * 4 + k];
+        const int8_t w =
+            right[((i / kPanel % 2 * kGroups + k / 4) * kPanel + i % kPanel) * 4 + k % 4];
+        expected += (group == Group::kInt8 ? static_cast<int8_t>(x) : x) * w;
+      }
+      ASSERT_EQ(sums[i], expected) << "sum " << i << (dots ? "" : " without dot products");
+    }
+  }
+}
+
+TEST_P(Kernels, StoredBytesAreRoundedAndSaturated) {
+  std::vector<float> numbers = awkward_numbers();
+  numbers.insert(numbers.end(), {1.5F, 2.5F, -127.5F, 127.5F, 254.5F, 255.5F, 3e9F});
+  const int64_t count = std::ssize(numbers);
+  const Plane from{reinterpret_cast<std::byte*>(numbers.data()), DataType::kFloat32, {0, 1}};
+  const Stage load{.kind = Stage::Kind::kLoad};
+  for (const DataType type : {DataType::kInt8, DataType::kUint8}) {
+    std::vector<std::byte> bytes(count);
+    run_stages({&load, 1}, {&from, 1}, {bytes.data(), type, {0, 1}}, 1, count);
+    for (int64_t i = 0; i < count; ++i) {
+      ASSERT_EQ(bytes[i], static_cast<std::byte>(quantised_to(type, numbers[i]))) << numbers[i];
+    }
+  }
 }
 
 TEST_P(Kernels, FunctionsOfFloatsAgreeWithTheirDefinitions) {

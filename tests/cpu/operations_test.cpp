@@ -141,8 +141,9 @@ TEST_P(Operations, Winograd) {
       shape.emplace_back(3);
     }
     for (const int64_t most : {is_deep ? 6 : 11, is_deep || seed % 4 == 1 ? 7 : 45}) {
-      axes.push_back({3, 1, 1, dice.from(0, 2), dice.from(0, 1)});
-      shape.emplace_back(dice.from(3, most));
+      const int64_t dilation = seed < 6 ? 1 : dice.from(1, 3);
+      axes.push_back({3, 1, dilation, dice.from(0, 2), dice.from(0, 1)});
+      shape.emplace_back(dice.from(3, most) + 2 * (dilation - 1));
     }
     for (const ops::Sliding& axis : axes) dims.push_back(axis.size);
     const ValueId x = net.input(shape);

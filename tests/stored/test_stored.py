@@ -57,3 +57,10 @@ def test_a_tuning_cache_is_built_from(tare, release, tmp_path):
     flags = ("--target", release / "gpu.target.json", "--fp16", *SHAPE)
     plain = tare.json("plan", release / "model.onnx", *flags)
     assert tare.json("plan", release / "model.onnx", *flags, "--tune", times) != plain
+
+
+@pytest.mark.parametrize("model", sorted(Path(__file__).parent.glob("*/quantised.onnx")))
+def test_a_quantised_engine_gives_the_models_results(tare, model, tmp_path):
+    inputs = {"x": np.random.default_rng(0).standard_normal((1, 8, 10, 10), np.float32)}
+    engine = model.with_name("quantised-cpu.tare")
+    assert_match(run(tare, engine, inputs, tmp_path), run_onnxruntime(model, inputs))

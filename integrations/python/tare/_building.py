@@ -34,9 +34,15 @@ class BuildOptions(TypedDict, total=False):
     context: int | None
     state: Mapping[str, str] | None
     state_type: Literal["fp32", "fp16"] | None
-    precision: Literal["fp32", "fp16"] | None
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] | None
+    calibrate: StrPath | None
+    calibrate_method: Literal["least-error", "minmax", "percentile", "entropy"] | None
+    calibrate_tolerance: float | None
+    scale: float | None
+    mean: float | str | None  # one for each channel is "0.485,0.456,0.406"
+    std: float | str | None
     keep_fp32: str | Sequence[str] | None
-    weight_type: Literal["fp16", "int8"] | None
+    weight_type: Literal["fp16", "int8", "int4"] | None
     io_type: Mapping[str, str] | None
     target: StrPath | None
     device: int | None

@@ -34,6 +34,16 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
   }
 }
 
+// For x from 1 to infinity. AVX-512's division is no quicker than that of half a vector.
+HWY_INLINE V reciprocal_of(V x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const V guess = hn::ApproximateReciprocal(x);
+  return hn::MulAdd(hn::NegMulAdd(at_most(x, all(3e38F)), guess, all(1)), guess, guess);
+#else
+  return all(1) / x;
+#endif
+}
+
 // 2^n e^r, where a polynomial that was fitted by least squares is within 1.1e-7 of the second.
 // Results under 2e-38 are 0, since subnormal numbers take a hundred times as long.
 HWY_INLINE V exp_of(V x) {
@@ -51,7 +61,7 @@ HWY_INLINE V exp_of(V x) {
 
 // For x >= 0, within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 HWY_INLINE V erfc_of(V x) {
-  const V t = all(1) / hn::MulAdd(x, all(0.3275911F), all(1));
+  const V t = reciprocal_of(hn::MulAdd(x, all(0.3275911F), all(1)));
   const V factor =
       polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
   return t * factor * exp_of(hn::Neg(x * x));
@@ -85,7 +95,7 @@ HWY_INLINE V apply(V a, V b) {
     case Fn::kSqrt: return hn::Sqrt(a);
     case Fn::kExp: return exp_of(a);
     case Fn::kErf: return erf_of(a);
-    case Fn::kSigmoid: return all(1) / (all(1) + exp_of(hn::Neg(a)));
+    case Fn::kSigmoid: return reciprocal_of(all(1) + exp_of(hn::Neg(a)));
     case Fn::kSoftplus: return softplus_of(a);
     case Fn::kGelu: return gelu_of(a);
     case Fn::kTanh: return nan_or(a, hn::Tanh(d, a));

@@ -258,6 +258,25 @@ HWY_NOINLINE void run_over(const Program& program, int64_t first_row, int64_t ro
   }
 }
 
+// The usual formula of a quantised layer, down whole columns, with all that is fixed in registers.
+template <class T>
+HWY_NOINLINE void requantise(const Program& program, int64_t rows, int64_t columns) {
+  const Stage& stage = program.stages[0];
+  const Cursor sums = program.sources[0];
+  Cursor output = program.output;
+  output.column = 1;
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    const FloatVector scale = hn::LoadU(d, slot_of(program.sources[stage.source]) + column);
+    const FloatVector bias = hn::LoadU(d, slot_of(program.sources[stage.second]) + column);
+    for (int64_t row = 0; row < rows; row += kVectors) {
+      const Machine<true> machine{{row, column, kVectors, kLanes}, nullptr};
+      Accumulator v;
+      TARE_EACH(i, kVectors) v[i] = machine.floats(sums, i) * scale + bias;
+      machine.store<T>(output, v);
+    }
+  }
+}
+
 HWY_INLINE void aim(Cursor& cursor, const Plane& plane, bool along_rows) {
   const int64_t size = size_of(plane.type);
   cursor.data = plane.data;
@@ -284,7 +303,10 @@ void run_stages(std::span<const Stage> stages, std::span<const Plane> planes, co
   }
 
   // The accumulator lies along the rows as far as it fills, and then down the columns.
-  const int64_t wide = columns / kWidth * kWidth;
+  const bool requantises = stages.size() == 1 && stages[0].kind == Stage::Kind::kScaleAndBias &&
+                           size_of(output.type) == 1 && output.strides.column == 1 &&
+                           rows >= kVectors;
+  const int64_t wide = requantises ? 0 : columns / kWidth * kWidth;
   for (const bool along_rows : {true, false}) {
     if (along_rows ? wide == 0 : wide == columns) continue;
     for (size_t i = 0; i < planes.size(); ++i) aim(program.sources[i], planes[i], along_rows);
@@ -293,7 +315,12 @@ void run_stages(std::span<const Stage> stages, std::span<const Plane> planes, co
     program.width = along_rows ? kWidth : kLanes;
     const int64_t whole_rows = along_rows ? rows : rows / kVectors * kVectors;
     const int64_t whole_columns = along_rows ? wide : columns / kLanes * kLanes;
-    run_over<true>(program, 0, whole_rows, along_rows ? 0 : wide, whole_columns);
+    if (requantises) {
+      (output.type == DataType::kInt8 ? requantise<int8_t>
+                                      : requantise<uint8_t>)(program, whole_rows, whole_columns);
+    } else {
+      run_over<true>(program, 0, whole_rows, along_rows ? 0 : wide, whole_columns);
+    }
     if (along_rows) continue;
     if (whole_columns < columns) run_over<false>(program, 0, whole_rows, whole_columns, columns);
     if (whole_rows < rows) run_over<false>(program, whole_rows, rows, wide, columns);

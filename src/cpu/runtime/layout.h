@@ -108,6 +108,10 @@ constexpr int64_t recurrent_scratch(int64_t hidden) {
 // Winograd's F(4x4, 3x3) turns tiles of 6x6 inputs into 4x4 outputs.
 constexpr int64_t kTileSide = 4;
 constexpr int64_t kTilePoints = 36;
+constexpr int64_t tiles_along(int64_t pixels, int64_t dilation) {
+  const int64_t span = kTileSide * dilation;
+  return pixels / span * dilation + std::min(pixels % span, dilation);
+}
 
 // How a Winograd convolution is cut into tasks. Each size is the most that one task takes.
 struct WinogradBlocks {

@@ -50,7 +50,7 @@ bool has_steps(const Problem& problem) {
 const char* obstacle(const Problem& problem, const ops::Conv& conv) {
   const Strided& x = problem.inputs[0];
   for (const ops::Sliding& axis : std::span(conv.axes).last(2)) {
-    if (axis.stride != 1 || axis.dilation != 1) return "needs a stride and dilation of 1";
+    if (axis.stride != 1) return "needs a stride of 1";
   }
   if (conv.groups != 1 || conv.transposed) return "needs an ungrouped, forward convolution";
   if (!can_pack(problem.inputs[1])) return "its weights are not constant";
@@ -73,8 +73,10 @@ class Layer {
     const Strided& y = problem.outputs[0];
     for (int axis = 0; axis < y.rank(); ++axis) {
       const int64_t extent = std::max<int64_t>(y.shape[axis].at_usual(), 1);
-      if (axis != 1) tiles_ *= axis < y.rank() - 2 ? extent : ceil_div(extent, kTileSide);
+      if (axis != 1)
+        tiles_ *= axis < y.rank() - 2 ? extent : tiles_along(extent, conv.axes[axis - 2].dilation);
     }
+    passes_ = std::clamp<int64_t>(y.shape.back().at_usual(), 1, conv.axes.back().dilation);
   }
 
   // Blocks of even sizes, within these.
@@ -83,7 +85,7 @@ class Layer {
       return ceil_div(total, ceil_div(total, limit));
     };
     WinogradBlocks blocks = most;
-    blocks.tiles = std::min(tiles_, most.tiles);
+    blocks.tiles = std::min(ceil_div(tiles_, passes_), most.tiles);
     blocks.depth = round_up(even(channels_, most.depth), kPanel);
     blocks.columns = chunks(blocks) == 1 ? kPanel : round_up(even(filters_, most.columns), kPanel);
     return blocks;
@@ -124,7 +126,7 @@ class Layer {
     const auto tiles = static_cast<double>(tiles_);
     const auto depth = static_cast<double>(planes_ * channels_);
     const auto panels = static_cast<double>(ceil_div(filters_, kPanel));
-    const auto down = static_cast<double>(ceil_div(tiles_, blocks.tiles));
+    const auto down = static_cast<double>(passes_ * ceil_div(tiles_, passes_ * blocks.tiles));
     const auto across =
         static_cast<double>(chunks(blocks) == 1 ? 1 : ceil_div(filters_, blocks.columns));
     return product_cycles({.rows = tiles / down,
@@ -142,6 +144,7 @@ class Layer {
   int64_t filters_;
   int64_t planes_;  // taps along a third axis
   int64_t tiles_ = 1;
+  int64_t passes_ = 1;  // over columns that are a dilation apart
 };
 
 }  // namespace

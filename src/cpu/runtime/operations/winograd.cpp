@@ -1,5 +1,6 @@
-// "winograd.k16": an ungrouped convolution whose last two axes have three taps, with no stride or
-// dilation, at a quarter of the multiplications. Taps along a third axis count as more channels.
+// "winograd.k16": an ungrouped convolution whose last two axes have three taps, with no stride, at
+// a quarter of the multiplications. Taps along a third axis count as more channels. A dilated
+// window has tiles whose pixels are as far apart as its taps.
 //
 // x is channels-last float32 with a multiple of 16 channels. The weights are as for "conv.k16":
 // transformed they would be four times as large, so that is done as they are needed.
@@ -27,11 +28,27 @@ struct Corner {
   int64_t x;
 };
 
+// The window for every dilation-th column of the output, from `first` on.
+Window with_columns(Window window, int64_t first) {
+  Slide& w = window.space[2];
+  w.output = ceil_div(w.output - first, w.spacing);
+  w.origin += first;
+  w.stride = w.spacing;
+  return window;
+}
+
+Lattice lattice_of(const Window& window, int64_t first) {
+  Lattice lattice;
+  lattice.origin[window.axis_of(2)] = first;
+  lattice.step[window.axis_of(2)] = window.space[2].spacing;
+  return lattice;
+}
+
 class Winograd {
  public:
-  explicit Winograd(const Invocation& call)
+  Winograd(const Invocation& call, const Window& whole, int64_t first_column)
       : call_(call),
-        window_(call),
+        window_(with_columns(whole, first_column)),
         channels_(window_.x.shape[1]),
         filters_(call.output().shape[1]),
         blocks_{.tiles = call.integer("blocks", 0, 1, kBlockRows),
@@ -39,14 +56,13 @@ class Winograd {
                 .columns = call.integer("blocks", 2, kPanel, kMaxElements),
                 .prepares = call.integer("blocks", 3, 0, 1) != 0},
         weights_(call, checked_multiply(window_.taps(), channels_), filters_),
-        epilogue_(call, window_.pixel_axes(), {1}),
-        down_(ceil_div(window_.space[1].output, kTileSide)),
+        epilogue_(call, window_.pixel_axes(), {1}, DataType::kFloat32,
+                  lattice_of(whole, first_column)),
+        prepares_now_(blocks_.prepares && first_column == 0),
+        down_(tiles_along(window_.space[1].output, window_.space[1].spacing)),
         across_(ceil_div(window_.space[2].output, kTileSide)),
         chunks_per_tap_(ceil_div(channels_, blocks_.depth)),
         chunks_(window_.space[0].taps * chunks_per_tap_) {
-    for (const Slide& slide : {window_.space[1], window_.space[2]}) {
-      call.expect(slide.taps == 3 && slide.stride == 1 && slide.spacing == 1, "a plain 3x3 window");
-    }
     call.expect((window_.x.is_dense_along(1) || window_.x.count() == 0) && channels_ > 0 &&
                     channels_ % kPanel == 0 && blocks_.depth % kPanel == 0,
                 "dense channels in multiples of 16");
@@ -58,7 +74,7 @@ class Winograd {
     Work work{.cycles = product_cycles(tiles * filters_, 4 * window_.taps() * channels_),
               .scratch = blocks_.scratch(),
               .shared = blocks_.shared_scratch(chunks_, filters_)};
-    if (blocks_.prepares) {
+    if (prepares_now_) {
       work.tasks = panels * chunks_;
       call_.run(work, [&](int64_t task, float* scratch) {
         prepare(task % chunks_, task / chunks_ * kPanel, scratch);
@@ -73,7 +89,11 @@ class Winograd {
 
  private:
   Corner corner_of(int64_t tile) const {
-    return {tile / across_ / down_, tile / across_ % down_ * kTileSide, tile % across_ * kTileSide};
+    const int64_t row = tile / across_ % down_;
+    const int64_t spacing = window_.space[1].spacing;
+    const int64_t y =
+        spacing == 1 ? row * kTileSide : row / spacing * spacing * kTileSide + row % spacing;
+    return {tile / across_ / down_, y, tile % across_ * kTileSide};
   }
 
   Chunk chunk_at(int64_t index) const {
@@ -129,7 +149,7 @@ class Winograd {
       const int64_t z = d.at(corner.plane % d.output, chunk.tap);
       const int64_t plane = corner.plane / d.output * window_.x.strides[0] + chunk.channel;
       const int64_t left = w.at(corner.x, 0);
-      const bool is_inside = w.has(left) && w.has(left + 5);
+      const bool is_inside = w.has(left) && w.has(left + 5 * w.spacing);
       std::array<const float*, kTilePoints> pixels;
       for (int i = 0; i < 6; ++i) {
         const int64_t y = h.at(corner.y, i);
@@ -141,7 +161,8 @@ class Winograd {
         const float* start = window_.x.floats() + plane + z * d.pitch + y * h.pitch;
 #pragma GCC unroll 6
         for (int j = 0; j < 6; ++j) {
-          row[j] = is_inside || w.has(left + j) ? start + (left + j) * w.pitch : padding;
+          const int64_t x = left + j * w.spacing;
+          row[j] = is_inside || w.has(x) ? start + x * w.pitch : padding;
         }
       }
       transform_inputs(pixels, chunk.channels, to + tile * blocks_.depth, blocks_.inputs_pitch());
@@ -208,7 +229,7 @@ class Winograd {
       const int64_t plane =
           corner.plane / d.output * window_.x.strides[0] + z * d.pitch + chunk.channel;
       for (int64_t i = 0; i < some.count; ++i) {
-        const int64_t y = h.at(corner.y + some.numbers[i] / some.width, tap / 3);
+        const int64_t y = h.at(corner.y, some.numbers[i] / some.width + tap / 3);
         const int64_t x = w.at(corner.x + some.numbers[i] % some.width, tap % 3);
         starts[i] = d.has(z) && h.has(y) && w.has(x)
                         ? window_.x.floats() + plane + y * h.pitch + x * w.pitch
@@ -232,7 +253,8 @@ class Winograd {
       for (; bits != 0; bits &= bits - 1) {
         const int64_t y = std::countr_zero(bits) / kTileSide;
         const int64_t x = tile * kTileSide + std::countr_zero(bits) % kTileSide;
-        if (corner.y + y >= window_.space[1].output || corner.x + x >= window_.space[2].output)
+        if (corner.y + y * window_.space[1].spacing >= window_.space[1].output ||
+            corner.x + x >= window_.space[2].output)
           continue;
         some.numbers[some.count++] = static_cast<uint8_t>(y * some.width + x);
       }
@@ -248,8 +270,9 @@ class Winograd {
       count = std::min({kMostStoredTiles, panel.rows - tile, across_ - corner.x / kTileSide});
       transform_sums(sums + tile * kPanel, blocks_.sums_pitch(), count, pixels);
       mend(corner, count, panel, pixels, buffer);
-      for (int64_t i = 0; i < std::min(kTileSide, h.output - corner.y); ++i) {
-        const int64_t first = (corner.plane * h.output + corner.y + i) * w.output + corner.x;
+      for (int64_t i = 0; i < kTileSide && corner.y + i * h.spacing < h.output; ++i) {
+        const int64_t first =
+            (corner.plane * h.output + corner.y + i * h.spacing) * w.output + corner.x;
         epilogue_.store(
             {first, std::min(count * kTileSide, w.output - corner.x), panel.column, panel.columns},
             pixels + i * count * kTileSide * kPanel, kPanel);
@@ -293,7 +316,8 @@ class Winograd {
   WinogradBlocks blocks_;
   Right weights_;
   Epilogue epilogue_;
-  int64_t down_;  // tiles in a plane
+  bool prepares_now_;  // and not for earlier columns
+  int64_t down_;       // tiles in a plane
   int64_t across_;
   int64_t chunks_per_tap_;
   int64_t chunks_;
@@ -303,7 +327,13 @@ class Winograd {
 
 void winograd_k16(const Invocation& call) {
   call.expect_views(2);
-  Winograd(call).run();
+  const Window window(call);
+  for (const Slide& slide : {window.space[1], window.space[2]}) {
+    call.expect(slide.taps == 3 && slide.stride == 1, "a 3x3 window with no stride");
+  }
+  const Slide& w = window.space[2];
+  for (int64_t first = 0; first < std::min(w.spacing, w.output); ++first)
+    Winograd(call, window, first).run();
 }
 
 }  // namespace tare::cpu
