@@ -34,6 +34,12 @@ constexpr PlainTiling kPlainTilings[] = {
 // What one instruction multiplies.
 enum class Lanes : uint8_t { kOne = 1, kHalves = 2, kBytes = 4 };
 
+// Whether the threads of a large block need more than 128 registers. Single elements take more on
+// their way in, and so do whole words of bytes, and sums in two precisions.
+bool is_crowded(const PlainTiling& tiling, int chunk, Lanes lanes) {
+  return tiling.threads() >= 256 && (chunk < 4 || lanes != Lanes::kOne);
+}
+
 bool has_contiguous_depth(const Strided& b, const Product& product) {
   return b.constant || b.strides[product.b_depth_axis] == 1 || b.shape[product.b_column_axis] == 1;
 }
@@ -83,8 +89,7 @@ Kernel tiled_kernel(const Problem& problem, const PlainTiling& tiling, const Pro
                         : kTileDepth;
   const int64_t resident =
       std::min<int64_t>(wanted, gpu.shared_per_multiprocessor / (depth_bytes * depth));
-  // Single elements take more registers on their way in, and so do sums in two precisions.
-  const bool is_light = format.chunk >= 4 && lanes != Lanes::kHalves && tiling.threads() >= 256;
+  const bool is_light = tiling.threads() >= 256 && !is_crowded(tiling, format.chunk, lanes);
   KernelSource source("product_plain.cu", problem);
   declare_sums(problem, bytes, source);
   declare_product(problem, product, format, source);
@@ -112,7 +117,8 @@ double tiled_seconds(const Problem& problem, const Product& product, const Targe
   const double steps = std::ceil(words / kTileDepth) + 2;
   const double rate =
       target.fp32_flops / target.gpu.multiprocessors * tiling.efficiency * (chunk > 1 ? 1 : 0.7) *
-      (lanes == Lanes::kHalves ? 1.4 : 1) * (is_float(problem.inputs[0].type) ? 1 : 0.5) *
+      (is_crowded(tiling, chunk, lanes) ? 0.85 : 1) * (lanes == Lanes::kHalves ? 1.4 : 1) *
+      (is_float(problem.inputs[0].type) ? 1 : 0.5) *
       std::min(1.0, std::ceil(tiles / target.gpu.multiprocessors) * tiling.threads() / 512 + 0.5);
   const double step_seconds = std::ceil(tiles / target.gpu.multiprocessors) * 2 * tiling.rows *
                               tiling.columns * kTileDepth / rate;
@@ -130,6 +136,9 @@ void offer_tiled(const Problem& problem, const Product& product, const Target& t
     const char* suffix = lanes == Lanes::kHalves ? "-half2" : lanes == Lanes::kBytes ? "-dp4a" : "";
     for (const PlainTiling& tiling : kPlainTilings) {
       if (tiling.columns > 32 && tiling.columns >= 2 * product.columns.at_max()) continue;
+      // A block of a Nano or TX2 has 32K registers, and their NVRTC does not tell of spills.
+      if ((target.gpu.sm == 53 || target.gpu.sm == 62) && is_crowded(tiling, format.chunk, lanes))
+        continue;
       offers.push_back(
           {{.name = fmt::format("plain.{}/{}x{}{}", product.operation, tiling.rows, tiling.columns,
                                 suffix),
