@@ -25,6 +25,7 @@ struct Case {
   std::string name;
   Lying lying = Lying::kRowMajor;
   std::function<void(Net&)> define;  // adds one node, whose tensors are inputs and constants
+  bool has_infinities = false;       // a few, of both signs, in its first input
 
   Net net() const;
   Problem problem(const Net& net) const;

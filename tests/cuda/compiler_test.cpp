@@ -75,11 +75,11 @@ TEST(WarpgroupAtoms, CompileWithNoStackAndNoStalls) {
   Compiler compiler({target});
   NEEDS_NVRTC(compiler);
   for (const char* name : {"conv_fp32_deep", "conv_fp32_sixteen", "conv_tf32", "conv_bf16",
-                           "bytes_3x3", "bytes_1x1", "fp8_to_fp8"}) {
+                           "conv_infinite_groups", "bytes_3x3", "bytes_1x1", "fp8_to_fp8"}) {
     const Problem problem = find_case(name).problem(find_case(name).net());
     const cuda::Offers offers = cuda::all_offers(problem, target);
     const auto whole = std::find_if(offers.begin(), offers.end(), [](const cuda::Offer& offer) {
-      return offer.tactic.name.starts_with("wgmma") &&
+      return offer.tactic.declined.empty() && offer.tactic.name.starts_with("wgmma") &&
              offer.tactic.name.find("split") == std::string::npos;
     });
     ASSERT_NE(whole, offers.end()) << name;

@@ -135,6 +135,13 @@ void add_odd_convolutions(Cases& all) {
   add("fp32_sixteen", kChannelsLast, {1, 16, 9, 10}, 32, {3, 2, 1}, kFloat32);
   add("fp32_transposed", kChannelsLast, {1, 32, 5, 4}, 16, {2, 2, 0, 1, 1, true}, kFloat32);
   add("bf16", kChannelsLast, {1, 40, 9, 7}, 48, {3, 1, 1}, kBfloat16);
+  const auto add_infinite = [&](const char* name, const Window& window, DataType type) {
+    add(name, kChannelsLast, {2, 24, 5, 7}, 24, window, type);
+    all.back().has_infinities = true;
+  };
+  add_infinite("infinite_groups", {3, 1, 1, 1, 6}, kFloat16);
+  add_infinite("infinite_transposed_groups", {4, 2, 1, 1, 3, true}, kFloat32);
+  add_infinite("infinite_fp32", {3, 2, 1}, kFloat32);
   for (const bool transposed : {false, true}) {
     all.push_back({transposed ? "conv_computed_transposed" : "conv_computed_halves", kChannelsLast,
                    [transposed](Net& net) {

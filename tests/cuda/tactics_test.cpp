@@ -1,6 +1,7 @@
 // Every tactic that is offered for each case, not just the one that would be chosen, against the
 // operator's reference. All memory that a kernel should not touch is NaN before, and must be after.
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -132,7 +133,9 @@ cuda::Offers sampled(cuda::Offers offers) {
   if (wanted == nullptr) return offers;
   std::map<std::string, cuda::Offers> families;
   for (cuda::Offer& offer : offers) {
-    const std::string family = offer.tactic.name.substr(0, offer.tactic.name.find('.'));
+    const std::string& name = offer.tactic.name;
+    const bool is_merged = name.find("merged") != std::string::npos;
+    const std::string family = name.substr(0, name.find('.')) + (is_merged ? ", merged" : "");
     families[family].push_back(std::move(offer));
   }
   offers.clear();
@@ -156,7 +159,17 @@ double tolerance_of(const Net& net) {
   return rounds ? kFp16Tolerance : kFp32Tolerance;
 }
 
-void check_offers(const Net& net, const Problem& problem, cuda::Offers offers,
+std::vector<Array> inputs_for(const Case& chosen, const Net& net, const Dims& symbols) {
+  std::vector<Array> inputs = random_inputs(net, symbols);
+  if (!chosen.has_infinities) return inputs;
+  const Array first = inputs[0].converted(DataType::kFloat32);
+  for (int64_t i = 1; i < 5; ++i)
+    first.as<float>()[first.count() * i / 5] = i % 2 != 0 ? INFINITY : -INFINITY;
+  inputs[0] = first.converted(inputs[0].type());
+  return inputs;
+}
+
+void check_offers(const Case& chosen, const Net& net, const Problem& problem, cuda::Offers offers,
                   const Target& target) {
   std::erase_if(offers, [](const cuda::Offer& offer) { return !offer.tactic.declined.empty(); });
   offers = sampled(std::move(offers));
@@ -167,7 +180,8 @@ void check_offers(const Net& net, const Problem& problem, cuda::Offers offers,
 
   const std::vector<Dims> runs = trial_symbols(net);
   std::vector<std::vector<Array>> expected;
-  for (const Dims& symbols : runs) expected.push_back(evaluate(net, random_inputs(net, symbols)));
+  for (const Dims& symbols : runs)
+    expected.push_back(evaluate(net, inputs_for(chosen, net, symbols)));
 
   int tried = 0;
   for (const cuda::Trial& trial : trials) {
@@ -178,7 +192,7 @@ void check_offers(const Net& net, const Problem& problem, cuda::Offers offers,
     SCOPED_TRACE(trial.tactic->name);
     Bench bench(net, trial, target);
     for (size_t run = 0; run < runs.size(); ++run) {
-      EXPECT_TRUE(matches(bench.run(runs[run], random_inputs(net, runs[run])), expected[run],
+      EXPECT_TRUE(matches(bench.run(runs[run], inputs_for(chosen, net, runs[run])), expected[run],
                           tolerance_of(net)))
           << "with the symbols at " << text(runs[run]);
     }
@@ -195,7 +209,7 @@ TEST_P(EveryTactic, MatchesTheReference) {
   const Net net = chosen.net();
   const Problem problem = chosen.problem(net);
   const Target target = cuda::describe_gpu(0);
-  check_offers(net, problem, cuda::all_offers(problem, target), target);
+  check_offers(chosen, net, problem, cuda::all_offers(problem, target), target);
 }
 
 // A later GPU still has the instructions of Xavier and the T4, and so can check their kernels.
@@ -212,7 +226,7 @@ TEST_P(OlderAtoms, MatchTheReference) {
   cuda::Offers offers = cuda::all_offers(problem, find_target(fmt::format("sm_{}", sm), 0));
   std::erase_if(offers,
                 [](const cuda::Offer& offer) { return !offer.tactic.name.starts_with("mma."); });
-  check_offers(net, problem, std::move(offers), target);
+  check_offers(chosen, net, problem, std::move(offers), target);
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, OlderAtoms,

@@ -1,67 +1,17 @@
 // Gathers the offers for a convolution or matrix product.
-//
-// Tensor cores want more channels than narrow groups have, and aligned ones. So neighbouring groups
-// are also offered as one, whose weights are zero outside the blocks on their diagonal.
 #include <algorithm>
 
 #include "base/units.h"
 #include "cuda/ops/families.h"
+#include "cuda/ops/gemm/merged_groups.h"
 #include "cuda/ops/gemm/product.h"
 #include "cuda/ops/gemm/resampled_conv.h"
-#include "graph/elements.h"
-#include "graph/ops/conv.h"
 
 namespace tare::cuda {
 namespace {
 
 constexpr int64_t kWidestMerged = 64;       // channels, unless alignment takes more
 constexpr int64_t kFreeZeros = 256 * kKiB;  // of a layer; more take a budget with room
-
-// A convolution's weights, whose first axis runs through the groups and whose second lies in one.
-class MergedGroups final : public Constant {
- public:
-  MergedGroups(const ConstantPtr& weights, int64_t groups, int64_t merged)
-      : Constant(weights->type(), widened(weights->dims(), merged)),
-        weights_(weights),
-        group_length_(weights->dims()[0] / groups),
-        merged_(merged) {}
-
-  Array read(const Box& window) const override {
-    const int64_t first = window[0].begin.constant();
-    const Array blocks = weights_->read(0, first, window[0].end.constant());
-    const Array all(type(), widened(blocks.dims(), merged_));
-    const int64_t length = strides_of(blocks.dims())[0] * size_of(type());
-    for (int64_t i = 0; i < blocks.dims()[0]; ++i) {
-      const int64_t place = (first + i) / group_length_ % merged_;
-      std::copy_n(&blocks.bytes()[i * length], length,
-                  &all.bytes()[(i * merged_ + place) * length]);
-    }
-    Box rest = window;
-    rest[0] = {0, window[0].size()};
-    return cropped(all, rest);
-  }
-
- private:
-  static Dims widened(Dims dims, int64_t merged) {
-    dims[1] *= merged;
-    return dims;
-  }
-
-  ConstantPtr weights_;
-  int64_t group_length_;
-  int64_t merged_;
-};
-
-Problem with_merged_groups(Problem problem, int64_t merged) {
-  ops::ConvAttributes conv = problem.op->as<ops::Conv>()->attributes();
-  Strided& weights = problem.inputs[1];
-  weights.constant = std::make_shared<MergedGroups>(weights.constant, conv.groups, merged);
-  weights.shape = to_shape(weights.constant->dims());
-  weights.strides = dense_strides(weights.shape);
-  conv.groups /= merged;
-  problem.op = make_op<ops::Conv>(std::move(conv));
-  return problem;
-}
 
 // The fewest groups that together are aligned, and the multiples of that which are still narrow.
 Dims merges_of(const Product& product) {
@@ -92,7 +42,7 @@ void offer_merged(const Problem& problem, int64_t merged, bool is_needed, const 
     Tactic& tactic = offer.tactic;
     if (!tactic.declined.empty()) continue;
     tactic.name += fmt::format("-merged{}", merged);
-    tactic.weights[0].layout += fmt::format(" merged {} of {}", merged, product.groups);
+    tactic.weights[0] = with_own_weights(*wider, std::move(tactic.weights[0]));
     tactic.expands_weights = !is_needed && zeros > kFreeZeros;
     offer.kernels = [wider, make = std::move(offer.kernels)](const Problem&) {
       return make(*wider);

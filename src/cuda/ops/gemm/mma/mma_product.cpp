@@ -1,6 +1,7 @@
 // Convolutions and matrix products by mma.sync. See product_mma.cu.
 #include <algorithm>
 
+#include "cuda/ops/gemm/merged_groups.h"
 #include "cuda/ops/gemm/mma/mma_tiling.h"
 #include "cuda/ops/sweep.h"
 
@@ -80,6 +81,9 @@ Kernel mma_kernel(const Problem& problem, const MmaOperands& operands, const Mma
   KernelSource source("product_mma.cu", problem);
   operands.multiplier.declare(source);
   declare_product(problem, product, operands.format, source);
+  if (mixes_groups(problem)) {
+    declare_own_groups(problem, packed_weights(problem, product, operands.format)[0].bytes, source);
+  }
   source.constant("kTileRows", tiling.rows);
   source.constant("kTileColumns", tiling.columns);
   source.constant("kTileDepth", tiling.depth);

@@ -11,6 +11,7 @@
 //           columns and stores them from registers in whole sectors.
 // Aliasing: y may be an operand.
 // Ordering: only weights are read before await_predecessor().
+#include "merged_groups.cuh"
 #include "mma_sheets.cuh"
 #include "warp_atom.cuh"
 
@@ -265,6 +266,20 @@ INLINE void warm_operands(const Params& p, const Tile& tile, const Warp& warp) {
   }
 }
 
+#ifdef MIXES_GROUPS
+INLINE void unmix(const Params& p, const Tile& tile, const Warp& warp, Sums& sums) {
+  unmix_groups<kDown * kAcross * 4>(
+      [&](int n) -> float& { return sums[n / (4 * kAcross)][n / 4 % kAcross][n % 4]; },
+      [&](int n) {
+        const int row = n / (4 * kAcross) * 2 + n / 2 % 2, own = n / 4 % kAcross * 2 + n % 2;
+        Place place = place_of(p, tile.part, tile.first_row + warp.own_row(row));
+        place.at[kColumnAxis] +=
+            least<int>(Batch::column(tile, warp, own / kRun) + own % kRun, p.columns - 1);
+        return own_group_sum(p, place.at);
+      });
+}
+#endif
+
 KERNEL kernel(PARAMS p) {
   const u32 ring = shared_address(shared_memory());
   const Tile tile = tile_of<kTileRows, kTileColumns>(p, blockIdx.x);
@@ -294,6 +309,9 @@ KERNEL kernel(PARAMS p) {
   multiply_all(loader, warp, ring, ceil_div(tile.part.chunks, kTileChunks), sums);
   if (kSlices > 1) add_slices(warp, reinterpret_cast<Vector<Sum, 4>*>(shared_memory()), sums);
   if (warp.slice != 0) return;
+#ifdef MIXES_GROUPS
+  unmix(p, tile, warp, sums);
+#endif
 #pragma unroll
   for (int first = 0; first < 2 * kDown; first += kBatch) {
     if (first > 0 || !kEarlyOperands) batch.load(p, tile, warp, first);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "cuda/ops/bias.h"
+#include "cuda/ops/gemm/merged_groups.h"
 #include "cuda/ops/gemm/resampled_conv.h"
 #include "cuda/ops/gemm/wgmma/wgmma_tiling.h"
 #include "cuda/ops/gemm/wgmma/wgmma_weights.h"
@@ -235,6 +236,8 @@ Kernel make_kernel(const Problem& problem, const WgmmaLayer& layer, const Tiling
   source.pointer("weights", 1, "const u8");
   layer.multiplier.declare(source, t.tile_n);
   describe_epilogue(source, problem, layer, t);
+  if (mixes_groups(problem))
+    declare_own_groups(problem, pack_for_wgmma(problem, layer).bytes, source);
   describe_layer(source, layer);
   describe_tiling(source, t);
   const Launch launch = {{t.workers * t.split, 1, 1}, t.threads, t.shared_bytes, t.per_sm};
@@ -269,6 +272,7 @@ void offer_wgmma(const Problem& problem, const Product& product, const Target& t
   for (const Gather gather : {Gather::kFlat, Gather::kIm2col, Gather::kPatch}) {
     if (!can_gather(problem, *layer, gather)) continue;
     for (const Tiling& t : tilings(*layer, route_for(problem, *layer, gather), target.gpu)) {
+      if (t.split > 1 && mixes_groups(problem)) continue;  // no thread has a whole sum in time
       const Cost cost = cost_of(problem, *layer, t, target.gpu);
       const double seconds = cost.seconds();
       offers.push_back(

@@ -175,6 +175,9 @@ INLINE void consume(const Params& p, const Share& share, u32 warp, u32 staging, 
       sums[i % kBlocks][i / kBlocks] += totals[i % kBlocks][i / kBlocks];
     }
 
+#ifdef MIXES_GROUPS
+    unmix(p, sums, part);
+#endif
     if (kSplit > 1) return store_reduced(p, sums, part, share.rank, operands);
 #if defined(RESIDUAL)
     filled.wait(turn / kTurnStep % 2);

@@ -2,6 +2,7 @@
 //
 // A warp holds 16 rows of each of its blocks. Of each group of eight columns, lane l has four sums:
 // columns 2 * (l % 4) and the next, of row l / 4 and then of row l / 4 + 8.
+#include "merged_groups.cuh"
 #include "wgmma_tiles.cuh"
 
 using Sums = Sum[kBlocks][kTileN / 2];
@@ -53,6 +54,29 @@ INLINE void begin_sums(const Params& p, Sums& sums, const Part& part, bool with_
     for (int i = 0; i < 4 * kBlocks; ++i) sums[i / 4][4 * group + i % 4] = bias[i % 2];
   }
 }
+
+#ifdef MIXES_GROUPS
+INLINE void unmix(const Params& p, Sums& sums, const Part& part) {
+#pragma unroll
+  for (int n = 0; n < (kColumns % kTileN == 0 ? 0 : kBlocks * kTileN / 2); ++n) {
+    // Columns past the end may hold anything.
+    if (part.column + column_of(n / 4 % kGroups, 0) >= kColumns)
+      sums[n / (4 * kGroups)][n % (4 * kGroups)] = 0;
+  }
+  unmix_groups<kBlocks * kTileN / 2>(
+      [&](int n) -> float& { return sums[n / (4 * kGroups)][n % (4 * kGroups)]; },
+      [&](int n) {
+        Place place = part.place(p, n / (4 * kGroups), n / 4 % kGroups, n / 2 % 2);
+        place.at[1] = min(place.at[1] + n % 2, kOutChannels - 1);
+#ifdef BIAS
+        return own_group_sum(p, place.at) + widen(*address(p.BIAS, place.at));
+#else
+        return own_group_sum(p, place.at);
+#endif
+      });
+  __syncwarp();
+}
+#endif
 
 // The operands for a lane's two columns, of which an odd count may lack the second.
 INLINE void load_pair(const Params& p, Place place, Operands (&pair)[2]) {
