@@ -157,6 +157,17 @@ Dim Product::longest_depth(int channel_step) const {
 
 int Product::result_run(int most) const { return groups == 1 ? most : whole_run(columns, most); }
 
+double moved_bytes(const Problem& problem, const Product& product) {
+  double read = 1;
+  for (const ops::Sliding& s : product.window) {
+    if (s.size < s.stride) read *= static_cast<double>(s.size) / static_cast<double>(s.stride);
+  }
+  if (read == 1) return problem.bytes();
+  const Strided& a = problem.inputs[0];
+  return problem.bytes() -
+         (1 - read) * static_cast<double>(element_count(a.shape).at_usual() * size_of(a.type));
+}
+
 std::vector<int> varying_operands(const Problem& problem) {
   std::vector<int> all;
   for (int i = 0; i < std::ssize(problem.operands); ++i) {

@@ -66,6 +66,9 @@ struct Product : Axes {
 // Of a Conv, ResampledConv or MatMul, and nothing for other operators.
 std::optional<Product> product_of(const Problem& problem);
 
+// As Problem::bytes(), but for the inputs that a stride steps over.
+double moved_bytes(const Problem& problem, const Product& product);
+
 // The epilogue's operands that are as large as the output, such as a residual.
 std::vector<int> varying_operands(const Problem& problem);
 

@@ -127,7 +127,7 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
   const bool converts = operands.multiplier.splits || operands.multiplier.rounds();
   const double results = t.rows * t.columns / 64.0;
   const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
-  // Fitted by `python -m bench.fit`, to 690 times of 114 layers on an H100.
+  // Fitted by `python -m bench.fit`, to 952 times of about 200 layers on an H100.
   return {{
       {"launch, ns", Lane::kSerial, 1, launch_seconds(target) * 1e9},
       {"first wave", Lane::kSerial, 13.6, slower},
@@ -135,19 +135,19 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
       {"exposed waves", Lane::kSerial, 706, residents == 1 ? waves - slower : 0},
       {"exposed results", Lane::kSerial, 0.563,
        residents == 1 ? blocks * results : slower * results},
-      {"operand batches", Lane::kSerial, 300,
+      {"operand batches", Lane::kSerial, 127,
        when(has_residual, waves * t.warp_rows / 8 / t.batch())},
-      {"scaled results", Lane::kSerial, 2, when(operands.piece == 16, blocks * results)},
-      {"results in turn, KiB", Lane::kSerial, 8,
+      {"scaled results", Lane::kSerial, 0.421, when(operands.piece == 16, blocks * results)},
+      {"results in turn, KiB", Lane::kSerial, 0.71,
        blocks * results * size_of(problem.outputs[0].type) / 16},
       {"slices", Lane::kSerial, 15.2, t.slices > 1 ? waves : 0},
       {"partial sums, KiB", Lane::kSerial, 13.9, blocks * (t.slices - 1) * results / 4},
       {"multiplies", Lane::kMultiply, 0.934, multiplies * slower_tensor},
       {"copies issued", Lane::kMultiply, 0.618, 2 * kib},
-      {"held loads", Lane::kMultiply, 2, held_loads},
-      {"converted fragments", Lane::kMultiply, 1.5,
+      {"held loads", Lane::kMultiply, 2.71, held_loads},
+      {"converted fragments", Lane::kMultiply, 1.09,
        when(converts, fragments * slower * 8 / t.warp_columns)},
-      {"split sums", Lane::kMultiply, 0.3, when(operands.multiplier.splits, fragments * slower)},
+      {"split sums", Lane::kMultiply, 1.02, when(operands.multiplier.splits, fragments * slower)},
       {"rows set up", Lane::kMultiply, 0.352,
        product.filter.empty() ? 0 : blocks * t.rows * t.depth_bytes / 512},
       {"results", Lane::kMultiply, 5.37, blocks * results},
@@ -160,7 +160,7 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
       {"fragments", Lane::kStore, 1.99,
        fragments * slower * (8.0 / t.warp_columns + 8.0 / t.warp_rows)},
       {"staged, KiB", Lane::kStore, 1.95, kib},
-      {"memory, ns", Lane::kMemory, 1, memory_seconds(target, problem.bytes()) * 1e9},
+      {"memory, ns", Lane::kMemory, 1, memory_seconds(target, moved_bytes(problem, product)) * 1e9},
   }};
 }
 

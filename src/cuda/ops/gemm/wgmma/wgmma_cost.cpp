@@ -43,8 +43,9 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
   const double x_rows = x_kib * kKiB / row_bytes;
   const double w_kib = 1.0 * work.slabs * work.slab_bytes / kKiB;
   const double streamed = when(t.refill_w, here * w_kib - t.w_stages * w_kib / work.slabs);
-  const double cached = std::min(problem.bytes(), 0.5 * gpu.l2_bytes);
-  // Fitted by `python -m bench.fit`, to 1,998 times of 214 layers on an H100.
+  const double bytes = moved_bytes(problem, layer.product);
+  const double cached = std::min(bytes, 0.5 * gpu.l2_bytes);
+  // Fitted by `python -m bench.fit`, to 2,439 times of about 300 layers on an H100.
   return {{
       {"launch", Lane::kSerial, 755, 1},
       {"fills the multiprocessor", Lane::kSerial, 139,
@@ -60,19 +61,23 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
       {"exposed turns", Lane::kSerial, 9.8, when(!hidden && t.split == 1, here - 1)},
       {"exposed tiles", Lane::kSerial, 0.674, when(!hidden && t.split == 1, (here - 1) * area)},
       {"exposed heavy tiles", Lane::kSerial, 0.905, hidden ? heavy : here * heavy},
-      {"exposed scaled tiles", Lane::kSerial, 0.5, hidden ? scaled : here * scaled},
+      {"exposed scaled tiles", Lane::kSerial, 0.0932, hidden ? scaled : here * scaled},
       {"direct operands", Lane::kSerial, 10, when(t.split == 1 && t.direct, here * area * varying)},
+      {"direct phases", Lane::kSerial, 7.03,
+       when(t.split == 1 && !t.route.staged && layer.product.phases() > 1, here * area)},
       {"direct tiles", Lane::kSerial, 2.4,
        when(t.split == 1 && !t.route.staged, here * area * layer.product.outputs_per_sum())},
       {"multiplies", Lane::kMultiply, 0.19, multiplies * t.tile_n},
       {"multiplies, all chip", Lane::kMultiply, 0.132, multiplies * t.tile_n * busy},
       {"operand reads", Lane::kMultiply, 0.0492,
        when(!splits, multiplies * std::max(0, 96 - t.tile_n))},
-      {"split fragments", Lane::kMultiply, 3, when(splits, multiplies)},
-      {"lone split fragments", Lane::kSerial, 10, when(splits && alone, multiplies / t.blocks)},
-      {"folds", Lane::kMultiply, 0.5,
+      {"split fragments", Lane::kMultiply, 3.95, when(splits, multiplies)},
+      {"lone split fragments", Lane::kSerial, 7.92, when(splits && alone, multiplies / t.blocks)},
+      {"folds", Lane::kMultiply, 0.421,
        t.fold_loads > 0 ? here * area * work.loads / t.fold_loads : 0},
       {"lone multiplies", Lane::kMultiply, 0.0958, when(alone, multiplies / t.blocks)},
+      {"long filters", Lane::kMultiply, 6.96,
+       when(work.slabs > 25 * work.loads, here * work.slabs * t.consumers)},
       {"slabs", Lane::kMultiply, 0.32, when(alone, here * work.slabs)},
       {"x, KiB", Lane::kLoad, 0.962, x_kib},
       {"x rows", Lane::kLoad, 0.741, x_rows},
@@ -88,12 +93,12 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
       {"chain", Lane::kLatency, 0.0964,
        turns * steps * t.blocks * (t.tile_n + 64) / (t.ping_pong ? 2 : 1)},
       {"turns", Lane::kLatency, 310, turns / (t.ping_pong ? 2 : 1)},
-      {"tiles", Lane::kStore, 5.02, here * (area - scaled)},
+      {"tiles", Lane::kStore, 4.27, here * (area - scaled)},
       {"heavy tiles", Lane::kStore, 4.47, here * heavy},
-      {"scaled tiles", Lane::kStore, 2.5, here * scaled},
-      {"residual tiles", Lane::kStore, 1, when(t.route.residual >= 0, here * area)},
-      {"cached, MiB", Lane::kMemory, 223, cached / kMiB},
-      {"uncached, MiB", Lane::kMemory, 391, (problem.bytes() - cached) / kMiB},
+      {"scaled tiles", Lane::kStore, 0.674, here * scaled},
+      {"residual tiles", Lane::kStore, 1.61, when(t.route.residual >= 0, here * area)},
+      {"cached, MiB", Lane::kMemory, 139, cached / kMiB},
+      {"uncached, MiB", Lane::kMemory, 308, (bytes - cached) / kMiB},
   }};
 }
 
