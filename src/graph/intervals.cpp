@@ -109,20 +109,28 @@ Summary summarise(const Constant& constant) {
     return summarise(*how->inputs[0]);
   }
   Summary summary;
+  // The usual size of a large constant's elements is taken from some of them.
+  const size_t stride = count > kPart / 8 ? 13 : 1;
   double squares = 0;
   std::array<int64_t, 2048> by_exponent = {};
   const auto take = [&](const Array& part) {
     const Array values = part.converted(wide(part.type()));
     with_wide_type(values.type(), [&]<class T>(T) {
-      for (const T element : values.as<T>()) {
+      const std::span<const T> all = values.as<T>();
+      for (const T element : all) {
         const auto x = static_cast<double>(element);
-        if (x < summary.interval.low) summary.interval.low = x;
-        if (x > summary.interval.high) summary.interval.high = x;
-        const double size = x < 0 ? -x : x;
-        if (!(size < HUGE_VAL)) continue;
-        if (size > summary.largest) summary.largest = size;
+        if (x >= -summary.largest && x <= summary.largest && x >= summary.interval.low &&
+            x <= summary.interval.high)
+          continue;
+        summary.interval = {std::fmin(summary.interval.low, x),
+                            std::fmax(summary.interval.high, x)};
+        if (std::isfinite(x)) summary.largest = std::max(summary.largest, std::abs(x));
+      }
+      for (size_t i = 0; i < all.size(); i += stride) {
+        const double size = std::abs(static_cast<double>(all[i]));
+        if (!std::isfinite(size)) continue;
         squares += size * size;
-        ++by_exponent[std::bit_cast<uint64_t>(size) >> 52 & 2047];
+        ++by_exponent[std::bit_cast<uint64_t>(size) >> 52];
       }
     });
   };
@@ -144,7 +152,8 @@ Summary summarise(const Constant& constant) {
       std::lower_bound(by_exponent.begin(), by_exponent.end(), ceil_div(by_exponent.back(), 2));
   summary.median = std::min(std::ldexp(1.5, static_cast<int>(middle - by_exponent.begin()) - 1023),
                             summary.largest);
-  summary.root_mean_square = std::sqrt(squares / static_cast<double>(std::max<int64_t>(count, 1)));
+  summary.root_mean_square =
+      std::sqrt(squares / static_cast<double>(std::max<int64_t>(by_exponent.back(), 1)));
   return summary;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/intervals.h"
 #include "graph/ops/concat.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
@@ -250,6 +251,18 @@ Expr checked_positions(const Expr& indices, const Dim& extent) {
 
 Expr positions(const Expr& x, int axis) {
   return x.composer().iota(x[axis], x.rank() - 1 - x.axis(axis));
+}
+
+Expr as_float32(const Expr& x) {
+  constexpr double kExact = 1 << 24;
+  if (!is_float(x.type()) && traits_of(x.type()).highest > kExact) {
+    const ValueId id = x.id();
+    if (Intervals(x.composer().graph)[id].largest() > kExact) {
+      fail(ErrorCode::kUnsupported, "it computes in float32, which would round {}; cast its input",
+           name_of(x.type()));
+    }
+  }
+  return cast(x, DataType::kFloat32);
 }
 
 Expr reduce(Reduction kind, const Expr& x, const Axes& axes) {

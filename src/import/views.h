@@ -57,6 +57,9 @@ Expr checked_positions(const Expr& indices, const Dim& extent);
 // The positions along one of its axes, to broadcast against `x`.
 Expr positions(const Expr& x, int axis);
 
+// For layers that work in float32 alone. Refuses integers that it might round.
+Expr as_float32(const Expr& x);
+
 using Reduction = ops::ReduceAttributes::Kind;
 Expr reduce(Reduction kind, const Expr& x, const Axes& axes);  // which stay, with extent 1
 Expr softmax(const Expr& x, int axis, bool log = false);

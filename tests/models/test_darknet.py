@@ -179,6 +179,7 @@ def test_an_untidy_config_reads_as_a_clean_one(darknet, outputs):
         ("[conv]\nfilters=2", 11, "calls for 10 weights.*holds 11"),
         ("[conv]\nfilters=two", 0, "on line 5: filters=two"),
         ("[conv]\nfilters=2\nstrides=2", 10, "'strides' is no key"),
+        ("[conv]\nfilters=", 5, "'filters' has no value"),
         ("[conv]\nfilters=2x", 10, "filters=2x"),
         ("[conv]\ncoordconv=1", 5, "'coordconv' is not supported"),
         ("[conv]\nfilters", 0, "line 6: expected"),

@@ -46,6 +46,14 @@ def test_large_integers_are_exact(agrees):
     agrees(model)
 
 
+def test_large_integers_are_pooled_exactly_and_not_interpolated(results, failure):
+    model, x = Model(), np.int32([[[2**24 + 1, 3, 2**30 + 3, 5]]])
+    model.result("MaxPool", model.given(x), kernel_shape=[2], strides=[2])
+    np.testing.assert_array_equal(results(model)[0], x[..., ::2])
+    model.result("Resize", "x0", "", [1, 1, 2.0], mode="linear")
+    assert "would round int32" in failure(model)
+
+
 def test_uint64_is_unsigned(results):
     model = Model()
     a, b = model.random.integers(1, 2**64, (2, 64), np.uint64) >> model.random.integers(

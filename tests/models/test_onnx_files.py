@@ -104,7 +104,7 @@ def test_tensors_in_typed_fields(tare, tmp_path, kind):
     model.result("Add", model.input("x", [1]), model.add("Cast", "t", to=TensorProto.FLOAT))
     path = model.save(tmp_path / "model.onnx")
     (y,) = run(tare, path, {"x": np.float32([0])}, tmp_path, "--target", "cpu").values()
-    assert np.array_equal(y, values)
+    assert np.array_equal(y, values.astype(np.float32))
 
 
 def test_a_file_cut_anywhere_says_so(refusal, tmp_path):

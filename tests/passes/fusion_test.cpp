@@ -246,7 +246,7 @@ TEST(Counts, PassThroughWhatKeepsPositionsApart) {
   EXPECT_EQ(after_passes(n).outputs[3].name, "y1.count");
 
   n.output(n.mean(rows, {0}));
-  EXPECT_NE(failure_of([&] { after_passes(n); }).find("(Reduce) works across"), std::string::npos);
+  EXPECT_EQ(after_passes(n).outputs.size(), 3) << "a measured extent has no output of its own";
 }
 
 // Any mix of the layers that passes move across one another.

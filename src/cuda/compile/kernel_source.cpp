@@ -187,8 +187,9 @@ void KernelSource::fault() { add_field("  int* fault;\n", {.kind = Kind::kFault}
 
 void KernelSource::checks_indices(bool checked) {
   if (checked) fault();
-  declare(fmt::format("#define CHECK_INDEX(p, index, size) {}",
-                      checked ? "if ((index) < -(size) || (index) >= (size)) *(p).fault = 1" : ""));
+  declare(fmt::format(
+      "#define FAILS_AT(p, index, size) {}",
+      checked ? "(((index) < -(size) || (index) >= (size)) && (*(p).fault = 1))" : "false"));
 }
 
 void KernelSource::tensor(std::string_view name, int view) {

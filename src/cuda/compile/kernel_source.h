@@ -53,7 +53,7 @@ class KernelSource {
   // it.
   size_t field(std::string_view name);
   void fault();  // int* p.fault, for failing the run
-  // CHECK_INDEX(p, index, size), which fails the run if `checked`, and otherwise does nothing.
+  // FAILS_AT(p, index, size): if `checked`, an index out of range fails the run, and this is true.
   void checks_indices(bool checked);
   void tensor_maps(std::string_view name, std::vector<TensorMapRecipe> recipes);  // p.name[i]
 

@@ -96,6 +96,8 @@ void refuse_unsupported(std::span<const Section> sections) {
     for (const auto& [key, value] : section.values) {
       if (is_among(kind->off, key) || is_among(kAlwaysOff, key)) {
         if (value != "0") refuse(fmt::format("'{}' is not supported", key));
+      } else if (is_among(kind->keys, key) && value.empty()) {
+        refuse(fmt::format("'{}' has no value", key));
       } else if (key.empty() || !(is_among(kind->keys, key) || is_among(kind->training, key) ||
                                   is_among(kAlwaysTraining, key))) {
         refuse(

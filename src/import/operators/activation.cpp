@@ -55,10 +55,10 @@ Outputs thresholded_relu(const Layer& layer) {
 }
 
 Outputs shrink(const Layer& layer) {
-  const Expr& x = layer[0];
+  const Expr x = is_float(layer[0].type()) ? layer[0] : widened(layer[0]);
   const float bias = layer.real("bias", 0);
   const float limit = layer.real("lambd", 0.5F);
-  return cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), x.type());
+  return cast(select(x < -limit, x + bias, select(x > limit, x - bias, 0)), layer[0].type());
 }
 
 Outputs gelu(const Layer& layer) {

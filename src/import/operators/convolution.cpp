@@ -173,7 +173,9 @@ Expr positions_of_maxima(const Layer& layer, const std::vector<Sliding>& axes, c
 Outputs max_pool(const Layer& layer) {
   const ops::PoolAttributes pool = pooling(layer, Pooling::kMax);
   const DataType type = layer[0].type();
-  const Expr x = is_float(type) ? layer[0] : cast(layer[0], DataType::kFloat32);
+  const bool is_exact =
+      is_float(type) || (size_of(type) > 2 && type != DataType::kUint64 && !layer.wants(1));
+  const Expr x = is_exact ? layer[0] : as_float32(layer[0]);
   const Expr y = emit<ops::Pool>(pool, {x});
   return {cast(y, type), layer.wants(1) ? positions_of_maxima(layer, pool.axes, y) : Expr()};
 }

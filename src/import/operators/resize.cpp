@@ -225,7 +225,7 @@ Outputs resize_layer(const Layer& layer) {
       layer.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
 
   const DataType type = layer[0].type();
-  Expr y = is_float(type) || nearest ? layer[0] : cast(layer[0], DataType::kFloat32);
+  Expr y = is_float(type) || nearest ? layer[0] : as_float32(layer[0]);
   bool resamples = false;
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Stretch& stretch = stretches[axis];

@@ -92,7 +92,7 @@ Outputs grid_sample(const Layer& layer) {
     const Taps own = neighbours(at, static_cast<Filter>(mode % 3));
     taps = crossed(taps, confined(own, extent, border, corners), extent);
   }
-  return cast(sampled(x, taps), x.type());
+  return cast(sampled(is_float(x.type()) ? x : as_float32(x), taps), x.type());
 }
 
 Outputs affine_grid(const Layer& layer) {

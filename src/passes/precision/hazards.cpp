@@ -4,6 +4,7 @@
 #include "passes/precision/hazards.h"
 
 #include <algorithm>
+#include <array>
 
 #include "graph/ops/attention.h"
 #include "graph/ops/bit_cast.h"

@@ -32,8 +32,8 @@ KERNEL kernel(PARAMS p) {
   for (int base = 0; base < updates; base += 32) {
     const Position from = first.with(kLineAxis, least(base + lane, updates - 1));
     const i64 index = element(p.indices, from.at);
-    CHECK_INDEX(p, index, length);
-    const i64 target = (index < 0 ? index + length : index) - start;
+    const i64 target =
+        FAILS_AT(p, index, length) ? -1 : (index < 0 ? index + length : index) - start;
     u32 hits = __ballot_sync(~0U, base + lane < updates && target >= 0 && target < 32);
     for (; hits != 0; hits &= hits - 1) {
       const int hit = __ffs(hits) - 1;
