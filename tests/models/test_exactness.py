@@ -54,6 +54,15 @@ def test_large_integers_are_pooled_exactly_and_not_interpolated(results, failure
     assert "would round int32" in failure(model)
 
 
+def test_casts_to_four_bits_wrap(results):
+    model, x = Model(21), np.arange(-9, 18)
+    for kind in (TensorProto.INT4, TensorProto.UINT4):
+        model.result("Cast", model.given(np.float32(x)), to=kind)
+    signed, unsigned = results(model)
+    np.testing.assert_array_equal(signed, (x + 8) % 16 - 8)
+    np.testing.assert_array_equal(unsigned, x % 16)
+
+
 def test_uint64_is_unsigned(results):
     model = Model()
     a, b = model.random.integers(1, 2**64, (2, 64), np.uint64) >> model.random.integers(

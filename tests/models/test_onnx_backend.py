@@ -18,7 +18,7 @@ from onnx import numpy_helper
 from tests.models.running import run
 
 DATA = Path(os.environ.get("TARE_ONNX_TESTS", Path(onnx.__file__).parent / "backend/test/data"))
-LEAST_PASSED = 1187
+LEAST_PASSED = 1548
 # These expect what ONNX has since corrected, NumPy's own random numbers, or its rounding errors.
 OUTDATED = re.compile(
     r"bernoulli|dft_inverse|resize_downsample_scales_.*_align_corners|maxunpool_export_with_output_shape"

@@ -255,6 +255,9 @@ void KernelSource::epilogue(const Formula& formula) {
       right = fmt::format("fn_quantise<{}, {}>(t{})", traits.lowest, traits.highest, term.a);
     } else if (term.fn == Fn::kCast) {
       right = fmt::format("fn_cast<{}>(t{})", cuda_type(term.type), term.a);
+      // A byte holds these, but they wrap at four bits.
+      if (term.type == DataType::kUint4) right += " & 15";
+      if (term.type == DataType::kInt4) right = fmt::format("(({} & 15) ^ 8) - 8", right);
     } else {
       right = fmt::format("fn_{}(t{}", name_of(term.fn), term.a);
       if (arity(term.fn) > 1) right += fmt::format(", t{}", term.b);
