@@ -137,6 +137,34 @@ def test_layers_share_and_weigh(darknet, outputs):
     assert_match(outputs(darknet(HEAD + layers, bias, kernel, weights)), expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("relie", lambda x: np.where(x > 0, x, x / 100)),
+        ("loggy", lambda x: 2 * sigmoid(x) - 1),
+        ("lhtan", lambda x: np.select([x < 0, x > 1], [x / 1000, (x - 1) / 1000 + 1], x)),
+        (
+            "plse",
+            lambda x: np.select([x < -4, x > 4], [(x + 4) / 100, (x - 4) / 100 + 1], x / 8 + 0.5),
+        ),
+        ("normalize_channels", lambda x: x.clip(0) / (x.clip(0).sum(1) + 1e-4)),
+        ("normalize_channels_softmax", lambda x: np.exp(x) / (np.exp(x).sum(1) + 1e-4)),
+    ],
+)
+def test_activations(darknet, outputs, name, expected):
+    layers = f"[upsample]\nstride=1\nscale=3\n[activation]\nactivation={name}"
+    assert_match(outputs(darknet(HEAD + layers)), {"output": np.float32(expected(3 * IMAGE))})
+
+
+def test_a_deconvolution_and_its_norm(darknet, outputs):
+    random = np.random.default_rng(4)
+    bias, kernel = random.normal(size=(3, 1, 1)), random.normal(size=(4, 3, 2, 2))
+    layers = "[deconvolutional]\nfilters=3\nsize=2\nstride=2\nactivation=linear\n[l2norm]"
+    y = np.einsum("chw,ckij->khiwj", IMAGE[0], kernel).reshape(3, 8, 16) + bias
+    expected = {"output": np.float32([y / np.linalg.norm(y, axis=0)])}
+    assert_match(outputs(darknet(HEAD + layers, bias, kernel)), expected)
+
+
 def test_the_first_yolos_layers(darknet, outputs):
     random = np.random.default_rng(3)
     bias, kernels = random.normal(size=(4, 1, 7)), random.normal(size=(7, 4, 4, 2, 2))

@@ -41,6 +41,49 @@ def test_fusions(agrees):
     agrees(model)
 
 
+def test_fusions_that_onnxruntime_has_only_on_a_gpu(results, tmp_path):
+    """Each is held against the layers that it stands for, as ONNX Runtime computes those."""
+    fused, plain = Model(21), Model(21)
+    x, skip, w = fused.normal(2, 3, 5, 8), fused.normal(2, 8), fused.normal(4, 3, 3, 8)
+    gain, shift, bias = fused.normal(3, 8)
+    matrix = fused.normal(8, 8)
+    x, _ = fused.given(x), plain.given(x)
+
+    def channels_first(kind, x, *inputs, **attributes):
+        y = plain.add(kind, plain.add("Transpose", x, perm=[0, 3, 1, 2]), *inputs, **attributes)
+        return plain.add("Transpose", y, perm=[0, 2, 3, 1])
+
+    fused.result("NhwcConv", x, w, gain[:4], pads=[1] * 4, **MS)
+    plain.output(channels_first("Conv", x, w.transpose(0, 3, 1, 2), gain[:4], pads=[1] * 4))
+    fused.result("GroupNorm", x, gain, shift, groups=2, activation=1, **MS)
+    normed = channels_first("GroupNormalization", x, gain, shift, num_groups=2)
+    plain.result("Mul", normed, plain.add("Sigmoid", normed))
+    fused.result("SkipGroupNorm", x, gain, shift, skip, bias, groups=4, activation=0, **MS)
+    total = plain.add("Add", x, skip[:, None, None] + bias)
+    plain.output(channels_first("GroupNormalization", total, gain, shift, num_groups=4))
+    fused.result("BiasSplitGelu", x, bias, **MS)
+    first, second = plain.add("Split", plain.add("Add", x, bias), outputs=2, axis=3, num_outputs=2)
+    plain.result("Mul", first, plain.add("Gelu", second))
+    fused.result("BiasAdd", x, bias, x, **MS)
+    plain.result("Sum", x, bias, x)
+    fused.result("GemmFastGelu", x, matrix, bias, **MS)
+    plain.result("Gelu", plain.add("Add", plain.add("MatMul", x, matrix), bias), approximate="tanh")
+    want = run_onnxruntime(plain.save(tmp_path / "plain.onnx"), plain.feed)
+    assert_match(dict(zip(want, results(fused), strict=True)), want)
+
+
+def test_operators_that_onnx_dropped(agrees):
+    model = Model(8)
+    x = model.given(model.normal(1, 3, 6, 7))
+    model.result("ImageScaler", x, scale=0.5, bias=[1.0, 2.0, 3.0])
+    model.result("Affine", x, alpha=2.0, beta=3.0)
+    model.result("Crop", x, border=[1, 2, 0, 1])
+    model.result("Crop", x, border=[1, 2, 0, 0], scale=[2, 3])
+    model.result("ScaledTanh", x, alpha=2.0, beta=0.5)
+    model.result("ParametricSoftplus", x, alpha=2.0, beta=0.5)
+    agrees(model)
+
+
 def test_attention_with_each_kind_of_mask(agrees):
     model = Model()
     normal = model.normal
