@@ -224,11 +224,13 @@ def test_sources_in_a_list(tare, app, clip):
     assert frames_of(tare, config) == [3, 3]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_sources_in_a_table_as_a_spreadsheet_saves_it(tare, tmp_path, clip, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "mark"), [("utf-8", ","), ("utf-8-sig", ";"), ("utf-16", "\t")]
+)
+def test_sources_in_a_table_as_a_spreadsheet_saves_it(tare, tmp_path, clip, encoding, mark):
     clip.rename(tmp_path / "a, b.mp4")
-    rows = ["Enable, Type,URI,num-sources", '1,3,"a, b.mp4",2', "0,2,off.mp4,1", ",,,", ""]
-    (tmp_path / "sources.csv").write_text("\r\n".join(rows), encoding)
+    rows = ["# Cameras", "Enable| Type|URI|num-sources", '1|3|"a, b.mp4"|2', "0|2|off|1", "|||", ""]
+    (tmp_path / "sources.csv").write_text("\r\n".join(rows).replace("|", mark), encoding)
     (tmp_path / "app.yml").write_text("source:\n  csv-file-path: sources.csv\n")
     assert frames_of(tare, tmp_path / "app.yml") == [6, 6]
 
@@ -259,3 +261,16 @@ def test_what_is_not_implemented_is_named(tare, app, clip):
 def test_other_commands_load_no_gstreamer(tare):
     trace = tare("--version", env={"LD_TRACE_LOADED_OBJECTS": "1"}).stdout
     assert "libc.so" in trace and "libgst" not in trace and "libglib" not in trace
+
+
+def test_the_tutorials_files_run(tare, tmp_path, clip):
+    tutorial = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    texts = re.findall(r"```ini\n(.*?)```", tutorial, re.DOTALL)
+    for name, text in zip(("app.txt", "detector.txt", "rules.txt"), texts, strict=False):
+        (tmp_path / name).write_text(text)
+    samples.export_of_tables(tmp_path / "yolo11n.onnx", samples.anchors([16, 14, 12, 8, 0.8, 0, 0]))
+    clip.rename(tmp_path / "clip.mp4")
+    result = tare("app", "-c", tmp_path / "app.txt", "--results", "-")
+    last = records_in(result.stdout)[-1]
+    assert boxes_in(last) == [("red", [40, 24, 48, 32])] and "track_id" in last["objects"][0]
+    assert "entry" in str(last["analytics"]) and "unknown" not in result.stderr

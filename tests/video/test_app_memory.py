@@ -96,7 +96,7 @@ def test_the_plan_for_this_machine_is_near_the_peak(tare, gst, app, tmp_path):
         source0=on(type=3, uri=clip, num_sources=4),
         tracker=on(),
         tiled_display=on(rows=2, columns=2),
-        osd=on(),
+        osd=on(show_clock=1),
         sink0=on(type=3, output_file="out.mp4"),
     )
     planned = tare.json("plan", config)["chosen"]["peak"]

@@ -10,6 +10,7 @@ from PIL import Image
 from tests.models.running import run_onnxruntime
 from tests.video import apps, samples
 from tests.video.samples import SIDE, boxes_in, boxes_of_quarters, still
+from tests.video.test_exports import LAYOUTS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "read_masks.py"
 
@@ -94,6 +95,31 @@ def test_results_survive_scaling_and_conversion(gst, tmp_path, picture):
     assert regions[0]["segmentation"]["width"] == SIDE and regions[2]["detection"]["class"] == 2
 
 
+@pytest.mark.parametrize("layout", ["pose", "obb", "segment"])
+def test_keypoints_angles_and_masks_reach_the_metadata(gst, tmp_path, picture, layout):
+    """And are read back from it, at the size that the frame has by then."""
+    tables, facts, expected = LAYOUTS[layout]
+    model = samples.export_of_tables(tmp_path / "m.onnx", *tables, **facts)
+    result = gst.regions(
+        f"{still(picture, 2)} ! {infer(model, 'post-messages=false')} ! videoscale "
+        "! video/x-raw,width=256,height=192 ! taretracker post-messages=true ! tareoverlay"
+    )
+    (region,), (found,) = result["frames"][1], result["messages"][1]["objects"]
+    if layout == "pose":
+        points = np.frombuffer(bytes.fromhex(region["keypoints"]["data"]), "f4").reshape(-1, 3)
+        assert (
+            np.allclose(points, expected["keypoints"]) and region["keypoints"]["frame-width"] == 128
+        )
+        assert np.allclose(found["keypoints"], points * [2, 2, 1])
+    elif layout == "obb":
+        box = [region["rotated-box"][field] for field in ("x", "y", "width", "height")]
+        assert np.allclose(box, expected["rotated_box"])
+        assert np.allclose(found["rotated_box"], np.multiply(box, 2), atol=0.01)
+        assert found["angle"] == expected["angle"]
+    else:
+        assert region["segmentation"]["instance"] and found["mask"] == expected["mask"]
+
+
 def test_the_size_and_format_may_change(gst, tmp_path, picture):
     larger = samples.quarters(tmp_path / "larger.png", 640, 360)
     result = gst.regions(
@@ -134,6 +160,22 @@ def test_the_model_may_be_swapped_while_the_stream_plays(gst, tmp_path, picture)
     assert [frame[0]["classification"]["model"] for frame in result["frames"][2:]] == [2, 2]
     assert "the model stays as it was" in result["warnings"][-1]
     assert result["config-file-path"] == str(classifier)
+
+
+def test_an_engine_that_is_named_while_playing_takes_the_models_place(tare, gst, tmp_path, picture):
+    model, image = samples.picture_model()
+    samples.name_output(
+        model, model.add("Sub", 1.0, model.add("GlobalAveragePool", image)), "means"
+    )
+    engine = tmp_path / "darkest.tare"
+    tare("build", model.save(tmp_path / "darkest.onnx"), "--target", "cpu", "-o", engine)
+    result = gst.regions(
+        f"{still(picture, 3)} ! {infer(samples.classifier(tmp_path), 'name=model')}",
+        f"1:model-engine-file={engine}",
+        "2:unique-id=5",
+    )
+    labels = [frame[0]["classification"]["label"] for frame in result["frames"]]
+    assert labels[0] != "green" and labels[1:] == ["green", "green"]
 
 
 def test_raw_outputs_are_written_to_files(gst, tmp_path, picture, monkeypatch):

@@ -1,7 +1,9 @@
 // The program that `tare app`, `tare plan APP_CONFIG` and `tare run` on a video become
 // (src/cli/commands/app.cpp).
 #include <malloc.h>
+#include <sys/prctl.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "gstreamer/app/application.h"
@@ -49,11 +51,17 @@ void catch_signals() {
   if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // but not under nohup
 }
 
-// Left to itself, malloc keeps what is freed for the one thread that freed it, and once it has seen
-// a frame freed, puts frames in its heap, where they leave holes.
-void tame_malloc() {
+void make_memory_foreseeable(const AppConfig& config) {
+  // Left to itself, malloc keeps what is freed for the one thread that freed it, and once it has
+  // seen a frame freed, puts frames in its heap, where they leave holes.
   mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
+  // Huge pages round allocations up. x264 asks for them, and some systems give them unasked.
+  const bool encodes =
+      std::any_of(config.sinks.begin(), config.sinks.end(), [](const SinkConfig& sink) {
+        return sink.kind == SinkConfig::Kind::kFile || sink.kind == SinkConfig::Kind::kRtsp;
+      });
+  if (encodes || config.resources.budget) prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 }
 
 AppConfig config_in(const std::vector<std::string>& words) {
@@ -74,7 +82,7 @@ int run(const std::vector<std::string>& words) {
   if (!words[kThreads].empty()) resources.threads = std::stoi(words[kThreads]);
   const bool json = !words[kJson].empty();
 
-  tame_malloc();
+  make_memory_foreseeable(config);
   std::signal(SIGPIPE, SIG_IGN);
   gst_init(nullptr, nullptr);
   if (resources.budget) keep_decoders_off_the_gpu();

@@ -19,8 +19,10 @@ struct Libraries {
   int64_t bytes;
   int64_t mapped_bytes;
 };
-constexpr Libraries kWithoutLibav = {15 * kMiB, 20 * kMiB};
-constexpr Libraries kWithLibav = {50 * kMiB, 48 * kMiB};
+constexpr Libraries kWithoutLibav = {16 * kMiB, 22 * kMiB};
+constexpr Libraries kWithLibav = {51 * kMiB, 50 * kMiB};
+
+constexpr int64_t kCudaContextHostBytes = 96 * kMiB;
 
 int64_t status_bytes(std::string_view key) {
   std::ifstream status("/proc/self/status");
@@ -47,7 +49,7 @@ int64_t library_bytes(bool needs_libav) {
 
 // Most of what text takes is Pango's libraries, which FFmpeg may have loaded already.
 int64_t text_bytes() {
-  constexpr int64_t kFontBytes = 6 * kMiB;
+  constexpr int64_t kFontBytes = 4608 * kKiB;
   const bool is_counted = dlopen("libpangoft2-1.0.so.0", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
   return is_counted ? kFontBytes : vision::Overlay::kTextBytes;
 }
@@ -82,29 +84,44 @@ Overheads Overheads::of(const AppConfig& config, const Muxer& muxer, Decoding de
                         const Analysis& analysis, const std::vector<Sink>& sinks, bool is_plan) {
   Overheads all;
   int64_t total = 0;
-  const auto add = [&](std::string name, Ledger::Part part, int64_t bytes) {
+  const auto add = [&](std::string name, Ledger::Part part, int64_t bytes,
+                       Ledger::Memory memory = Ledger::Memory::kHost) {
     if (bytes <= 0) return;
-    all.lines.push_back({std::move(name), Ledger::Memory::kHost, part, Ledger::Scope::kProcess,
-                         Ledger::Basis::kEstimated, bytes});
-    total += bytes;
+    all.lines.push_back(
+        {std::move(name), memory, part, Ledger::Scope::kProcess, Ledger::Basis::kEstimated, bytes});
+    if (memory == Ledger::Memory::kHost) total += bytes;
   };
 
   bool needs_libav = std::any_of(sinks.begin(), sinks.end(), [](const Sink& sink) {
     return sink.encoder != nullptr && sink.encoder->codec == SinkConfig::Codec::kMpeg4;
   });
-  std::map<std::string, std::pair<int, int64_t>> kinds;  // how many, and their bytes
+  std::map<std::pair<std::string, bool>, std::pair<int, int64_t>>
+      kinds;  // how many, and their bytes
+  bool uses_cuda = false;
   for (const Source& source : muxer.sources()) {
     const bool counts = is_plan || !source.is_over();
     const Demand& demand = all.demands.emplace_back(counts ? source.demand(decoding) : Demand());
     if (!counts) continue;
     needs_libav |= demand.is_assumed;
-    kinds[demand.text].first += 1;
-    kinds[demand.text].second += demand.bytes;
+    const bool is_on_gpu = demand.is_on_gpu && !decoding.in_hardware;
+    uses_cuda |= is_on_gpu;
+    auto& [count, bytes] = kinds[{demand.text, is_on_gpu}];
+    count += 1;
+    bytes += demand.bytes;
   }
   add("GStreamer and its plugins", Ledger::Part::kPlatform, library_bytes(needs_libav));
-  for (const auto& [text, sum] : kinds) {
-    add(fmt::format("{} source{}: {}", sum.first, sum.first == 1 ? "" : "s", text),
-        Ledger::Part::kIo, sum.second);
+  for (const auto& [kind, sum] : kinds) {
+    add(fmt::format("{} source{}: {}", sum.first, sum.first == 1 ? "" : "s", kind.first),
+        Ledger::Part::kIo, sum.second,
+        kind.second ? Ledger::Memory::kDevice : Ledger::Memory::kHost);
+  }
+  if (uses_cuda) {
+    // GStreamer leaves its context as large as the driver starts it.
+    const Ledger driver =
+        checked(vision::Pipeline::plan({}, {.resources = {.target = "cuda"}})).ledger;
+    add("GStreamer's CUDA context", Ledger::Part::kPlatform, driver.device_startup + 2 * kMiB,
+        Ledger::Memory::kDevice);
+    add("GStreamer's CUDA context", Ledger::Part::kPlatform, kCudaContextHostBytes);
   }
   add("tracker and analytics", Ledger::Part::kIo, analysis.tracking_bytes());
 

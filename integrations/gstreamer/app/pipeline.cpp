@@ -1,12 +1,43 @@
 #include "gstreamer/app/pipeline.h"
 
+#include <utility>
+
 namespace tare::gstreamer {
 namespace {
 
 constexpr auto kEndings = static_cast<GstMessageType>(GST_MESSAGE_ERROR | GST_MESSAGE_EOS);
 
+// Left alone, each pipeline would make a CUDA context of its own, of hundreds of megabytes. The
+// first that needs one makes it, and the others wait for that.
+void share_cuda_context(GstMessage* message) {
+  constexpr const char* kType = "gst.cuda.context";
+  static std::mutex mutex;
+  static std::condition_variable made;
+  static GstContext* shared = nullptr;
+  static bool is_being_made = false;
+  std::unique_lock lock(mutex);
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_HAVE_CONTEXT) {
+    GstContext* context = nullptr;
+    gst_message_parse_have_context(message, &context);
+    if (shared == nullptr && gst_context_has_context_type(context, kType) != FALSE) {
+      shared = gst_context_ref(context);
+      made.notify_all();
+    }
+    return gst_context_unref(context);
+  }
+  const char* type = nullptr;
+  gst_message_parse_context_type(message, &type);
+  if (g_strcmp0(type, kType) != 0 || !std::exchange(is_being_made, true)) return;
+  if (!made.wait_for(lock, std::chrono::seconds(5), [] { return shared != nullptr; })) return;
+  lock.unlock();
+  gst_element_set_context(GST_ELEMENT(GST_MESSAGE_SRC(message)), shared);
+}
+
 GstBusSyncReply keep_endings(GstBus* /*bus*/, GstMessage* message, void* event) {
-  if ((GST_MESSAGE_TYPE(message) & kEndings) == 0) {
+  const GstMessageType type = GST_MESSAGE_TYPE(message);
+  if (type == GST_MESSAGE_NEED_CONTEXT || type == GST_MESSAGE_HAVE_CONTEXT)
+    share_cuda_context(message);
+  if (type != GST_MESSAGE_ERROR && type != GST_MESSAGE_EOS) {
     gst_message_unref(message);
     return GST_BUS_DROP;
   }

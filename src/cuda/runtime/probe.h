@@ -1,5 +1,5 @@
 // This machine's GPU: what it is, what its driver costs, and how long work on it takes.
-// Where there is none, all but has_gpu() and claim_process() fail as unavailable and say why.
+// Where there is none, all but the first three fail as unavailable and say why.
 #pragma once
 
 #include <functional>
@@ -16,6 +16,8 @@ namespace tare::cuda {
 void claim_process();
 
 bool has_gpu(int device);
+// Whether the application has made the context, which a load then leaves as it is. Starts nothing.
+bool has_untrimmed_context(int device);
 
 // All but Target::platform and Target::cores. Rates follow from the clocks. Creates no context.
 Target describe_gpu(int device);

@@ -40,6 +40,16 @@ int64_t stack_bytes() {
 
 void claim_process() { ask_for_one_connection(); }
 
+bool has_untrimmed_context(int device) {
+  if (!driver_has_started() || !has_gpu(device)) return false;
+  unsigned flags = 0;
+  int exists = 0;
+  TARE_CU(cuDevicePrimaryCtxGetState, find_device(device), &flags, &exists);
+  if (exists == 0) return false;
+  const Current current(primary_context(find_device(device), Trim::kNothing));
+  return stack_bytes() > 0;
+}
+
 CUcontext start_context(const LoadOptions& options) {
   static std::mutex starting;
   const std::lock_guard lock(starting);

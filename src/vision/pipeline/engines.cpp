@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "base/child.h"
+#include "cuda/runtime/probe.h"
 
 namespace tare::vision {
 namespace {
@@ -103,10 +104,14 @@ Json EngineRequest::json() const {
         {"path", config.path},
         {"overrides", Json::Object(config.overrides.begin(), config.overrides.end())}});
   }
+  // A context that tare is yet to make will be as small as an exclusive one.
+  const bool is_trimmed = host.exclusive || !host.resources.budget || configs.empty() ||
+                          host.resources.target == "cpu" ||
+                          !cuda::has_untrimmed_context(configs[0].device);
   return Json::Object{{"version", TARE_VERSION},           {"configs", list},
                       {"budget", host.resources.budget},   {"target", host.resources.target},
                       {"threads", host.resources.threads}, {"others", json_of_lines(host.others)},
-                      {"exclusive", host.exclusive},       {"afresh", afresh}};
+                      {"exclusive", is_trimmed},           {"afresh", afresh}};
 }
 
 EngineRequest EngineRequest::of(const Json& json) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "gstreamer/app/config/config.h"
 #include "gstreamer/support.h"
@@ -53,10 +54,11 @@ SourceConfig source_in(vision::Group& group) {
           .keep_one_in = std::max(group.integer("drop-frame-interval", 0), 1)};
 }
 
-// A comma between quotation marks belongs to its cell.
-std::vector<std::string> cells_in(const char* row) {
-  const Owned<char*> parts(g_regex_split_simple(R"(,(?=(?:[^"]*"[^"]*")*[^"]*$))", row, G_REGEX_RAW,
-                                                GRegexMatchFlags()));
+// A separator between quotation marks belongs to its cell.
+std::vector<std::string> cells_in(const char* row, char separator) {
+  const std::string pattern = std::string(1, separator) + R"((?=(?:[^"]*"[^"]*")*[^"]*$))";
+  const Owned<char*> parts(
+      g_regex_split_simple(pattern.c_str(), row, G_REGEX_RAW, GRegexMatchFlags()));
   std::vector<std::string> cells;
   for (char** part = parts.get(); *part != nullptr; ++part) {
     const std::string_view cell = g_strstrip(*part);
@@ -128,18 +130,18 @@ void read_source_table(vision::Group& group, AppConfig& config, const vision::Wa
   config.files.push_back(path);
   const Owned<char*> rows(g_strsplit(checked(vision::read_text(path)).c_str(), "\n", -1));
   std::vector<std::string> keys;
+  char separator = ',';
   for (int line = 1; const char* row = rows.get()[line - 1]; ++line) {
     if (std::string_view(row).size() > kLongestRow) {
       fail("{}:{}: the limit for a row is {} bytes", path, line, kLongestRow);
     }
-    const std::vector<std::string> cells = cells_in(row);
+    if (row[0] == '#' && g_ascii_isupper(row[1]) == 0) continue;  // but "#REF!" is no comment
+    if (const char* first = std::strpbrk(row, ",;\t"); first != nullptr && keys.empty())
+      separator = *first;
+    const std::vector<std::string> cells = cells_in(row, separator);
     if (std::all_of(cells.begin(), cells.end(), std::mem_fn(&std::string::empty))) continue;
-    if (cells[0].starts_with('#')) continue;
     if (keys.empty()) {
       keys = cells;
-      if (keys.size() == 1 && keys[0].find_first_of(";\t") != std::string::npos) {
-        fail("{}:{}: expected keys with commas between them, such as enable,type,uri", path, line);
-      }
       continue;
     }
     if (cells.size() > keys.size()) {

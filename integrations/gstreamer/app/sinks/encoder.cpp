@@ -15,14 +15,14 @@ constexpr const char* kJetsonSettings =
 constexpr std::array<Encoder, 6> kEncoders = {{
     {Codec::kH264, "nvv4l2h264enc", "h264parse", kJetsonSettings, 5 * kMiB, 20},
     {Codec::kH264, "x264enc", nullptr,
-     "bitrate={1} threads={2} key-int-max={3} speed-preset=ultrafast tune=zerolatency", 2 * kMiB,
-     15},
-    {Codec::kH264, "openh264enc", "h264parse", "bitrate={0} gop-size={3}", 3 * kMiB, 12},
+     "bitrate={1} threads={2} key-int-max={3} speed-preset=ultrafast tune=zerolatency", 4 * kMiB,
+     11},
+    {Codec::kH264, "openh264enc", "h264parse", "bitrate={0} gop-size={3}", 5 * kMiB, 15},
     {Codec::kH265, "nvv4l2h265enc", "h265parse", kJetsonSettings, 5 * kMiB, 20},
     {Codec::kH265, "x265enc", "h265parse",
      "bitrate={1} key-int-max={3} speed-preset=ultrafast tune=zerolatency log-level=error "
      "option-string=pools={2}",
-     10 * kMiB, 53},
+     15 * kMiB, 50},
     {Codec::kMpeg4, "avenc_mpeg4", nullptr, "bitrate={0} gop-size={3}", 2 * kMiB, 7},
 }};
 

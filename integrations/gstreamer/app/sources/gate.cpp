@@ -8,7 +8,7 @@ namespace {
 
 // One that the models have, one in the appsink, and one that waits to go there.
 constexpr int kFramesOut = 3;
-constexpr int64_t kSourceBytes = 640 * kKiB;    // its elements, and their threads' stacks
+constexpr int64_t kSourceBytes = 512 * kKiB;    // its elements, and their threads' stacks
 constexpr int64_t kReadAheadBytes = 2 * kMiB;   // decodebin's limit
 constexpr int64_t kConnectionBytes = 2 * kMiB;  // a jitter buffer, or a download's queue
 constexpr int64_t kIndexBytesPerFrame = 128;    // with those of a sound track
@@ -78,6 +78,12 @@ void Gate::watch(GstElement* element) {
     g_object_get(element, "max-size-bytes", &limit, nullptr);
     const std::lock_guard lock(mutex_);
     queue_bytes_ += limit;
+  }
+  GstElementFactory* factory = gst_element_get_factory(element);
+  if (factory != nullptr &&
+      g_strcmp0(gst_plugin_feature_get_plugin_name(GST_PLUGIN_FEATURE(factory)), "nvcodec") == 0) {
+    const std::lock_guard lock(mutex_);
+    uses_cuda_ = true;
   }
   const char* kind = gst_element_class_get_metadata(GST_ELEMENT_GET_CLASS(element), "klass");
   const std::string_view words = kind != nullptr ? kind : "";
@@ -216,7 +222,9 @@ int64_t Gate::decoder_bytes(StreamHeader header, Decoding decoding) const {
 }
 
 Demand Gate::reckon(Decoding decoding) const {
-  Demand demand = {.bytes = kSourceBytes + transport_bytes() + queue_bytes_, .rate = rate_};
+  Demand demand = {.bytes = kSourceBytes + transport_bytes() + queue_bytes_,
+                   .rate = rate_,
+                   .is_on_gpu = uses_cuda_};
   for (const auto& [pad, header] : headers_) {
     demand.text = header.text();
     demand.bytes += decoder_bytes(header, decoding);
@@ -254,7 +262,7 @@ Demand Gate::demand(Decoding decoding) const {
                               .references = 4};
   return {"not seen, taken for " + usual.text(),
           kSourceBytes + transport_bytes() + decoder_bytes(usual, decoding),
-          1.0 * config_.rate / config_.rate_divisor, true};
+          1.0 * config_.rate / config_.rate_divisor, false, true};
 }
 
 void Gate::admit(int threads, int64_t share, SpareMemory& spare) {

@@ -30,6 +30,7 @@ struct Demand {
   std::string text;  // "1920x1080 H.264 with 4 reference frames"
   int64_t bytes = 0;
   double rate = 0;          // frames a second; 0: not known
+  bool is_on_gpu = false;   // its frames are, in a context of GStreamer's own
   bool is_assumed = false;  // for lack of a header
 };
 
@@ -80,6 +81,7 @@ class Gate {
   std::optional<GstVideoInfo> raw_;          // of the frames that leave
   bool is_converted_ = false;                // they are in no format that a Frame can have
   bool has_other_codec_ = false;             // whose headers are not read
+  bool uses_cuda_ = false;
   Decoder decoder_ = Decoder::kLibav;
   int64_t queue_bytes_ = 0;  // that the pipeline's own queues may come to hold
   int64_t index_bytes_ = 0;  // of a container's table of frames

@@ -25,8 +25,8 @@ struct CodecTraits {
 
 // In the order of StreamHeader::Codec.
 constexpr std::array<CodecTraits, 6> kCodecs = {{
-    {"video/x-h264", "H.264", 4, kUsualReordering, 0.56, 0.6},
-    {"video/x-h265", "H.265", 4, kUsualReordering, 0.8, 0.6},
+    {"video/x-h264", "H.264", 4, kUsualReordering, 0.56, 0.45},
+    {"video/x-h265", "H.265", 4, kUsualReordering, 0.8, 0.9},
     {"video/x-vp8", "VP8", 3, 1, 0.1, 1},
     {"video/x-vp9", "VP9", 8, 0, 0.4, 1},
     {"video/x-av1", "AV1", 8, 0, 1, 4},

@@ -15,6 +15,7 @@ namespace {
 }  // namespace
 
 void claim_process() {}
+bool has_untrimmed_context(int /*device*/) { return false; }
 bool has_gpu(int /*device*/) { return false; }
 Target describe_gpu(int /*device*/) { absent(); }
 bool measure_driver(int /*device*/, Platform& /*platform*/) { absent(); }
