@@ -142,6 +142,7 @@ std::string answer_of(const Result<EngineReply>& reply) {
                                          {"lines", json_of_lines(reply->empty.lines)},
                                          {"bounds_host", reply->empty.bounds_host},
                                          {"bounds_device", reply->empty.bounds_device},
+                                         {"device_startup", reply->empty.device_startup},
                                          {"cores", reply->cores},
                                          {"scale_bytes", reply->kernels.scale.size()},
                                          {"memory_bytes", reply->memory_bytes}}
@@ -165,7 +166,7 @@ EngineReply request_engines(const EngineRequest& request) {
       texts_in(head["warnings"]),
       {answer.substr(end + 1, scale), answer.substr(end + 1 + scale)},
       {text_in(head["target"]), lines_in(head["lines"]), head["bounds_host"].boolean() == true,
-       head["bounds_device"].boolean() == true},
+       head["bounds_device"].boolean() == true, head["device_startup"].integer().value_or(0)},
       static_cast<int>(head["cores"].integer().value_or(1)),
       head["memory_bytes"].integer().value_or(0)};
   ensure(reply.engines.size() == request.configs.size(), "each config gets an engine");
