@@ -32,7 +32,8 @@ function(tare_install_library target component alias description)
 endfunction()
 
 tare_install_library(tare_runtime runtime runtime "Loads and runs tare's engines"
-                     c_api.h custom.h engine.h ledger.h result.h stored_engine.h types.h video_parser.h)
+                     c_api.h custom.h engine.h generate.h ledger.h result.h stored_engine.h types.h
+                     video_parser.h)
 tare_install_library(tare_full builder tare "Builds, loads and runs tare's engines"
                      build.h network.h tare.h)
 

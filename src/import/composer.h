@@ -19,6 +19,7 @@ class Composer {
   Graph graph;
   std::string layer;  // the name of what is being lowered; new nodes have it as their source
   std::function<void(std::string_view)> on_warning;
+  Shape turns;                            // of the loops around what is being lowered
   std::map<std::string, int64_t> bounds;  // as ImportOptions has them
 
   void warn(const std::string& message) const;

@@ -123,6 +123,30 @@ def test_weights_are_streamed_inside_arms_and_loops(tare, tmp_path):
         )
 
 
+def test_each_turn_draws_other_numbers(tare, tmp_path):
+    text = """(float[500] x) => (float[?, 500] rows) {
+        rows = Loop<body = turn (int64 i, bool go) => (bool on, float[500] noise) {
+            on = Identity(go) noise = RandomNormalLike(x) }>(three, ) }"""
+    model = save(tmp_path / "m.onnx", text, three=np.int64(3))
+    rows = run(tare, model, {"x": normal(0, 500)}, tmp_path)["rows"]
+    np.testing.assert_allclose(np.cov(rows), np.eye(3), atol=0.2)
+
+
+def test_a_cache_of_fixed_size_is_scattered_into_where_it_lies(tare, target, tmp_path):
+    text = """(float[1, 65536, 8] cache, float[1, 2, 8] rows, int64[1] at)
+        => (float[1, 65536, 8] next, float[1, 1, 8] y) {
+        next = TensorScatter(cache, rows, at)
+        y = ReduceMax(next, axis) }"""
+    model = save(tmp_path / "m.onnx", text, opset=24, axis=np.int64([1]))
+    engine = tmp_path / "e.tare"
+    ledger = tare.json("build", model, "--target", target, "--state", "cache=next", "-o", engine)
+    parts = ledger["host" if target == "cpu" else "device"]["parts"]
+    assert parts["activations"] < parts["state"] == 65536 * 8 * 4
+    rows = normal(0, 1, 2, 8)
+    got = run(tare, engine, {"rows": rows, "at": np.int64([9])}, tmp_path)
+    assert_match(got, {"y": np.maximum(rows.max(1, keepdims=True), 0)})
+
+
 def test_check_follows_a_loop(tare, target, tmp_path):
     model = save_loop(tmp_path / "m.onnx")
     assert tare.json("check", model, "--target", target, "--bound", "y=8")["passed"]

@@ -74,6 +74,15 @@ def test_plan_gives_the_longest_context_that_builds(tare, tmp_path):
     tare(*build, longest * 103 // 100, status=3)
 
 
+def test_a_decoder_streams_its_weights_within_a_budget(tare, generate, target, tmp_path):
+    model = models.save_decoder(tmp_path, positions=200_000)
+    flags = ("--target", target, "--threads", 1, "--context", 64)
+    least = tare.json("plan", tmp_path, *flags)["plans"][-1]["bytes"]
+    report = generate(*flags[2:], "--budget", f"{least}B")
+    assert report["tokens"] == greedy(model, PROMPT, 12)
+    assert report["ledger_peak"] < least
+
+
 def test_generation_stops_at_the_end_token_or_the_context(generate, tmp_path):
     expected = greedy(models.save_decoder(tmp_path), PROMPT, 6)
     full = generate("--context", len(PROMPT) + 4)

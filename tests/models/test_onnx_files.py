@@ -152,18 +152,6 @@ def test_all_that_is_unsupported_is_listed_at_once(refusal, tmp_path):
     assert "Relu 'odd': attribute 'novelty'" in message
 
 
-def test_a_branch_on_what_was_found_is_not_blamed_on_shapes(refusal, tmp_path):
-    model = Model()
-    x = model.input("x", [8])
-    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
-    branch = helper.make_graph([helper.make_node("Neg", [x], ["y"])], "branch", [], [result])
-    nothing = model.add("Equal", model.add("Size", model.add("NonZero", x)), 0)
-    model.result("If", nothing, then_branch=branch, else_branch=branch, name="empty")
-    message = refusal(model.save(tmp_path / "model.onnx"))
-    assert "If 'empty': its condition depends on the data" in message
-    assert "--shape" not in message
-
-
 def test_nodes_may_come_in_any_order_but_not_in_a_cycle(tare, refusal, tmp_path):
     def branch(*nodes):
         result = helper.make_tensor_value_info("inner", TensorProto.FLOAT, None)

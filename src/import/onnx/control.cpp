@@ -33,6 +33,14 @@ Exprs followed_by(Exprs first, const Exprs& rest) {
   return first;
 }
 
+Exprs import_turn(lower::Composer& composer, const Dim& number,
+                  const std::function<Exprs()>& import) {
+  composer.turns.push_back(number);
+  const Result<Exprs> results = guarded(import);
+  composer.turns.pop_back();
+  return unwrap(results);
+}
+
 // A number that is never more than `most`, measured unless the shapes decide it.
 Dim number_in(const Expr& x, int64_t most) {
   if (x.count() != 1) fail("expected one number, but got a tensor of {}", text(x.shape()));
@@ -94,7 +102,8 @@ Exprs lower_loop(const Node& node, const Layer& layer, int64_t bound, const Impo
     const Exprs leading = {
         composer.number(number, DataType::kInt64),
         composer.constant(Array::of({}, std::array<int64_t, 1>{1}).converted(DataType::kBool))};
-    const Exprs results = import(body, followed_by(leading, carried));
+    const Exprs results =
+        import_turn(composer, number, [&] { return import(body, followed_by(leading, carried)); });
     const Exprs next = some(results, 1, 1 + carried.size());
     if (!results[0]) return {.carried = {Expr()}};
     return {results[0], next, some(results, 1 + carried.size(), results.size())};
@@ -132,7 +141,8 @@ Exprs scanned(const Body& body, const Layer& layer, const Exprs& inputs, const I
       const Dim position = reversed[i] != 0 ? turns - 1 - number : number;
       arguments.push_back(lower::squeeze(lower::slice(sequences[i], axis, position, 1), {axis}));
     }
-    const Exprs results = import(body, arguments);
+    const Exprs results =
+        import_turn(layer.composer, number, [&] { return import(body, arguments); });
     return {{}, some(results, 0, states), some(results, states, results.size())};
   };
   Exprs outputs = lower::loop(layer.composer,

@@ -1,5 +1,5 @@
-// Random numbers, as a hash of a seed and each element's position. They need no state, so they are
-// the same in every run and on every device.
+// Random numbers, as a hash of a seed, each element's position and any loop's turn. They need no
+// state, so they are the same in every run and on every device.
 #include <bit>
 #include <numbers>
 
@@ -28,6 +28,7 @@ Expr random_bits(const Layer& layer, const Shape& shape) {
   };
   Expr x = layer.composer.iota(element_count(shape)) * bits(0x9E3779B97F4A7C15) +
            bits((seed_of(layer) + 1) * 0xD1B54A32D192ED03);
+  for (const Dim& turn : layer.composer.turns) x = (x + turn) * bits(0xD6E8FEB86659FD93);
   x = folded(x, 30) * bits(0xBF58476D1CE4E5B9);
   return folded(folded(x, 27) * bits(0x94D049BB133111EB), 31);
 }

@@ -5,6 +5,7 @@
 
 #include "graph/ops/control.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/scatter.h"
 #include "plan/lower/formats.h"
 
 namespace tare::plan {
@@ -14,6 +15,9 @@ namespace {
 bool reads_before_writing(const Graph& graph, const Node& writer, ValueId input, ValueId output) {
   if (writer.op->as<ops::Elementwise>() != nullptr)
     return graph[input].shape == graph[output].shape;
+  if (writer.op->as<ops::Scatter>() != nullptr) {
+    return writer.inputs[1] != input && writer.inputs[2] != input && writer.inputs[0] == input;
+  }
   const auto* loop = writer.op->as<ops::Loop>();
   if (loop == nullptr || std::count(writer.inputs.begin(), writer.inputs.end(), input) > 1) {
     return false;
