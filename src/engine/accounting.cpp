@@ -1,6 +1,8 @@
 #include "engine/accounting.h"
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "base/units.h"
 #include "tare/engine.h"
@@ -71,6 +73,25 @@ int64_t plan_bytes(const Program& program) {
   return bytes;
 }
 
+// Extents, strides and offsets that depend on the shapes. Equal ones are held once, and stripes of
+// an open extent have thousands that differ. A few are lost in the process's own figure.
+int64_t expression_bytes(const Program& program) {
+  constexpr int64_t kEach = 640;  // with the parts that it is made of
+  constexpr int64_t kFew = 64;
+  std::set<std::array<int64_t, 3>> distinct;
+  const auto note = [&](const Dim& dim) {
+    if (!dim.is_constant()) distinct.insert({dim.lowest(), dim.highest(), dim.at_max()});
+  };
+  for (const Step& step : program.steps) {
+    for (const View& view : step.views) {
+      note(view.offset);
+      std::for_each(view.shape.begin(), view.shape.end(), note);
+      std::for_each(view.strides.begin(), view.strides.end(), note);
+    }
+  }
+  return std::ssize(distinct) > kFew ? std::ssize(distinct) * kEach : 0;
+}
+
 // A Generator's copy of the logits, and a weight and a number for each token.
 int64_t sampling_bytes(const Program& program) {
   for (const Program::Port& port : program.outputs) {
@@ -98,6 +119,8 @@ class Accountant {
     add({"process: tare and its libraries", Memory::kHost, Part::kPlatform, Scope::kProcess,
          outside_, platform_.process});
     add({"plan", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kExact, plan_bytes(program_)});
+    add({"expressions of shapes", Memory::kHost, Part::kCode, Scope::kEngine, Basis::kEstimated,
+         expression_bytes(program_)});
     add({"choosing tokens", Memory::kHost, Part::kIo, Scope::kContext, Basis::kExact,
          sampling_bytes(program_)});
   }

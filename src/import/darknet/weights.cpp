@@ -12,7 +12,8 @@ namespace {
 
 constexpr int64_t kWidth = size_of(DataType::kFloat32);
 
-// Positive, as a variance must be, and all different, so that nothing is folded or shared.
+// All different, so that nothing is folded or shared. Filters have both signs, as trained ones do;
+// vectors are positive, as a variance must be.
 class StandIn final : public Constant {
  public:
   StandIn(Dims dims, int64_t first)
@@ -24,7 +25,8 @@ class StandIn final : public Constant {
     for_each_index(result.dims(), [&](const Dims& at, int64_t flat) {
       const auto mixed =
           static_cast<uint32_t>(first_ + walk.offset + dot(at, walk.strides)) * 2654435769U;
-      result.as<float>()[flat] = 0.001F + 0.02F * static_cast<float>(mixed) * 0x1p-32F;
+      result.as<float>()[flat] =
+          (dims().size() > 1 ? -0.01F : 0.5F) + 0.02F * static_cast<float>(mixed) * 0x1p-32F;
     });
     return result;
   }

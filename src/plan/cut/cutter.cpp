@@ -87,7 +87,7 @@ class Rounds {
       const std::span<const Box> first = schedule_.leading(pass).wanted(value);
       const std::span<const Box> second = schedule_.typical(pass).wanted(value);
       if (role(index).kind != Role::Kind::kStriped || first.empty() || second.empty()) continue;
-      if (graph_.nodes[index].op->is_view()) continue;
+      if (!is_carried(graph_, graph_.nodes[index])) continue;
       const Box& window = first.back();
       const auto axis =
           std::mismatch(window.begin(), window.end(), second.back().begin()).first - window.begin();
@@ -261,7 +261,7 @@ class Cutter {
     const ValueId value = node.outputs[0];
     const Shape& shape = from_[value].shape;
     const auto later = round.read_later.find(value);
-    if (later == round.read_later.end() || node.op->is_view() || !is_fixed(window, shape)) {
+    if (later == round.read_later.end() || !is_carried(from_, node) || !is_fixed(window, shape)) {
       return pieces_.add(value, piece, window, kPart);
     }
     Box tail = window;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/ops/elementwise.h"
+#include "graph/ops/pad.h"
+#include "graph/ops/resize.h"
 #include "graph/rules.h"
 #include "plan/cut/clipping.h"
 #include "plan/cut/sums.h"
@@ -41,6 +44,16 @@ void include(Box& window, const Box& other, const Shape& shape) {
 }
 
 }  // namespace
+
+bool is_carried(const Graph& graph, const Node& node) {
+  const Op& op = *node.op;
+  if (op.is_view()) return false;
+  if (!op.as<ops::Elementwise>() && !op.as<ops::Resize>() && !op.as<ops::Pad>()) return true;
+  const Shape& shape = graph[node.outputs[0]].shape;
+  const auto large = std::count_if(node.operands.begin(), node.operands.end(),
+                                   [&](ValueId operand) { return graph[operand].shape == shape; });
+  return large + node.inputs.size() > 1;
+}
 
 bool contains(const Range& outer, const Range& inner) {
   return outer.begin.at_max() <= inner.begin.at_max() && inner.end.at_max() <= outer.end.at_max();
@@ -159,8 +172,8 @@ std::optional<Part::Work> Part::add(const Node& node, const Role& role) {
     if (has_share) work.yield = grid_.share(graph_[output].shape, role.axis, number_);
     if (work.yield && !want(output, *work.yield)) return std::nullopt;
     for (const Box& wanted : wanted(output)) {
-      const bool is_carried = progress_ != nullptr && !node.op->is_view();
-      std::optional<Box> window = is_carried ? uncomputed(output, wanted) : wanted;
+      const bool carries = progress_ != nullptr && is_carried(graph_, node);
+      std::optional<Box> window = carries ? uncomputed(output, wanted) : wanted;
       if (!window) continue;
       std::optional<Task> task = task_for(node, *std::move(window));
       if (!task) return std::nullopt;

@@ -64,6 +64,10 @@ class Part {
   std::unordered_map<ValueId, std::vector<Box>> wanted_;  // by the nodes so far
 };
 
+// Whether a region that carries rows over does so for this node's. Those of a view, or of a cheap
+// function of one tensor, are had again from that tensor's, which takes fewer steps.
+bool is_carried(const Graph& graph, const Node& node);
+
 // These compare positions at the top of the range of shapes.
 bool contains(const Range& outer, const Range& inner);
 bool contains(const Box& outer, const Box& inner);

@@ -15,6 +15,8 @@ namespace {
 // Neighbours looked at, over the whole search.
 constexpr int64_t kQuickWork = 60'000;
 constexpr int64_t kFullWork = 3'000'000;
+constexpr int kLeastTried = 3;  // orders, whatever the work, while the best is far from the goal
+constexpr int kLongLife = 64;   // steps
 constexpr int kRoundLimit = 400;
 // Blocks alive at the birth of an average block. First fit takes time in proportion.
 constexpr int64_t kMostCrowded = 256;
@@ -154,6 +156,15 @@ class Search {
     const auto pressure = [&](const Block& b) {
       return static_cast<double>(std::max(live_[b.first], live_[b.last]));
     };
+    // The pieces of a tensor that is overwritten take each other's places, if they go in turn.
+    const auto pieces_by = [&](auto time) {
+      return
+          [=](const Block& b) { return b.last - b.first > kLongLife ? 1e15 + time(b) : size(b); };
+    };
+    if (live_.size() > 4 * kLongLife) {
+      try_order(pieces_by([](const Block& b) { return b.last; }));
+      try_order(pieces_by([](const Block& b) { return -b.first; }));
+    }
     try_order(size);
     try_order([&](const Block& b) { return size(b) * length(b); });
     try_order([&](const Block& b) { return pressure(b) + size(b) / 1024; });
@@ -174,7 +185,10 @@ class Search {
     return met > kMostCrowded * std::ssize(blocks_);
   }
 
-  bool is_done() const { return tried_ && (best_.bytes <= goal_ || work_left_ < 0); }
+  bool is_done() const {
+    if (tried_ < kLeastTried && best_.bytes > goal_ + goal_ / 50) return false;
+    return tried_ > 0 && (best_.bytes <= goal_ || work_left_ < 0);
+  }
 
   template <class Priority>
   void try_order(Priority priority) {
@@ -233,7 +247,7 @@ class Search {
       offsets[index] = offset;
       top = std::max(top, offset + blocks_[index].bytes);
     }
-    if (!std::exchange(tried_, true) || top < best_.bytes) {
+    if (tried_++ == 0 || top < best_.bytes) {
       best_.offsets = offsets;
       best_.bytes = top;
     }
@@ -245,7 +259,7 @@ class Search {
   int64_t work_left_;
   std::vector<int64_t> live_;
   Placement best_;
-  bool tried_ = false;
+  int tried_ = 0;
   int64_t goal_ = 0;
   uint64_t state_ = 1;
 };

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "engine/accounting.h"
+#include "graph/ops/transpose.h"
 #include "plan/cut/cutter.h"
 #include "plan/lower/fetch_rows.h"
 #include "plan/lower/lower.h"
@@ -41,6 +42,31 @@ void number_parts(std::vector<Step>& steps) {
   for (Step& step : steps) {
     auto& [seen, all] = counts[step.name];
     if (all > 1) step.name += fmt::format(" [{}/{}]", ++seen, all);
+  }
+}
+
+// In a long plan, most steps copy a few whole rows. As one run each, they take a third less memory.
+void flatten_copies(std::vector<Step>& steps) {
+  constexpr size_t kLongPlan = 1024;
+  if (steps.size() < kLongPlan) return;
+  for (Step& step : steps) {
+    const auto* call = std::get_if<CpuCall>(&step.call);
+    if (call == nullptr || call->operation != "elementwise" || step.views.size() != 2 ||
+        call->operands != 1 || call->epilogue.terms.size() != 1) {
+      continue;
+    }
+    const Shape shape = step.views[1].shape;
+    const auto in_order = [order = order_of(shape, {step.views[1].strides},
+                                            row_major(static_cast<int>(shape.size())))](
+                              const Shape& dims) { return ops::permuted(dims, order); };
+    const auto is_run = [&](const View& view) {
+      return view.shape == shape && is_dense(in_order(shape), in_order(view.strides));
+    };
+    if (!is_constant(shape) || !is_run(step.views[0]) || !is_run(step.views[1])) continue;
+    for (View& view : step.views) {
+      view.shape = {element_count(shape)};
+      view.strides = {1};
+    }
   }
 }
 
@@ -100,6 +126,7 @@ Plan Planner::lowered(int index, const std::vector<Region>& regions) {
     if (plan.origins[i].call)
       plan.program.steps[i].call = std::exchange(plan.origins[i].call, {})();
   }
+  flatten_copies(plan.program.steps);
   return plan;
 }
 
@@ -111,44 +138,48 @@ Fitter& Planner::fitter(int variant, const std::vector<Region>& regions) {
       .first->second;
 }
 
-void Planner::explore(Explored& explored) {
-  if (explored.sketches) return;
-  explored.sketches.emplace();
+void Planner::explore(Explored& explored, Search search) {
+  if (explored.sketches[search]) return;
+  std::vector<Sketch>& sketches = explored.sketches[search].emplace();
   const Variant& variant = explored.variant;
   std::optional<Graph> unit = variant.unit();
   if (!unit || unit->nodes.empty()) return;
   unit->decoding = {};  // so that it has one list of steps
   const TacticRules rules = rules_for(variant.tactics);
   Plan plan = lower(*unit, backend_, rules, header_);
+  explored.weight_bytes = explored.streamable_bytes = 0;
   for (const Buffer& buffer : plan.program.buffers) {
     if (buffer.space == Space::kWeights) explored.weight_bytes += buffer.bytes;
     if (is_streamable(buffer)) explored.streamable_bytes += buffer.bytes;
   }
   TileCosts& costs = costs_.try_emplace(variant.tactics, backend_, rules).first->second;
-  const std::vector<Segment> segments = find_segments(*unit, std::move(plan), backend_, costs);
+  const std::vector<Segment> segments =
+      find_segments(*unit, std::move(plan), backend_, costs, search == kThorough);
   const int64_t parts = variant.batch_parts();
   const double bandwidth = FetchModel::of(header_).bandwidth;
   for (const auto& [streams, overwrites] :
        {std::pair(false, false), {true, false}, {false, true}, {true, true}}) {
-    if (streams && explored.streamable_bytes == 0) continue;
+    if ((streams && explored.streamable_bytes == 0) ||
+        (search == kPlain && (streams || overwrites)))
+      continue;
     for (Sketch& sketch : draw_sketches(segments, streams, overwrites, bandwidth)) {
       sketch.seconds *= static_cast<double>(parts);
       sketch.steps *= parts;
       sketch.refetched_bytes =
           sketch.refetched_bytes * parts + explored.streamable_bytes * (parts - 1);
-      explored.sketches->push_back(std::move(sketch));
+      sketches.push_back(std::move(sketch));
     }
   }
 }
 
 template <class Admits, class Rank>
-std::vector<Planner::Lead> Planner::leads(Admits admits, Rank rank) {
+std::vector<Planner::Lead> Planner::leads(Search search, Admits admits, Rank rank) {
   std::vector<Lead> found;
   for (int index = 0; index < variants_.size(); ++index) {
     Explored& explored = variants_[index];
     if (!admits(explored.variant)) continue;
-    explore(explored);
-    for (const Sketch& sketch : *explored.sketches) {
+    explore(explored, search);
+    for (const Sketch& sketch : *explored.sketches[search]) {
       const std::optional<std::pair<double, double>> place = rank(explored, sketch);
       if (place) found.push_back({index, &sketch, *place});
     }
@@ -194,11 +225,11 @@ const Candidate& Planner::unbudgeted() {
     return std::pair(-gain, 0.0);
   };
   std::vector<Lead> found = leads(
+      kPlain,
       [](const Variant& v) {
         return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0 && !v.is_decomposed;
       },
       [&](const Explored& explored, const Sketch& sketch) -> Place {
-        if (sketch.streams) return std::nullopt;
         const int64_t peak = model_peak(sketch, explored.weight_bytes);
         if (const Place sure = score(sketch.seconds, sketch.steps, peak)) return sure;
         // Those that pass only with the benefit of the doubt rank behind the rest.
@@ -255,7 +286,9 @@ std::optional<Candidate> Planner::fastest_within(const Limits& limits) {
   const Candidate& usual = unbudgeted();
   const bool has_room = usual.fit.is_within(limits);
   std::optional<Candidate> best = follow(
-      leads([&](const Variant& v) { return !has_room || v.tactics == Tactics::kExpanding; }, rank),
+      leads(
+          kThorough,
+          [&](const Variant& v) { return !has_room || v.tactics == Tactics::kExpanding; }, rank),
       limits);
   if (has_room) return best && best->seconds() < 0.98 * usual.seconds() ? best : usual;
   if (best) return best;
@@ -283,7 +316,7 @@ const Candidate& Planner::smallest() {
     return std::pair(static_cast<double>(ceil_div(peak, kNegligible / 4)), seconds);
   };
   std::vector<Lead> found =
-      leads(may_be_smallest, [&](const Explored& explored, const Sketch& sketch) {
+      leads(kThorough, may_be_smallest, [&](const Explored& explored, const Sketch& sketch) {
         const int64_t streamed = sketch.streams ? explored.streamable_bytes : 0;
         return std::optional(
             rank(model_peak(sketch, explored.weight_bytes - streamed), sketch.seconds));
@@ -298,8 +331,9 @@ const Candidate& Planner::smallest() {
   consider(0, {});
   std::set<const Fitter*> tried;
   for (const Lead& lead : found) {
-    // The model is seldom too gloomy, so the search ends where it promises no more.
-    const bool may_beat = lead.rank.first < rank(smallest_->peak(), 0).first;
+    // The model is seldom much too gloomy, so the search ends where it promises no more.
+    const int64_t doubt = smallest_->fit.placement.bytes / 12;
+    const bool may_beat = lead.rank.first < rank(smallest_->peak() + doubt, 0).first;
     if (tried.size() >= (may_beat ? kMostTried : kEnoughFound)) break;
     if (tried.insert(&fitter(lead.variant, lead.sketch->regions)).second) {
       consider(lead.variant, lead.sketch->regions);

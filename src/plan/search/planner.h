@@ -5,6 +5,7 @@
 // clock has a say, so the same question always gets the same answer.
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -46,9 +47,12 @@ class Planner {
   std::string describe(const Candidate& candidate) const;  // what it gives up
 
  private:
+  // With no budget only plain stripes are wanted, and those are found much sooner.
+  enum Search : uint8_t { kPlain, kThorough };
   struct Explored {
     Variant variant;
-    std::optional<std::vector<Sketch>> sketches = {};  // times and steps are of the whole batch
+    // By Search. Their times and steps are of the whole batch.
+    std::array<std::optional<std::vector<Sketch>>, 2> sketches = {};
     int64_t weight_bytes = 0;
     int64_t streamable_bytes = 0;
   };
@@ -60,10 +64,10 @@ class Planner {
 
   void add_tactic_variants(const Plan& plain);
   TacticRules rules_for(Variant::Tactics tactics) const;
-  void explore(Explored& explored);
+  void explore(Explored& explored, Search search);
   // Of the variants that pass `admits`, the sketches that `rank` gives a rank, in its order.
   template <class Admits, class Rank>
-  std::vector<Lead> leads(Admits admits, Rank rank);
+  std::vector<Lead> leads(Search search, Admits admits, Rank rank);
   int64_t model_peak(const Sketch& sketch, int64_t resident) const;
   std::optional<double> model_seconds(const Explored& explored, const Sketch& sketch,
                                       const Limits& limits) const;

@@ -21,9 +21,7 @@ constexpr int64_t kTileCounts[] = {64, 256, 1024};
 constexpr int64_t kSmallestTile = 8;  // positions on a side
 // Dearer means are tried only where the graph holds at least one part in this of its peak.
 constexpr int64_t kMinorStretch = 32;
-// Steps take memory too: about this much each, which counts once there are this many.
-constexpr int64_t kStepBytes = 2 * kKiB;
-constexpr int64_t kManySteps = 1024;
+constexpr int64_t kManySteps = 1024;  // from which on their memory counts
 constexpr int64_t kMostSteps = 40'000;
 
 Uncut measure(const Graph& graph, Plan plan) {
@@ -138,7 +136,8 @@ class RegionFinder {
                                : step_for(extent, parts, is_innermost);
       if (step >= region.step) continue;
       region.step = step;
-      const bool is_dear_too = is_major_ && std::has_single_bit(static_cast<uint64_t>(parts));
+      const bool is_dear_too =
+          is_major_ && (parts > 32 || std::has_single_bit(static_cast<uint64_t>(parts)));
       region.carries = false;
       Outcome outcome = sweep(region, is_dear_too);
       may_carry |= outcome.has_halo && is_major_ && !region.is_of_batch();
@@ -210,7 +209,7 @@ std::vector<bool> find_ends(const std::vector<int64_t>& crossing,
 }  // namespace
 
 std::vector<Segment> find_segments(const Graph& graph, Plan plan, const Backend& backend,
-                                   TileCosts& costs) {
+                                   TileCosts& costs, bool is_thorough) {
   const SweepContext context{graph, Formats(graph, backend), measure(graph, std::move(plan)),
                              Flow(graph), costs};
   std::vector<int64_t> touched;
@@ -232,7 +231,8 @@ std::vector<Segment> find_segments(const Graph& graph, Plan plan, const Backend&
                         .refetching_bytes = streaming,
                         .unstriped_bytes = touched[end - 1]});
     if (ends[end]) {
-      const bool is_major = std::max(cost.live, touched[end - 1]) * kMinorStretch >= peak;
+      const bool is_major =
+          is_thorough && std::max(cost.live, touched[end - 1]) * kMinorStretch >= peak;
       RegionFinder(context, end, kLongestRegion, is_major, segments).add_all();
     } else if (cost.weights * 4 > cost.live) {
       RegionFinder(context, end, 1, false, segments).add_all();

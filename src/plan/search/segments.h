@@ -7,8 +7,9 @@
 
 namespace tare::plan {
 
-// In the order of their ends. `plan` is the graph as lower() leaves it.
+// In the order of their ends. `plan` is the graph as lower() leaves it. Unless it `is_thorough`,
+// regions have one pass and one axis, and carry nothing over.
 std::vector<Segment> find_segments(const Graph& graph, Plan plan, const Backend& backend,
-                                   TileCosts& costs);
+                                   TileCosts& costs, bool is_thorough);
 
 }  // namespace tare::plan

@@ -13,12 +13,16 @@ constexpr size_t kMostSketches = 128;
 // large tensor that is handled otherwise counts twice, and as if it moved at this many bytes a
 // second.
 constexpr double kUnstripedRate = 1e8;
+// Steps take memory that the arena could have had. So each is charged this share of the uncut
+// graph's time, times its share of the arena.
+constexpr double kWorthOfMemory = 0.3;
 
 struct Rules {
   bool streams;
   double fetch_bandwidth;
   int64_t arena;
   bool overwrites = false;
+  double uncut_seconds = 0;
 };
 
 // A segment as it would run in an arena of some size.
@@ -31,16 +35,18 @@ struct Leg {
   double arrival = kNever;  // from the start of the graph, with all that is charged
 };
 
-int64_t unstriped_bytes(const Segment& segment, const Rules& rules) {
-  return rules.overwrites && segment.unstriped_bytes * 4 > rules.arena ? segment.unstriped_bytes
-                                                                       : 0;
+// If it is more than one part in `minor` of the arena.
+int64_t unstriped_bytes(const Segment& segment, const Rules& rules, int64_t minor) {
+  const bool counts = rules.overwrites && segment.unstriped_bytes * minor > rules.arena;
+  return counts ? segment.unstriped_bytes : 0;
 }
 
 Leg leg_of(const Segment& segment, const Rules& rules) {
   Leg leg{&segment, rules.streams ? segment.holding_bytes : segment.resident_bytes};
   leg.seconds = segment.seconds;
-  if (rules.overwrites) leg.bytes += segment.joined_bytes + unstriped_bytes(segment, rules);
-  if (leg.bytes > rules.arena && rules.overwrites && segment.overwritten_bytes > 0) {
+  if (rules.overwrites) leg.bytes += segment.joined_bytes + unstriped_bytes(segment, rules, 4);
+  // Not only where it must: that costs little, and pieces need some room to be placed.
+  if (rules.overwrites && segment.overwritten_bytes > 0 && leg.bytes > rules.arena / 4 * 3) {
     leg.overwrites = true;
     leg.bytes -= segment.overwritten_bytes;
     leg.seconds += segment.overwriting_seconds;
@@ -56,13 +62,16 @@ std::optional<Sketch> fastest_path(const std::vector<const Segment*>& segments, 
                                    const Rules& rules) {
   std::vector<Leg> arrivals(nodes + 1);
   arrivals[0].arrival = 0;
+  const double step_charge = kWorthOfMemory * rules.uncut_seconds * kStepBytes /
+                             static_cast<double>(std::max(rules.arena, kMiB));
   for (const Segment* segment : segments) {
     Leg& best = arrivals[segment->region.end];
-    const double start = arrivals[segment->region.begin].arrival;
+    const double start =
+        arrivals[segment->region.begin].arrival + step_charge * static_cast<double>(segment->steps);
     if (start + segment->seconds >= best.arrival) continue;
     Leg leg = leg_of(*segment, rules);
     leg.arrival = start + leg.seconds + static_cast<double>(leg.refetched) / rules.fetch_bandwidth;
-    leg.arrival += static_cast<double>(unstriped_bytes(*segment, rules)) / kUnstripedRate;
+    leg.arrival += static_cast<double>(unstriped_bytes(*segment, rules, 8)) / kUnstripedRate;
     if (leg.bytes <= rules.arena && leg.arrival < best.arrival) best = leg;
   }
   if (arrivals.back().segment == nullptr) return std::nullopt;
@@ -90,6 +99,8 @@ std::vector<Sketch> draw_sketches(std::span<const Segment> all, bool streams, bo
   for (const Segment& segment : all) segments.push_back(&segment);
   std::vector<Sketch> sketches;
   Rules rules{streams, fetch_bandwidth, std::numeric_limits<int64_t>::max() / 8, overwrites};
+  for (const Segment& segment : all)
+    rules.uncut_seconds += segment.parts == 1 ? segment.seconds : 0;
   for (size_t drawn = 0; drawn < kMostSketches && !all.empty(); ++drawn) {
     std::erase_if(segments, [&](const Segment* segment) {
       const int64_t least = streams ? segment->refetching_bytes : segment->resident_bytes;

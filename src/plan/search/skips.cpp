@@ -97,6 +97,39 @@ ValueId append_cone(const Graph& from, const std::set<int>& cone, ValueId value,
   return again.at(value);
 }
 
+// In a dense block each Concat has all that the one before has, and more. Whole, they share one
+// buffer, which the block's input would bring to life early. In stripes they are copies, and fewer
+// if each takes the one before as it is. Gives the number of blocks.
+int nest_dense_blocks(Graph& graph) {
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  std::map<ValueId, std::pair<Node, Node*>>
+      latest;  // by first input: as it was, and its block's first
+  std::set<const Node*> heads;
+  for (Node& node : nodes) {
+    if (!is_concat(node)) continue;
+    const Node original = node;
+    const auto [entry, is_first] = latest.try_emplace(node.inputs[0], original, &node);
+    const auto& [before, head] = entry->second;
+    const auto shared = std::ssize(before.inputs);
+    if (is_first || shared >= std::ssize(node.inputs) ||
+        before.op->signature() != node.op->signature() ||
+        !std::equal(before.inputs.begin(), before.inputs.end(), node.inputs.begin())) {
+      continue;
+    }
+    node.inputs.erase(node.inputs.begin() + 1, node.inputs.begin() + shared);
+    node.inputs[0] = before.outputs[0];
+    heads.insert(head);
+    entry->second.first = original;
+  }
+  for (Node& node : nodes) {
+    if (heads.contains(&node) && !graph[node.inputs[0]].constant) {
+      node.inputs[0] = append_copy(graph, node.inputs[0], node.sources);
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+  return static_cast<int>(heads.size());
+}
+
 // Drops the nodes that nothing reads any more.
 void drop_dead_nodes(Graph& graph) {
   std::vector<bool> read(graph.values.size());
@@ -115,13 +148,14 @@ void drop_dead_nodes(Graph& graph) {
 
 }  // namespace
 
-TreatedSkips treat_skips(const Graph& graph, const SkipTreatment& treatment) {
+TreatedSkips treat_skips(Graph graph, const SkipTreatment& treatment) {
+  const int blocks = treatment.detached > 0 ? nest_dense_blocks(graph) : 0;
   const auto [writers, last] = Flow(graph);
   const std::vector<Skip> skips = find_skips(graph, writers);
   std::set<int64_t, std::greater<>> sizes;
   for (const Skip& skip : skips) sizes.insert(skip.bytes);
 
-  TreatedSkips result{graph};
+  TreatedSkips result{.graph = graph, .detached = blocks};
   Graph& to = result.graph;
   to.nodes.clear();
   Renaming renaming;

@@ -21,6 +21,6 @@ struct TreatedSkips {
   int detached = 0;
 };
 
-TreatedSkips treat_skips(const Graph& graph, const SkipTreatment& treatment);
+TreatedSkips treat_skips(Graph graph, const SkipTreatment& treatment);
 
 }  // namespace tare::plan

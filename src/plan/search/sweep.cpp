@@ -83,6 +83,10 @@ bool Sweep::grow() {
     add_whole(index);
   } else {
     ++length_;
+    // Some other part computes it, so this one is no typical one.
+    const auto is_idle = [](const Part::Work& work) { return work.tasks.empty(); };
+    if (is_step(node) && std::all_of(entry->works.begin(), entry->works.end(), is_idle))
+      return false;
     const int64_t shared = shared_weights_;
     for (int pass = 0; pass < passes(); ++pass) {
       const bool is_summed = entry->role.kind == Role::Kind::kSummed;
@@ -150,7 +154,9 @@ int Sweep::place_output(int index, int number, const Part::Work& work, bool is_s
   int64_t bytes = 0;
   for (const Part::Task& each : work.tasks) bytes += window_bytes(output, each.window);
   const int64_t own = bytes;
-  if (segment_.region.carries && !is_summed) bytes = carry(id, number, task);
+  if (segment_.region.carries && !is_summed && is_carried(graph_, graph_.nodes[index])) {
+    bytes = carry(id, number, task);
+  }
   if (use.concat >= 0 && use.window == task.window && bytes == own && !work.yield) {
     Local& concat = pass.locals[use.concat];
     hold(pass, concat.bytes, index, concat.first - 1);

@@ -3,11 +3,14 @@
 
 #include <map>
 
+#include "base/units.h"
 #include "plan/cut/schedule.h"
 #include "plan/memory/placement.h"
 #include "plan/search/tile_costs.h"
 
 namespace tare::plan {
+
+constexpr int64_t kStepBytes = 2 * kKiB;  // roughly, in the plan that the runtime holds
 
 struct Segment {
   Region region;

@@ -5,11 +5,26 @@
 namespace tare::plan {
 namespace {
 
-// Stands for a slice of a constant, of which only the extents matter here.
-class Blank final : public Constant {
+// A slice of a constant. A tactic may sample it, but mostly only its extents matter here.
+class Excerpt final : public Constant {
  public:
-  using Constant::Constant;
-  Array read(const Box& window) const override { return {type(), dims_at_max(shape_of(window))}; }
+  Excerpt(ConstantPtr source, Box window)
+      : Constant(source->type(), dims_at_max(shape_of(window))),
+        source_(std::move(source)),
+        window_(std::move(window)) {}
+
+  Array read(const Box& window) const override {
+    Box within = window;
+    for (size_t axis = 0; axis < within.size(); ++axis) {
+      const int64_t origin = window_[axis].begin.at_max();
+      within[axis] = {window[axis].begin + origin, window[axis].end + origin};
+    }
+    return source_->read(within);
+  }
+
+ private:
+  ConstantPtr source_;
+  Box window_;
 };
 
 std::string key_of(const Graph& graph, const Node& node, const Part::Task& task) {
@@ -31,7 +46,7 @@ Strided as_wished(const Value& value, const Box& window, const Need& need,
   Strided tensor{{value.type, shape_of(window)}, {}, kWidestAlignment};
   if (value.constant) {
     tensor.strides = dense_strides(tensor.shape);
-    tensor.constant = std::make_shared<Blank>(value.type, dims_at_max(tensor.shape));
+    tensor.constant = std::make_shared<Excerpt>(value.constant, window);
     return tensor;
   }
   tensor.type = need.type.value_or(value.type);
