@@ -64,3 +64,13 @@ def test_a_quantised_engine_gives_the_models_results(tare, model, tmp_path):
     inputs = {"x": np.random.default_rng(0).standard_normal((1, 8, 10, 10), np.float32)}
     engine = model.with_name("quantised-cpu.tare")
     assert_match(run(tare, engine, inputs, tmp_path), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("model", sorted(Path(__file__).parent.glob("*/budgeted.onnx")))
+def test_a_budgeted_engine_gives_the_models_results(tare, model, tmp_path):
+    inputs = {"ids": np.int64([[5, 0, 7, 2]])}
+    engine = model.with_name("budgeted-cpu.tare")
+    steps = tare("explain", engine, "--steps").stdout
+    assert "fetch/rows" in steps
+    assert "moments" in steps
+    assert_match(run(tare, engine, inputs, tmp_path), run_onnxruntime(model, inputs))
