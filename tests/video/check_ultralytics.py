@@ -70,19 +70,14 @@ def assert_same_objects(record, expected):
     is_seen = "obb" in expected or (rows[:, 2:4] - rows[:, :2]).min(axis=1) >= 1  # not all padding
     sure = np.flatnonzero((rows[:, -2] > 100 * SURE) & is_seen)
     assert len(sure) > 0 and apart[:, sure].min(axis=0).max() <= 1.05
-    for i, found in enumerate(objects):
-        # Objects with empty masks are dropped, and rounding decides whether a speck is one.
-        is_speck = "mask" in found and found["masks"][0]["pixels"][0] < 10
-        assert apart[i].min() <= 1.05 or found["score"] <= SURE or is_speck
-    both = either = 0
+    assert all(apart[i].min() <= 1.05 for i, found in enumerate(objects) if found["score"] > SURE)
     for i in sure:
         found = objects[apart[:, i].argmin()]
         if "keypoints" in expected:
             assert (np.abs(found["keypoints"] - expected["keypoints"][i]) <= [1, 1, 0.01]).all()
         if "masks" in expected:
             ours, theirs = pasted(found, *size), expected["masks"][i] > 0
-            both, either = both + (ours & theirs).sum(), either + (ours | theirs).sum()
-    assert both >= 0.98 * either
+            assert (ours & theirs).sum() >= 0.98 * (ours | theirs).sum()
 
 
 @pytest.mark.parametrize("name", EXPORTS)

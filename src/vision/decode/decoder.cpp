@@ -246,16 +246,17 @@ void Decoder::add_masks(const Extras& extras, Outputs outputs, const Placement& 
     const Rect& box = objects[i].box;
     for (int64_t f = 0; f < std::ssize(factors); ++f)
       factors[f] = extras.at(outputs[0], rows[i], f);
-    const Corners area = {static_cast<float>(x.to_input(box.left) / width_),
-                          static_cast<float>(y.to_input(box.top) / height_),
-                          static_cast<float>(x.to_input(box.right()) / width_),
-                          static_cast<float>(y.to_input(box.bottom()) / height_)};
     const int width = std::max(static_cast<int>(box.width * scale), 1);
     const int height = std::max(static_cast<int>(box.height * scale), 1);
-    objects[i].masks.push_back({config_.id, width, height, false,
-                                Bytes::of(instance_mask(outputs[1], factors, area, width, height,
-                                                        std::log(chance / (1 - chance)))),
-                                true});
+    const Rect& picture = placement.to;
+    std::vector<uint8_t> pixels = instance_mask(outputs[1], factors,
+                                                {x.to_input(box.left), x.to_input(box.right()),
+                                                 width, picture.left, picture.right(), width_},
+                                                {y.to_input(box.top), y.to_input(box.bottom()),
+                                                 height, picture.top, picture.bottom(), height_},
+                                                std::log(chance / (1 - chance)));
+    objects[i].masks.push_back(
+        {config_.id, width, height, false, Bytes::of(std::move(pixels)), true});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/dim.h"
 #include "base/numbers.h"
@@ -26,28 +27,43 @@ std::pair<int64_t, int64_t> cells_behind(int begin, int end, int64_t cells, int 
   return {first, std::max<int64_t>(nearest(end) - first, 1)};
 }
 
-// The cells that a mask's pixels lie between, along one axis.
+// The cells that a mask's pixels are made of, along one axis. As in Ultralytics' predictor, they
+// are first stretched to a grid of `grain` input pixels, from which the padding is cut, and then
+// that is.
 struct Window {
-  Window(float from, float to, int pixels, int64_t cells) : places(pixels) {
-    const auto last = static_cast<float>(cells - 1);
-    for (int i = 0; i < pixels; ++i) {
-      const float along =
-          from + (to - from) * (static_cast<float>(i) + 0.5F) / static_cast<float>(pixels);
-      places[i] = std::clamp(along * static_cast<float>(cells) - 0.5F, 0.0F, last);
+  Window(const MaskAxis& axis, int64_t cells, int grain) {
+    const int least = axis.picture_from / grain;
+    const int most = axis.picture_to / grain - 1;
+    const auto cell_at = [&](int point) {
+      const double at = (point + 0.5) * grain * static_cast<double>(cells) / axis.input_size - 0.5;
+      return static_cast<float>(std::clamp(at, 0.0, static_cast<double>(cells - 1)));
+    };
+    for (int i = 0; i < axis.pixels; ++i) {
+      const double along = axis.from + (axis.to - axis.from) * (i + 0.5) / axis.pixels;
+      const double at = std::clamp<double>(along / grain - 0.5, least, most);
+      const auto point = static_cast<int>(at);
+      places.push_back(
+          {cell_at(point), cell_at(std::min(point + 1, most)), static_cast<float>(at - point)});
     }
-    first = static_cast<int64_t>(places.front());
-    count = std::min(static_cast<int64_t>(places.back()) + 2, cells) - first;
-    for (float& place : places) place -= static_cast<float>(first);
+    first = static_cast<int64_t>(places.front().before);
+    count = std::min(static_cast<int64_t>(places.back().after) + 2, cells) - first;
   }
 
   float between(const float* values, int64_t step, int pixel) const {
-    const auto before = static_cast<int64_t>(places[pixel]);
-    const float a = values[before * step];
-    const float b = values[std::min(before + 1, count - 1) * step];
-    return a + (b - a) * (places[pixel] - static_cast<float>(before));
+    const auto value_at = [&](float place) {
+      const auto cell = static_cast<int64_t>(place);
+      const float a = values[(cell - first) * step];
+      const float b = values[std::min(cell - first + 1, count - 1) * step];
+      return a + (b - a) * (place - static_cast<float>(cell));
+    };
+    const float before = value_at(places[pixel].before);
+    return before + (value_at(places[pixel].after) - before) * places[pixel].share;
   }
 
-  std::vector<float> places;  // from the first cell
+  struct Place {
+    float before, after, share;
+  };
+  std::vector<Place> places;
   int64_t first;
   int64_t count;
 };
@@ -55,10 +71,17 @@ struct Window {
 }  // namespace
 
 std::vector<uint8_t> instance_mask(const Output& prototypes, std::span<const float> factors,
-                                   const Corners& area, int width, int height, float threshold) {
+                                   const MaskAxis& x_axis, const MaskAxis& y_axis,
+                                   float threshold) {
   const Dims& dims = prototypes.dims;
-  const Window across(area[0], area[2], width, dims[2]);
-  const Window down(area[1], area[3], height, dims[1]);
+  const int edges =
+      x_axis.picture_from | x_axis.picture_to | y_axis.picture_from | y_axis.picture_to;
+  const int grain =
+      std::gcd(edges & -edges, static_cast<int>(std::max<int64_t>(x_axis.input_size / dims[2], 1)));
+  const Window across(x_axis, dims[2], grain);
+  const Window down(y_axis, dims[1], grain);
+  const int width = x_axis.pixels;
+  const int height = y_axis.pixels;
   std::vector<float> sums(across.count * down.count);
   for (int64_t y = 0; y < down.count; ++y) {
     float* const to = &sums[y * across.count];

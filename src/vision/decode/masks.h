@@ -29,9 +29,19 @@ class MaskReader {
   int64_t class_step_ = 1;
 };
 
+// Where an object's mask lies along one axis, in the input's pixels.
+struct MaskAxis {
+  double from;
+  double to;
+  int pixels;  // of the mask
+  int picture_from;
+  int picture_to;
+  int input_size;
+};
+
 // The prototypes, [factor, row, column], are summed by the object's factors and interpolated. The
-// object is where that is above `threshold`. The mask stretches over `area`, in fractions of them.
+// object is where that is above `threshold`.
 std::vector<uint8_t> instance_mask(const Output& prototypes, std::span<const float> factors,
-                                   const Corners& area, int width, int height, float threshold);
+                                   const MaskAxis& x_axis, const MaskAxis& y_axis, float threshold);
 
 }  // namespace tare::vision
