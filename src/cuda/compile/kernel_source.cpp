@@ -98,6 +98,12 @@ std::string_view cuda_type(DataType type) {
   return kNames.at(static_cast<size_t>(type));
 }
 
+bool ends_quantised(const Formula& formula, DataType type) {
+  return (type == DataType::kInt8 || type == DataType::kUint8) && !formula.empty() &&
+         formula.terms.back().fn == Fn::kQuantise && formula.terms.back().type == type &&
+         formula.terms[formula.terms.back().a].type != DataType::kFloat64;
+}
+
 int run_length(const Strided& tensor, int axis) {
   if (tensor.strides[axis] == 0 || tensor.shape[axis] == 1) return 0;
   if (tensor.strides[axis] != 1) return 1;
@@ -266,13 +272,19 @@ void KernelSource::epilogue(const Formula& formula) {
     }
     body += fmt::format("  const {} t{} = {};\n", cuda_type(wide(term.type)), i, right);
   }
+  std::string final_type(
+      cuda_type(wide(formula.empty() ? output.type : formula.terms.back().type)));
+  std::string returned = formula.empty() ? "result" : fmt::format("t{}", formula.last());
+  if (ends_quantised(formula, output.type)) {
+    final_type = fmt::format("Quantised<{}>", output.type == DataType::kInt8);
+    returned = fmt::format("{{t{}}}", formula.terms.back().a);
+  }
   epilogue_ = fmt::format(
       "constexpr int kRank = {};\nusing Final = {};\nstruct Operands {{{} }};\n"
       "#define EACH_OPERAND(F){}\ntemplate <class Result>\n"
       "INLINE Final formula(const Params& p, const int* at, Result result, const Operands& x) {{\n"
       "{}  return {};\n}}\n",
-      output.rank(), cuda_type(wide(formula.empty() ? output.type : formula.terms.back().type)),
-      operands, each, body, formula.empty() ? "result" : fmt::format("t{}", formula.last()));
+      output.rank(), final_type, operands, each, body, returned);
 }
 
 Kernel KernelSource::finish(const Launch& launch) {

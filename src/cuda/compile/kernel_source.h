@@ -80,6 +80,9 @@ class KernelSource {
 
 std::string_view cuda_type(DataType type);  // "f16"
 
+// Whether the formula gives a Quantised of common.cuh, for a tensor of this type.
+bool ends_quantised(const Formula& formula, DataType type);
+
 // How many neighbours along `axis` one aligned access of at most 16 bytes can take; 0 if the tensor
 // broadcasts there.
 int run_length(const Strided& tensor, int axis);

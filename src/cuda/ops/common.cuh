@@ -137,10 +137,56 @@ INLINE float2 unpack(u32 pair) {
   return wide;
 }
 
+template <int kLowest, int kHighest>
+INLINE int fn_quantise(float a) {
+  const int whole = __float2int_rn(a);  // which saturates, and makes 0 of a NaN
+  return whole < kLowest ? kLowest : (whole > kHighest ? kHighest : whole);
+}
+
+// A result that has yet to be quantised to the int8 or uint8 in which it is stored. Four are packed
+// at once by two instructions.
+template <bool kSigned>
+struct Quantised {
+  float real;
+
+  INLINE operator i64() const {
+    return fn_quantise<(kSigned ? -128 : 0), (kSigned ? 127 : 255)>(real);
+  }
+};
+
+template <bool kSigned>
+INLINE u32 pack(const Quantised<kSigned>* four) {
+  u32 word = 0;
+#pragma unroll
+  for (int i = 2; i >= 0; i -= 2) {
+#if __CUDA_ARCH__ >= 720
+    const int low = __float2int_rn(four[i].real), high = __float2int_rn(four[i + 1].real);
+    if (kSigned) {
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    } else {
+      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    }
+#else
+    word = word << 16 | (four[i + 1] & 0xFF) << 8 | (four[i] & 0xFF);
+#endif
+  }
+  return word;
+}
+
+// Byte i of a word. A number that is known to be a byte would become a float by an instruction
+// of a quarter the speed, so that is hidden from the compiler.
+INLINE int permuted(u32 word, u32 selector) {
+  int value;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(value) : "r"(word), "r"(selector));
+  return value;
+}
+INLINE int byte_of(u32 word, int i, i8) { return permuted(word, 0x8880 + 0x1111 * i); }
+INLINE int byte_of(u32 word, int i, u8) { return permuted(word, 0x4440 + i); }
+
 // ---- Tensors ----
 
 // N elements that move as one access.
-template <class Element, int N, bool kPairs = N % 2 == 0>
+template <class Element, int N, bool kWords = N * sizeof(Element) % 4 == 0>
 struct alignas(N * sizeof(Element)) Packet {
   Element items[N];
 
@@ -155,6 +201,34 @@ struct alignas(N * sizeof(Element)) Packet {
     for (int i = 0; i < N; ++i) narrow(from[i], items[i]);
   }
 };
+
+template <class Byte, bool kSigned, int N>
+struct alignas(N) BytePacket {
+  u32 words[N / 4];
+
+  template <class Wide>
+  INLINE void get(Wide* to) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) to[i] = byte_of(words[i / 4], i % 4, Byte());
+  }
+  template <class Wide>
+  INLINE void set(const Wide* from) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      u8 byte;
+      narrow(from[i], byte);
+      words[i / 4] = (i % 4 == 0 ? 0 : words[i / 4]) | u32{byte} << 8 * (i % 4);
+    }
+  }
+  INLINE void set(const Quantised<kSigned>* from) {
+#pragma unroll
+    for (int i = 0; i < N / 4; ++i) words[i] = pack(from + 4 * i);
+  }
+};
+template <int N>
+struct Packet<i8, N, true> : BytePacket<i8, true, N> {};
+template <int N>
+struct Packet<u8, N, true> : BytePacket<u8, false, N> {};
 
 template <int N>
 struct alignas(2 * N) Packet<f16, N, true> {

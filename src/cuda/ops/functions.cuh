@@ -8,12 +8,6 @@ INLINE auto fn_cast(Wide a) {
   return widen(element);
 }
 
-template <int kLowest, int kHighest>
-INLINE int fn_quantise(float a) {
-  const int whole = __float2int_rn(a);  // which saturates, and makes 0 of a NaN
-  return whole < kLowest ? kLowest : (whole > kHighest ? kHighest : whole);
-}
-
 template <class T>
 INLINE T fn_neg(T a) {
   return -a;

@@ -61,12 +61,10 @@ bool can_gather(const Problem& problem, const WgmmaLayer& layer, Gather gather) 
 // The formula without its last term, where the instruction that packs results does that one's work.
 // Nothing for a type that cannot be packed.
 std::optional<Formula> before_packing(Formula formula, DataType type) {
-  const auto ends_with = [&](Fn fn) {
-    return !formula.empty() && formula.terms.back().fn == fn && formula.terms.back().type == type &&
-           formula.terms.back().a == formula.last() - 1;
-  };
-  if (!is_float(type) && (size_of(type) > 1 || !ends_with(Fn::kQuantise))) return std::nullopt;
-  if (size_of(type) == 1 && (ends_with(Fn::kQuantise) || ends_with(Fn::kCast)))
+  if (!is_float(type) && !ends_quantised(formula, type)) return std::nullopt;
+  if (type != DataType::kFloat8 || formula.empty()) return formula;
+  const Term& last = formula.terms.back();
+  if (last.fn == Fn::kCast && last.type == type && last.a == formula.last() - 1)
     formula.terms.pop_back();
   return formula;
 }

@@ -7,6 +7,13 @@ using Stored = Params::Tensor_y::Element;
 constexpr int kBoxRowBytes = sizeof(Stored) * kBoxColumns;
 constexpr int kBoxBytes = 16 * kBoxRowBytes;
 constexpr int kBoxes = kTileN / kBoxColumns;  // of a block
+// What is packed: a Quantised, or a float, whatever the formula's type.
+template <bool kSigned>
+INLINE Quantised<kSigned> as_result(Quantised<kSigned> value) {
+  return value;
+}
+INLINE float as_result(float value) { return value; }
+using Unpacked = decltype(as_result(Final()));
 constexpr int kPerWord = 4 / sizeof(Stored);
 
 INLINE u32 staged_box(const Part& part, int b, int box) {
@@ -25,7 +32,7 @@ INLINE void request_residual(const Params& p, const Part& part) {
 }
 #endif
 
-// A word's worth of results. For a type of one byte this is also the formula's last term.
+// A word's worth of results. For fp8 this is also the formula's last term.
 INLINE u32 packed(const float* values, float) { return __float_as_uint(values[0]); }
 INLINE u32 packed(const float* values, f16) { return pack(values[0], values[1]); }
 INLINE u32 packed(const float* values, bf16) { return pack_bfloat16(values[0], values[1]); }
@@ -37,19 +44,9 @@ INLINE u32 packed(const float* values, f8) {
       : "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]));
   return word;
 }
-template <class Byte>
-INLINE u32 packed(const float* values, Byte) {
-  u32 word = 0;
-#pragma unroll
-  for (int i = 2; i >= 0; i -= 2) {
-    const int low = __float2int_rn(values[i]), high = __float2int_rn(values[i + 1]);
-    if (Same<Byte, i8>::kValue) {
-      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
-    } else {
-      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
-    }
-  }
-  return word;
+template <bool kSigned>
+INLINE u32 packed(const Quantised<kSigned>* values, Stored) {
+  return pack(values);
 }
 
 // Element i of a word.
@@ -58,14 +55,8 @@ INLINE auto unpacked(u32 word, int i, Element) {
   return widen(from_bits<Element>(word >> 8 * sizeof(Element) * i));
 }
 INLINE float unpacked(u32 word, int i, f16) { return i == 0 ? unpack(word).x : unpack(word).y; }
-// Were it known to be a byte, it would become a float by an instruction of a quarter the speed.
-INLINE int byte_of(u32 word, u32 selector) {
-  int value;
-  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(value) : "r"(word), "r"(selector));
-  return value;
-}
-INLINE int unpacked(u32 word, int i, i8) { return byte_of(word, 0x8880 + 0x1111 * i); }
-INLINE int unpacked(u32 word, int i, u8) { return byte_of(word, 0x4440 + i); }
+INLINE int unpacked(u32 word, int i, i8 type) { return byte_of(word, i, type); }
+INLINE int unpacked(u32 word, int i, u8 type) { return byte_of(word, i, type); }
 
 // A lane's four words of 32 bytes of the warp's rows. Types of less than a word go as matrices.
 struct StagedWords {
@@ -98,7 +89,7 @@ INLINE void stage(const Params& p, const Sums& sums, const Part& part, int b, in
 #ifdef RESIDUAL
   staged.load(words);
 #endif
-  float results[4 * kPerWord];
+  Unpacked results[4 * kPerWord];
 #pragma unroll
   for (int i = 0; i < 2 * kPerWord; ++i) {
     const int half = kQuads ? i / 2 % 2 : i % 2;
