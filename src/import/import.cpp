@@ -87,8 +87,9 @@ void import_model(const std::string& file_or_folder, const ImportOptions& option
   });
   if (options.context && !composer.graph.decoding.is_decoder()) {
     fail(ErrorCode::kInvalidArgument,
-         "--context is for a decoder with input_ids, logits, and a cache in past_key_values.* and "
-         "present.*, which {} is not. Name other state with --state, and size it with --shape.",
+         "{} is no decoder, and so has no --context. A decoder has input_ids, logits, and a cache "
+         "in past_key_values.* and present.*, as Optimum exports it with --task "
+         "text-generation-with-past. Name other state with --state.",
          path);
   }
   lower::keep_states(composer, options.states);

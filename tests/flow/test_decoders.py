@@ -153,7 +153,9 @@ def test_bad_options_are_named(tare, tmp_path, words, status, message):
 def test_other_models_and_folders_are_refused(tare, tmp_path):
     assert "no ONNX file" in tare("generate", tmp_path, "--tokens", 1, status=1).stderr
     models.save(tmp_path / "relu.onnx", "(float[2] x) => (float[2] y) { y = Relu(x) }")
-    assert "no decoder" in tare("generate", tmp_path, "--tokens", 1, status=1).stderr
+    assert "no decoder" in tare("generate", tmp_path, "--tokens", 1, status=2).stderr
     build = ("build", tmp_path, "-o", tmp_path / "e.tare")
-    assert "--context is for a decoder" in tare(*build, "--context", 9, status=2).stderr
+    assert "has no --context" in tare(*build, "--context", 9, status=2).stderr
+    tare(*build)
+    assert "no decoder" in tare("generate", tmp_path / "e.tare", "--tokens", 1, status=1).stderr
     assert "outputs are 'y'" in tare(*build, "--state", "x=z", status=2).stderr

@@ -12,6 +12,7 @@
 #include "base/failure.h"
 #include "cli/common/clock.h"
 #include "cli/common/session.h"
+#include "import/flow/model_folder.h"
 
 namespace tare::cli {
 namespace {
@@ -86,13 +87,10 @@ class Generate final : public Command {
 
   int run() override {
     if (!tokens_) take_text();
+    fit_context();
     Generator& generator = session_.open_generator();
     unwrap(generator.set_sampling(sampling_));
-    for (const Port* port : session_.fill_inputs()) {
-      if (port->name == session_.program().decoding.tokens || port->name == "input_ids") continue;
-      fail(ErrorCode::kInvalidArgument, "input '{0}' ({1} {2}) needs a file: add --input {0}=FILE",
-           port->name, name_of(port->type), text(port->max));
-    }
+    fill_other_inputs(generator);
 
     const Clock reading;
     unwrap(generator.takes_source() ? generator.encode(*tokens_) : generator.feed(*tokens_));
@@ -136,6 +134,31 @@ class Generate final : public Command {
            "package with its extra 'text' and run `python -m tare generate`.");
     }
     tokens_ = *ids;
+  }
+
+  // An engine that is built for this one text holds no more than that.
+  void fit_context() {
+    constexpr int64_t kLongestStart = 8;  // tokens that a model may put first by itself
+    ImportOptions& options = session_.flags().import_options;
+    const std::string model = model_file(session_.path());
+    if (options.context || !options.shapes.empty() || !model.ends_with(".onnx")) return;
+    const int64_t needed = std::ssize(*tokens_) + most_ + kLongestStart;
+    const int64_t longest = ModelFolder(model).longest_context().value_or(needed);
+    options.context = std::max<int64_t>(std::min(needed, longest), 2);
+  }
+
+  void fill_other_inputs(const Generator& generator) {
+    int for_tokens = generator.takes_source() ? 2 : 1;
+    for (const Port* port : session_.fill_inputs()) {
+      --for_tokens;
+      if (port->name == session_.program().decoding.tokens || port->name == "input_ids") continue;
+      fail(ErrorCode::kInvalidArgument, "input '{0}' ({1} {2}) needs a file: add --input {0}=FILE",
+           port->name, name_of(port->type), text(port->max));
+    }
+    if (for_tokens > 0) {
+      fail(ErrorCode::kInvalidArgument,
+           "give tokens with --prompt or --tokens, and other inputs as --input NAME=FILE");
+    }
   }
 
   // The first token comes of the prompt's run, and counts with that.
