@@ -232,6 +232,10 @@ void add_quantised_products(Cases& all) {
   conv("bytes_to_halves", {1, 32, 8, 7}, 40, {3, 1, 1}, kUint8, kFloat16);
   conv("bytes_grouped", {1, 32, 6, 7}, 32, {3, 1, 1, 1, 4}, kUint8, kInt8);
   conv("bytes_depthwise", {1, 32, 6, 7}, 32, {3, 1, 1, 1, 32}, kUint8, kInt8);
+  conv("bytes_wide_depthwise", {1, 16, 9, 9}, 16, {5, 2, 2, 1, 16}, kInt8, kInt32);
+  all.push_back({"bytes_max_pool", kChannelsLast, [](Net& net) {
+                   net.max_pool(net.input({2, 16, 6, 7}, kInt8), {2, 2, 1});
+                 }});
   conv("bytes_transposed", {1, 48, 5, 4}, 32, {2, 2, 0, 1, 1, true}, kInt8, kInt8);
   conv("bytes_stem", {1, 3, 15, 17}, 32, {7, 2, 3}, kUint8, kInt32);
   const auto dense = [&](const char* name, const Dims& a, int64_t columns, DataType x, DataType y) {

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int64_t kMostSpan = 100;        // inputs behind a thread's tile, whose loads are unrolled
+constexpr int64_t kMostByteTaps = 512;    // whose sum float32 holds exactly
 constexpr int64_t kMostHeldByRows = 124;  // inputs and sums in registers
 
 struct WindowTile {
@@ -69,12 +70,17 @@ Kernel make_kernel(const Problem& problem, const Axes& axes, const WindowTile& t
   if (weighted) {
     source.declare("#define WEIGHTED");
     source.pointer("weights", 1, "const Weight");
+  }
+  if (weighted && is_float(problem.inputs[0].type)) {
     epilogue_after_bias(source, problem, 1);
   } else {
     source.epilogue();
   }
   axes.describe(source);
   source.flag("kMaximum", !weighted);
+  const DataType type = problem.inputs[0].type;
+  const float lowest = is_float(type) ? -INFINITY : static_cast<float>(traits_of(type).lowest);
+  source.real("kOutside", weighted ? 0 : lowest);
   source.constant("kChannels", problem.outputs[0].shape[1].constant());
   source.constant("kVector", tile.vector);
   source.constant("kTileW", tile.wide);
@@ -113,13 +119,15 @@ void offer_window(const Problem& problem, const Target& target, Offers& offers) 
     return;
   }
   const std::string family = conv != nullptr ? "plain.depthwise" : "plain.maxpool";
-  if (!is_float(x.type) || !channels.is_constant() || channels == 0 || problem.outputs.size() > 1 ||
-      x.strides[1] != 1) {
+  const Axes axes = Axes::of(conv != nullptr ? conv->axes : pool->axes);
+  const bool is_bytes =
+      (x.type == DataType::kInt8 || x.type == DataType::kUint8) && axes.taps() <= kMostByteTaps;
+  if ((!is_float(x.type) && !is_bytes) || !channels.is_constant() || channels == 0 ||
+      problem.outputs.size() > 1 || x.strides[1] != 1) {
     return decline(offers, family,
-                   "the input is not of floats with a fixed number of channels, last");
+                   "the input is not of floats or bytes with a fixed number of channels, last");
   }
 
-  const Axes axes = Axes::of(conv != nullptr ? conv->axes : pool->axes);
   const int64_t plane_taps = axes.window[kW].size * axes.window[kH].size;
   const int widest = std::gcd(std::max(run_length(x, 1), 1), static_cast<int>(channels.constant()));
   const bool is_large = conv != nullptr && plane_taps > 9;

@@ -18,7 +18,7 @@ CONSTANT int tap_between(int a, int out, int in) {
 INLINE void read_pixel(const Params& p, int channel, Pixel pixel, float (&to)[kVector]) {
   using Input = Packet<Params::Tensor_x::Element, kVector>;
 #pragma unroll
-  for (float& value : to) value = kMaximum ? -infinity() : 0;
+  for (float& value : to) value = kOutside;
   Input input;
   input.set(to);
   const auto* from = reinterpret_cast<const Input*>(address(p.x, position(channel, pixel).at));
