@@ -153,7 +153,7 @@ def decoder_step(p, past=None, causal=True, masks=False, cross=None):
     return text + f" {p}logits = MatMul({p}b, head)"
 
 
-def save_decoder(folder, positions=64, **config):
+def save_decoder(folder, positions=64, last="b = Tanh(a)", **config):
     """As Optimum exports one with a cache."""
     (folder / "config.json").write_text(json.dumps({"max_position_embeddings": positions} | config))
     text = f"""(int64[batch, sequence_length] input_ids, int64[batch, total] attention_mask,
@@ -161,7 +161,7 @@ def save_decoder(folder, positions=64, **config):
         {CACHE} past_key_values__0__key, {CACHE} past_key_values__0__value)
         => (float[?, ?, ?] logits, float[?, ?, ?, ?] present__0__key,
         float[?, ?, ?, ?] present__0__value) {{
-        {decoder_step("", "past_key_values__0__", masks=True)}
+        {decoder_step("", "past_key_values__0__", masks=True).replace("b = Tanh(a)", last)}
         present__0__key = Identity(keys)
         present__0__value = Identity(values) }}"""
     return save(folder / "model.onnx", text, **decoder_weights(positions))

@@ -50,6 +50,18 @@ def test_an_encoder_decoder_is_one_engine(generate, tmp_path, flags):
     assert generate(*flags)["tokens"] == greedy(tmp_path / "decoder_model.onnx", [3], 12, **source)
 
 
+def test_a_decoder_may_have_lists_of_its_own(generate, tmp_path):
+    last = """
+        parity = Mod(total, two)
+        odd = Equal(parity, one)
+        c = If<then_branch = t () => (float[?, ?, ?] s) { s = Sin(a) },
+               else_branch = e () => (float[?, ?, ?] u) { u = MatMul(a, wo) }>(odd)
+        b = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
+            body = each (float[?, ?] token) => (float[?, ?] bent) { bent = Tanh(token) }>(c)"""
+    model = models.save_decoder(tmp_path, last=last)
+    assert generate()["tokens"] == greedy(model, PROMPT, 12)
+
+
 def test_the_ledger_holds_the_cache_once(tare, target, tmp_path):
     models.save_decoder(tmp_path)
 

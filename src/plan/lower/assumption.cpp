@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/control.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/slice.h"
@@ -27,9 +28,12 @@ Dim substituted(const Dim& dim, int symbol, int64_t value) {
 
 }  // namespace
 
-// Other operators' attributes, and bodies, keep the symbol. That decides no layout.
+// Other operators' attributes keep the symbol. That decides no layout.
 Graph assuming(Graph graph, int symbol, int64_t value) {
   const auto apply = [&](Dim& dim) { dim = substituted(dim, symbol, value); };
+  const auto apply_inside = [&](ops::Body& body) {
+    body = std::make_shared<const Graph>(assuming(*body, symbol, value));
+  };
   for (Value& one : graph.values) std::for_each(one.shape.begin(), one.shape.end(), apply);
   for (Node& node : graph.nodes) {
     for (Term& term : node.epilogue.terms) apply(term.integer);
@@ -45,6 +49,17 @@ Graph assuming(Graph graph, int symbol, int64_t value) {
         apply(cut.size);
       }
       node.op = make_op<ops::Slice>(std::move(cuts));
+    } else if (const auto* op = node.op->as<ops::Loop>()) {
+      ops::LoopAttributes loop = op->attributes();
+      apply_inside(loop.body);
+      apply(loop.turns);
+      std::for_each(loop.rows.begin(), loop.rows.end(), apply);
+      node.op = make_op<ops::Loop>(std::move(loop));
+    } else if (const auto* op = node.op->as<ops::Branch>()) {
+      ops::BranchAttributes branch = op->attributes();
+      std::for_each(branch.arms.begin(), branch.arms.end(), apply_inside);
+      apply(branch.condition);
+      node.op = make_op<ops::Branch>(std::move(branch));
     }
   }
   return graph;
