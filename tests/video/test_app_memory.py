@@ -139,7 +139,11 @@ def test_a_whole_application_keeps_its_memory_flat(tare, gst, app, tmp_path, cli
         tests={"file_loop": 1},
     )
     with apps.running(tare, gst, config) as application:
-        application.wait_frames(3000)  # until the cache of labels is full
-        warm = application.anonymous_kib()
-        application.wait_frames(2400)
-        assert application.anonymous_kib() < warm + 400
+
+        def growth_kib():
+            before = application.anonymous_kib()
+            application.wait_frames(1500)
+            return application.anonymous_kib() - before
+
+        # Queues and the cache of labels fill at times that vary. A leak would show in each stretch.
+        assert any(growth_kib() < 64 for _ in range(6))
