@@ -23,7 +23,7 @@ constexpr auto kObserver = "tare.observer";
 constexpr size_t kMostHeldBatches = 16;
 constexpr size_t kMostHarmBatches = 6;
 constexpr int64_t kMostHeldBytes = 32 * kMiB;
-constexpr double kMostHarmFlops = 1.5e12;  // unless even one batch for each site takes more
+constexpr double kMostHarmFlops = 1.3e12;  // unless even one batch for each site takes more
 
 struct Observed {
   std::vector<float> tops;  // of the channels, while those are being measured

@@ -99,6 +99,40 @@ int times_factors(Editor& editor, Composer& f, int value, ValueId x, const Site&
                  f.operand(editor.add_constant(Constant::of(factors), site.name + ".factors")));
 }
 
+// A product's weights, times or over the factors of their input channels.
+ConstantPtr with_factors(const Node& node, const ConstantPtr& weights, const TensorRange& range,
+                         bool inverts) {
+  if (range.factors.empty()) return weights;
+  const auto* conv = node.op->as<ops::Conv>();
+  const int axis = conv != nullptr && conv->groups == 1 ? 1 : 0;
+  Formula scaled;
+  const int weight = scaled.operand(0);
+  scaled.apply(Fn::kMul, weight, scaled.operand(1));
+  const Array along =
+      factors_along(range.factors, inverts, axis, static_cast<int>(weights->dims().size()));
+  return passes::computed(scaled, {weights, Constant::of(along)}, DataType::kFloat32);
+}
+
+// What rounding adds to a product's weights; null if they are not rounded.
+ConstantPtr rounding_errors(const Editor& editor, const Node& node, const TensorRange& range,
+                            DataType type) {
+  passes::Weights weights = passes::weights_of(editor, node).value();
+  if (size_of(weights.constant->type()) == 1) return nullptr;
+  weights.constant = with_factors(node, weights.constant, range, false);
+  const std::optional<QuantisedWeights> form = passes::rounded_by_channel(weights, type);
+  if (!form) return nullptr;
+  Formula f;
+  const int exact = f.operand(0);
+  const int step = f.operand(1);
+  const int nearest = f.cast(f.quantise(f.apply(Fn::kDiv, exact, step), type), DataType::kFloat32);
+  f.apply(Fn::kSub, f.apply(Fn::kMul, nearest, step), exact);
+  const ConstantPtr errors =
+      passes::by_channel(weights, f, form->steps->read(), DataType::kFloat32);
+  Formula copy;
+  copy.operand(0);
+  return passes::computed(copy, {with_factors(node, errors, range, true)}, DataType::kBfloat16);
+}
+
 }  // namespace
 
 void quantise_sites(Graph& graph, const std::vector<Site>& sites, const SiteRanges& ranges,
@@ -118,16 +152,7 @@ void quantise_sites(Graph& graph, const std::vector<Site>& sites, const SiteRang
   passes::Narrower narrow;
   const auto product = [&](Editor& editor, const Node& node, size_t i) {
     passes::Weights weights = passes::weights_of(editor, node).value();
-    if (const std::vector<float>& factors = ranges[i].value().factors; !factors.empty()) {
-      const auto* conv = node.op->as<ops::Conv>();
-      const int axis = conv != nullptr && conv->groups == 1 ? 1 : 0;
-      Formula scaled;
-      const int weight = scaled.operand(0);
-      scaled.apply(Fn::kMul, weight, scaled.operand(1));
-      const Array along = factors_along(factors, false, axis, editor[weights.id].rank());
-      weights.constant =
-          passes::computed(scaled, {weights.constant, Constant::of(along)}, DataType::kFloat32);
-    }
+    weights.constant = with_factors(node, weights.constant, ranges[i].value(), false);
     const Replacement narrowed = size_of(weights.constant->type()) == 1
                                      ? std::nullopt
                                      : narrow.by_channel(editor, node, weights, [&] {
@@ -146,13 +171,16 @@ void add_switches(Graph& graph, const std::vector<Site>& sites, const SiteRanges
                   DataType type) {
   const ValueId switches =
       graph.add_input("tare.switches", DataType::kFloat32, {std::ssize(sites)});
+  const auto switch_for = [&](Editor& editor, size_t site, int rank) {
+    const auto position = static_cast<int64_t>(site);
+    return passes::reshaped(editor,
+                            editor.add({ops::slice_of({{position, position + 1}}), {switches}}),
+                            Shape(rank, 1));
+  };
   const auto rounded = [&](Editor& editor, ValueId x, size_t i) {
     const TensorRange& range = ranges[i].value();
     const ops::Scale scale = scale_for(sites[i], range, type);
-    const auto position = static_cast<int64_t>(i);
-    const ValueId own = passes::reshaped(
-        editor, editor.add({ops::slice_of({{position, position + 1}}), {switches}}),
-        Shape(editor[x].rank(), 1));
+    const ValueId own = switch_for(editor, i, editor[x].rank());
     Composer f(editor);
     const int exact = f.operand(x);
     const auto zero = static_cast<float>(scale.zero);
@@ -168,9 +196,22 @@ void add_switches(Graph& graph, const std::vector<Site>& sites, const SiteRanges
     return add_formula(editor, f,
                        f.apply(Fn::kAdd, f.apply(Fn::kMul, error, f.operand(own)), exact), x);
   };
-  sweep_sites(graph, sites, ranges, rounded, [](Editor& editor, const Node& node, size_t) {
-    return editor.add(node, editor[node.outputs[0]].type);
-  });
+  const auto product = [&](Editor& editor, const Node& node, size_t i) {
+    const TensorType output = editor[node.outputs[0]];
+    const ConstantPtr errors = rounding_errors(editor, node, ranges[i].value(), type);
+    if (!errors) return editor.add(node, output.type);
+    const ValueId more = editor.add(
+        {node.op, {node.inputs[0], editor.add_constant(errors, "errors")}}, DataType::kFloat32);
+    const ValueId own = switch_for(editor, i, output.rank());
+    const Replacement sum =
+        passes::with_result(editor, node, node.op, node.inputs, [&](Composer& f) {
+          const int error = f.operand(more);
+          const int switched = f.apply(Fn::kMul, error, f.operand(own));
+          return f.apply(Fn::kAdd, f.result(), switched);
+        });
+    return sum ? *sum : editor.add(node, output.type);
+  };
+  sweep_sites(graph, sites, ranges, rounded, product);
 }
 
 }  // namespace tare::quantise

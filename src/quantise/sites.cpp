@@ -166,9 +166,24 @@ class SiteFinder {
                        [&](ValueId input) { return is_not_negative(input, depth + 1); });
   }
 
+  // Through maxima at most, which a channel's factor passes through.
+  bool reaches_only_products(const Site& site, const std::vector<ValueId>& members) const {
+    for (const ValueId id : members) {
+      for (const size_t i : readers_[id]) {
+        const Node& reader = graph_.nodes[i];
+        const bool passes =
+            multiplies(reader) || (hands_on(reader) && reader.op->as<ops::Pool>() != nullptr);
+        if (!passes || std::count(reader.operands.begin(), reader.operands.end(), id) > 0)
+          return false;
+      }
+    }
+    return site.values.size() == 1;
+  }
+
   // Each product must have weights of its own, in floats, with the channels on one axis.
-  int channel_axis(const Site& site) const {
-    if (site.is_shared || is_float(policy_.type)) return -1;
+  int channel_axis(const Site& site, const std::vector<ValueId>& members) const {
+    if (is_float(policy_.type) || (site.is_shared && !reaches_only_products(site, members)))
+      return -1;
     std::set<int> axes;
     for (const size_t i : site.products) {
       const Node& node = graph_.nodes[i];
@@ -237,7 +252,7 @@ class SiteFinder {
           (!policy_.fills_padding && std::any_of(conv->axes.begin(), conv->axes.end(), pads)))
         site.takes_zero = false;
     }
-    site.channel_axis = channel_axis(site);
+    site.channel_axis = channel_axis(site, members);
     name(site, members);
     sites_.push_back(std::move(site));
   }

@@ -91,6 +91,8 @@ void ErrorSum::add(const std::vector<Array>& actual, const std::vector<Array>& e
         const double error = std::isfinite(got[k]) ? got[k] - size : size;
         field.error += error * error;
         field.size += size * size;
+        field.sum += size;
+        ++field.count;
         field.is_small = field.is_small && size >= 0 && size <= 1;
       }
     }
@@ -98,12 +100,18 @@ void ErrorSum::add(const std::vector<Array>& actual, const std::vector<Array>& e
 }
 
 double ErrorSum::value() const {
+  constexpr double kLeastCentred = 8;
   double worst = 0;
   for (const std::vector<Field>& fields : outputs_) {
     for (const bool small : {false, true}) {
       Field sum;
       for (const Field& field : fields) {
-        if (field.is_small == small) sum = {sum.error + field.error, sum.size + field.size};
+        if (field.is_small != small) continue;
+        // Numbers that hardly vary are still judged by a part of their size.
+        const double spread = std::max(
+            field.size - field.sum * field.sum / std::max(field.count, 1.0), field.size / 100);
+        sum = {sum.error + field.error,
+               sum.size + (small || field.count < kLeastCentred ? field.size : spread)};
       }
       if (sum.size > 0) worst = std::max(worst, std::sqrt(sum.error / sum.size));
     }

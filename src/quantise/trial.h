@@ -24,7 +24,8 @@ class Trial {
 Graph judged(Graph graph);
 
 // The relative L2 error over several batches. Probabilities count by themselves, so that the
-// coordinates beside them in a detector's output do not drown them. The worst output decides.
+// coordinates beside them in a detector's output do not drown them. Other numbers are measured from
+// their mean, which in logits says nothing. The worst output decides.
 class ErrorSum {
  public:
   void add(const std::vector<Array>& actual, const std::vector<Array>& expected);
@@ -34,6 +35,8 @@ class ErrorSum {
   struct Field {
     double error = 0;
     double size = 0;
+    double sum = 0;
+    double count = 0;
     bool is_small = true;
   };
   std::vector<std::vector<Field>> outputs_;

@@ -62,30 +62,31 @@ void find_extremes(Lines<T>& lines, Kind kind, bool last_of_ties, const Epilogue
   epilogue.store({0, 1, lines.first(), lines.count()}, results, 0);
 }
 
+constexpr int64_t kSummedLines = 64;
+constexpr int64_t kSummedRows = 64;
+
 // Sums of lines that lie side by side, as channels do, are made of whole rows of those. Floats hold
 // the sum of one piece's bytes exactly.
 template <class T>
 void add_across(const Invocation& call, const LineAxes& axes, Kind kind, const Epilogue& epilogue) {
-  constexpr int64_t kWidth = 64;
-  constexpr int64_t kHeight = 64;
   const Tensor& x = call.input(0);
   const Matrix matrix(x, axes.along, axes.across);
   const int64_t length = x.count(axes.along);
   const int64_t lines = x.count(axes.across);
-  const int64_t width = lines > kWidth ? kWidth : kWidth / 2;
+  const int64_t width = lines > kSummedLines ? kSummedLines : kSummedLines / 2;
   call.run({.tasks = ceil_div(lines, width), .cycles = static_cast<double>(x.count()) / 4},
            [&](int64_t task, float*) {
              const int64_t count = std::min(width, lines - task * width);
-             std::array<double, kWidth> totals = {};
-             alignas(64) float piece[kHeight * kWidth];
-             for (int64_t row = 0; row < length; row += kHeight) {
-               const Block block{row, std::min(kHeight, length - row), task * width, count};
-               std::array<float, kWidth> sums = {};
+             std::array<double, kSummedLines> totals = {};
+             alignas(64) float piece[kSummedRows * kSummedLines];
+             for (int64_t row = 0; row < length; row += kSummedRows) {
+               const Block block{row, std::min(kSummedRows, length - row), task * width, count};
+               std::array<float, kSummedLines> sums = {};
                const auto [rows, pitch] = matrix.floats(block, piece);
                add_rows(rows, pitch, block.rows, nullptr, count, sums.data());
                for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
              }
-             std::array<T, kWidth> results;
+             std::array<T, kSummedLines> results;
              for (int64_t i = 0; i < count; ++i) {
                results[i] = static_cast<T>(
                    kind == Kind::kMean ? totals[i] / static_cast<double>(length) : totals[i]);
