@@ -1,4 +1,4 @@
-tare_part(cpu_runtime HOT FOLDERS runtime runtime/operations runtime/quantised kernels
+tare_part(cpu_runtime HOT FOLDERS runtime runtime/operations runtime/quantised runtime/windows kernels
           USES tare_engine hwy::hwy)
 # That leaves AVX-512, AVX2, NEON and the portable code: more would only add size and compile time.
 target_compile_definitions(tare_cpu_runtime PRIVATE

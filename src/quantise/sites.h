@@ -41,7 +41,7 @@ void quantise_sites(Graph& graph, const std::vector<Site>& sites, const SiteRang
                     DataType type);
 
 // Leaves the graph in floats, with a last input that has a number for each site: 1 rounds that
-// site's values as quantising would, and 0 does not.
+// site's values and weights as quantising would, and 0 does not.
 void add_switches(Graph& graph, const std::vector<Site>& sites, const SiteRanges& ranges,
                   DataType type);
 

@@ -52,11 +52,14 @@ def calibrated(tare, tmp_path):
 
 @pytest.mark.parametrize("method", ["least-error", "minmax", "percentile", "entropy"])
 def test_each_method_is_near_fp32(calibrated, target, method):
-    report, error = calibrated("--calibrate-method", method, target=target)
+    report, error = calibrated(
+        "--calibrate-method", method, "--calibrate-tolerance", 1, target=target
+    )
     result = report["calibration"]
     assert (result["batches"], sum(t["kept"] for t in result["tensors"])) == (20, 0)
     assert 1e-3 < error < 0.03
-    assert error == pytest.approx(result["error"], rel=0.5)
+    harms = [tensor["harm"] for tensor in result["tensors"]]
+    assert np.linalg.norm(harms) == pytest.approx(result["error"], rel=0.3)
 
 
 def test_uneven_channels_are_evened_out_or_kept_in_floats(calibrated):

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "cpu/runtime/operations/operations.h"
-#include "cpu/runtime/phase.h"
 #include "cpu/runtime/quantised/byte_product.h"
+#include "cpu/runtime/windows/phase.h"
 
 namespace tare::cpu {
 namespace {

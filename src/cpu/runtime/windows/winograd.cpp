@@ -12,7 +12,7 @@
 
 #include "cpu/runtime/operations/operations.h"
 #include "cpu/runtime/product.h"
-#include "cpu/runtime/window.h"
+#include "cpu/runtime/windows/window.h"
 
 namespace tare::cpu {
 namespace {

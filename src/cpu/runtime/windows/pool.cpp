@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "cpu/kernels/rows.h"
-#include "cpu/runtime/operations/channelwise.h"
 #include "cpu/runtime/operations/generate.h"
 #include "cpu/runtime/operations/operations.h"
+#include "cpu/runtime/windows/channelwise.h"
 
 namespace tare::cpu {
 namespace {

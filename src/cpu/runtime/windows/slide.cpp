@@ -11,7 +11,7 @@
 #include "cpu/kernels/slides.h"
 #include "cpu/runtime/operations/operations.h"
 #include "cpu/runtime/product.h"
-#include "cpu/runtime/window.h"
+#include "cpu/runtime/windows/window.h"
 
 namespace tare::cpu {
 namespace {

@@ -3,8 +3,8 @@
 // "conv": x and w as ops::Conv has them. "conv.k16": w is in that layout, of "weight_type".
 // Attributes: those of Window, "groups" and "transposed".
 #include "cpu/runtime/operations/operations.h"
-#include "cpu/runtime/phase.h"
 #include "cpu/runtime/product.h"
+#include "cpu/runtime/windows/phase.h"
 
 namespace tare::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cpu/runtime/epilogue.h"
-#include "cpu/runtime/window.h"
+#include "cpu/runtime/windows/window.h"
 
 namespace tare::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/runtime/window.h"
+#include "cpu/runtime/windows/window.h"
 
 #include <cmath>
 

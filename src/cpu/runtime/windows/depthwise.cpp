@@ -1,7 +1,7 @@
 // "depthwise.k16": one filter for each channel of a channels-last float32 x. The weights are a
 // matrix [taps][channels] in that layout. Attributes: those of Window, and "weight_type".
-#include "cpu/runtime/operations/channelwise.h"
 #include "cpu/runtime/operations/operations.h"
+#include "cpu/runtime/windows/channelwise.h"
 
 namespace tare::cpu {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/runtime/product.h"
-#include "cpu/runtime/window.h"
+#include "cpu/runtime/windows/window.h"
 
 namespace tare::cpu {
 
