@@ -95,7 +95,7 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
       {"turns", Lane::kLatency, 310, turns / (t.ping_pong ? 2 : 1)},
       {"tiles", Lane::kStore, 4.27, here * (area - scaled)},
       {"heavy tiles", Lane::kStore, 4.47, here * heavy},
-      {"scaled tiles", Lane::kStore, 0.674, here * scaled},
+      {"scaled tiles", Lane::kStore, 2.4, here * scaled},
       {"residual tiles", Lane::kStore, 1.61, when(t.route.residual >= 0, here * area)},
       {"cached, MiB", Lane::kMemory, 139, cached / kMiB},
       {"uncached, MiB", Lane::kMemory, 308, (bytes - cached) / kMiB},
