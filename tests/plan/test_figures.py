@@ -175,7 +175,7 @@ def test_a_board_bounds_the_budget_and_streams_from_its_storage(tare, tmp_path):
     asked = tare("plan", *flags, "--budget", "64GiB", "--shape", "1x3x4096x4096", status=None)
     if "without CUDA" in asked.stderr:
         pytest.skip("cannot plan for a GPU here")
-    assert "8.0 GiB of memory at most" in asked.stderr
+    assert "8192.0 MiB of memory at most" in asked.stderr
     assert int(re.search(r"fits is \D*(\d+)", asked.stdout)[1]) * (192 + 512) <= 8192
     smallest = tare.json("plan", *flags)["plans"][-1]
     streamed = re.search(
