@@ -19,6 +19,13 @@ class TARE_API StoredEngine {
   std::vector<Port> outputs() const;
   // For each output, the first axis whose extent depends on the data, or -1.
   std::vector<int> counted_axes() const;
+  // By profile and then by input. Only TensorRT's interfaces make more than one profile.
+  struct Shapes {
+    Dims min;
+    Dims usual;
+    Dims max;
+  };
+  std::vector<std::vector<Shapes>> profiles() const;
   // As it was built; or as it is where the application has created the GPU's context.
   Ledger ledger(bool in_applications_context = false) const;
 

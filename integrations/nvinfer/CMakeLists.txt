@@ -5,11 +5,13 @@
 set(root ${PROJECT_BINARY_DIR}/tensorrt)
 set(installed_root ${CMAKE_INSTALL_LIBDIR}/tare/tensorrt)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp layers/*.cpp network/*.cpp running/*.cpp)
 add_library(tare_nvinfer SHARED ${sources})
 add_library(tare::nvinfer ALIAS tare_nvinfer)
 target_include_directories(tare_nvinfer PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE ..)
 target_link_libraries(tare_nvinfer PRIVATE tare::tare tare_settings nlohmann_json::nlohmann_json)
+# It serves programs of both versions, and itself has the wider extents.
+target_compile_definitions(tare_nvinfer PRIVATE NV_TENSORRT_MAJOR=10)
 set_source_files_properties(json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_options(tare_nvinfer PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tare_nvinfer PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${root}/lib

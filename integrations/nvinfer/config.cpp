@@ -30,9 +30,31 @@ bool Profile::setDimensions(const char* input, OptProfileSelector which, const D
   return true;
 }
 
-Dims Profile::getDimensions(const char* input, OptProfileSelector which) const {
+Dims Profile::dimensions(const char* input, OptProfileSelector which) const {
   const auto found = shapes.find(std::string(text_of(input)));
   return found != shapes.end() && is_selector(which) ? found->second[number(which)] : kUnset;
+}
+
+bool Profile::setShapeValues(const char* input, OptProfileSelector which, const int32_t* given,
+                             int32_t count) {
+  if (input == nullptr || given == nullptr || count < 1 || count >= Dims::MAX_DIMS ||
+      *std::min_element(given, given + count) < 0)
+    return false;
+  if (!setDimensions(values_key(input).c_str(), which, from_tare(tare::Dims(given, given + count))))
+    return false;
+  values[input][number(which)].assign(given, given + count);
+  return true;
+}
+
+int32_t Profile::getNbShapeValues(const char* input) const {
+  return dimensions(values_key(std::string(text_of(input))).c_str(), OptProfileSelector::kMIN)
+      .nbDims;
+}
+
+const int32_t* Profile::getShapeValues(const char* input, OptProfileSelector which) const {
+  const auto found = values.find(std::string(text_of(input)));
+  return found != values.end() && is_selector(which) ? found->second[number(which)].data()
+                                                     : nullptr;
 }
 
 bool Profile::isValid() const {
@@ -73,6 +95,31 @@ ITimingCache* Config::createTimingCache(const void* blob, size_t size) const {
 bool Config::setTimingCache(const ITimingCache& cache, bool /*ignore_mismatch*/) {
   cache_ = static_cast<const TimingCache*>(&cache);
   return true;
+}
+
+BuilderFlags Config::bit_of_flag(BuilderFlag flag) const {
+  const int later =
+      (flag >= BuilderFlag::kREFIT ? 1 : 0) + (flag >= BuilderFlag::kVERSION_COMPATIBLE ? 1 : 0);
+  return 1U << (number(flag) + (major_version_ < 10 ? later : 0));
+}
+
+bool Config::has_range(const std::string& input) const {
+  return std::any_of(profiles_.begin(), profiles_.end(),
+                     [&](const Profile* one) { return one->shapes.contains(input); });
+}
+
+std::vector<std::map<std::string, tare::ShapeRange>> Config::each_profile() const {
+  std::vector<std::map<std::string, tare::ShapeRange>> all;
+  for (const Profile* profile : profiles_) {
+    auto& ranges = all.emplace_back();
+    for (const auto& [key, shapes] : profile->shapes) {
+      const std::string behind(tare::shape_tensor_behind(key));
+      if (is_ordered(shapes))
+        ranges[behind.empty() ? key : behind] = {to_tare(shapes[0]), to_tare(shapes[2]),
+                                                 to_tare(shapes[1])};
+    }
+  }
+  return all;
 }
 
 tare::ShapeRange Config::range_of(const std::string& input, const tare::Dims& declared) const {

@@ -12,10 +12,16 @@ namespace nvinfer1::detail {
 
 struct Profile final : IOptimizationProfile {
   bool setDimensions(const char* input, OptProfileSelector which, const Dims& dims) override;
-  Dims getDimensions(const char* input, OptProfileSelector which) const override;
+  Dims dimensions(const char* input, OptProfileSelector which) const override;
+  bool setShapeValues(const char* input, OptProfileSelector which, const int32_t* given,
+                      int32_t count) override;
+  int32_t getNbShapeValues(const char* input) const override;
+  const int32_t* getShapeValues(const char* input, OptProfileSelector which) const override;
   bool isValid() const override;
 
-  std::map<std::string, std::array<Dims, 3>> shapes;  // by input and selector
+  // By input and selector. A shape tensor's values are also in the first, under values_key().
+  std::map<std::string, std::array<Dims, 3>> shapes;
+  std::map<std::string, std::array<std::vector<int32_t>, 3>> values;
 };
 
 struct TimingCache final : ITimingCache {
@@ -28,7 +34,19 @@ struct TimingCache final : ITimingCache {
 
 class Config final : public IBuilderConfig {
  public:
-  explicit Config(ILogger& logger) : logger_(logger) {}
+  Config(ILogger& logger, int major_version) : logger_(logger), major_version_(major_version) {
+    setFlags(bit_of_flag(BuilderFlag::kTF32));
+  }
+
+  // Not getFlag(): the program has numbered the flags as its own version does.
+  bool has(BuilderFlag flag) const { return (getFlags() & bit_of_flag(flag)) != 0; }
+
+  void setDeviceType(const ILayer* layer, DeviceType type) override { devices_[layer] = type; }
+  DeviceType getDeviceType(const ILayer* layer) const override {
+    return isDeviceTypeSet(layer) ? devices_.at(layer) : getDefaultDeviceType();
+  }
+  bool isDeviceTypeSet(const ILayer* layer) const override { return devices_.contains(layer); }
+  void resetDeviceType(const ILayer* layer) override { devices_.erase(layer); }
 
   int32_t addOptimizationProfile(const IOptimizationProfile* profile) override;
   int32_t getNbOptimizationProfiles() const override {
@@ -40,9 +58,15 @@ class Config final : public IBuilderConfig {
 
   // What all of the profiles allow, tuned for the first. `declared` has -1 for open extents.
   tare::ShapeRange range_of(const std::string& input, const tare::Dims& declared) const;
+  bool has_range(const std::string& input) const;
+  std::vector<std::map<std::string, tare::ShapeRange>> each_profile() const;
 
  private:
+  BuilderFlags bit_of_flag(BuilderFlag flag) const;
+
   ILogger& logger_;
+  int major_version_;
+  std::map<const ILayer*, DeviceType> devices_;
   std::vector<const Profile*> profiles_;
   const TimingCache* cache_ = nullptr;
 };

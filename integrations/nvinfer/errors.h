@@ -54,6 +54,13 @@ void at_place(std::string_view place, Body&& body) {
   if (const auto error = failure_of(body)) fail(error->code, "{}: {}", place, error->message);
 }
 
+// For a message about a temporary file, of which the program knows nothing.
+inline tare::Error without_path(tare::Error error, const std::string& path, const char* name) {
+  if (const size_t at = error.message.find(path); at != std::string::npos)
+    error.message.replace(at, path.size(), name);
+  return error;
+}
+
 void log(ILogger& logger, Severity severity, std::string_view message);
 
 // Whether `body` succeeds. If not, the logger has been told why.

@@ -44,10 +44,10 @@ std::optional<std::string> combined_caches(const std::string& first, const std::
 std::string step_json(const tare::Engine::Step& step) { return dumped(json_of(step)); }
 
 std::string engine_json(std::span<const tare::Engine::Step> steps,
-                        std::span<const tare::Port> ports) {
+                        std::span<const std::string> names) {
   Json all = {{"Layers", Json::array()}, {"Bindings", Json::array()}};
   for (const tare::Engine::Step& step : steps) all["Layers"].push_back(json_of(step));
-  for (const tare::Port& port : ports) all["Bindings"].push_back(port.name);
+  for (const std::string& name : names) all["Bindings"].push_back(name);
   return dumped(all);
 }
 

@@ -16,6 +16,6 @@ std::optional<std::string> combined_caches(const std::string& first, const std::
 
 std::string step_json(const tare::Engine::Step& step);
 std::string engine_json(std::span<const tare::Engine::Step> steps,
-                        std::span<const tare::Port> ports);
+                        std::span<const std::string> names);
 
 }  // namespace nvinfer1::detail

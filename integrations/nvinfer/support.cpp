@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "tare/stored_engine.h"
 
@@ -14,7 +15,7 @@ namespace {
 // In the order of tare::DataType.
 constexpr std::array kTypes = {DataType::kFLOAT, DataType::kHALF, DataType::kINT64,
                                DataType::kINT32, DataType::kINT8, DataType::kUINT8,
-                               DataType::kBOOL};
+                               DataType::kBOOL,  DataType::kBF16};
 
 class HostMemory final : public IHostMemory {
  public:
@@ -67,14 +68,27 @@ int64_t element_count(std::span<const int64_t> dims) {
 }
 
 tare::DataType to_tare(DataType type) {
+  if (type == DataType::kFP8) return tare::DataType::kFloat8;
   const auto* found = std::find(kTypes.begin(), kTypes.end(), type);
   if (found == kTypes.end()) {
-    fail(tare::ErrorCode::kUnsupported, "tare has no FP8 or BF16; use kHALF or kFLOAT");
+    fail(tare::ErrorCode::kUnsupported,
+         "DataType {} is not supported; kINT4 weights can come from ONNX", number(type));
   }
   return static_cast<tare::DataType>(found - kTypes.begin());
 }
 
-DataType from_tare(tare::DataType type) { return entry(kTypes, type); }
+DataType from_tare(tare::DataType type) {
+  if (type == tare::DataType::kFloat8) return DataType::kFP8;
+  if (number(type) >= std::ssize(kTypes))
+    fail(tare::ErrorCode::kUnsupported, "TensorRT has no DataType for {}", name_of(type));
+  return kTypes[number(type)];
+}
+
+DataType nearest_to(tare::DataType type) {
+  if (type == tare::DataType::kFloat8 || number(type) < std::ssize(kTypes)) return from_tare(type);
+  if (is_float(type)) return DataType::kFLOAT;
+  return traits_of(type).bits < 32 ? DataType::kINT32 : DataType::kINT64;
+}
 
 tare::Dims to_tare(const Dims& dims) {
   if (dims.nbDims < 0 || dims.nbDims > Dims::MAX_DIMS) {
@@ -84,13 +98,10 @@ tare::Dims to_tare(const Dims& dims) {
 }
 
 Dims from_tare(std::span<const int64_t> dims) {
-  Dims narrow = {};
-  for (const int64_t extent : dims) {
-    if (extent > INT32_MAX || narrow.nbDims == Dims::MAX_DIMS)
-      fail("the shape does not fit in Dims");
-    narrow.d[narrow.nbDims++] = static_cast<int32_t>(extent);
-  }
-  return narrow;
+  if (dims.size() > Dims::MAX_DIMS) fail("the shape {} has too many axes for Dims", text(dims));
+  Dims all = {static_cast<int32_t>(dims.size()), {}};
+  std::copy(dims.begin(), dims.end(), all.d);
+  return all;
 }
 
 IHostMemory* host_memory(std::string bytes) { return new HostMemory(std::move(bytes)); }
@@ -114,6 +125,16 @@ void record_event(cudaEvent_t event, cudaStream_t stream) {
 
 void await_stream(cudaStream_t stream) {
   check_driver(call_driver("cuStreamSynchronize", stream), "wait for the stream");
+}
+
+void copy_to_host(std::span<std::byte> to, const void* from) {
+  constexpr int kMemoryTypeAttribute = 2;
+  constexpr unsigned kDeviceMemory = 2;
+  unsigned memory = 0;
+  call_driver("cuPointerGetAttribute", &memory, kMemoryTypeAttribute, from);
+  if (memory != kDeviceMemory) return void(std::memcpy(to.data(), from, to.size()));
+  check_driver(call_driver("cuCtxSynchronize"), "wait for the GPU");
+  check_driver(call_driver("cuMemcpyDtoH_v2", to.data(), from, to.size()), "copy from the GPU");
 }
 
 }  // namespace nvinfer1::detail

@@ -106,17 +106,23 @@ std::vector<Tensor> Network::Impl::add_layer(const std::string& type, int count,
   const auto owned = std::find_if(inputs.begin(), inputs.end(),
                                   [](const Tensor& input) { return input.network_ != nullptr; });
   if (owned == inputs.end()) return std::vector<Tensor>(std::max(count, 0));
-  Impl& network = *owned->network_;
-  std::string name = std::exchange(network.next_name, {});
-  if (name.empty()) name = fmt::format("{}_{}", type, network.layer_count);
-  ++network.layer_count;
-  network.composer.layer = name;
-  return network.attempt(fmt::format("{} '{}'", type, name), count, inputs,
-                         [&](const Exprs& given) {
-                           Exprs outputs = step(given);
-                           for (const Expr& output : outputs) network.composer.name(output, name);
-                           return outputs;
-                         });
+  return owned->network_->own_layer(type, count, inputs, step);
+}
+
+std::vector<Tensor> Network::Impl::own_layer(const std::string& type, int count,
+                                             const std::vector<Tensor>& inputs, const Step& step) {
+  std::string name = std::exchange(next_name, {});
+  if (name.empty()) name = fmt::format("{}_{}", type, layer_count);
+  ++layer_count;
+  composer.layer = name;
+  return attempt(fmt::format("{} '{}'", type, name), count, inputs, [&](const Exprs& given) {
+    Exprs outputs = step(given);
+    composer.layer = name;  // a layer may hold others
+    for (const Expr& output : outputs) {
+      if (output) composer.name(output, name);
+    }
+    return outputs;
+  });
 }
 
 Network::Network(std::string name) : impl_(std::make_shared<Impl>()) {

@@ -18,7 +18,8 @@ struct Network::Impl : std::enable_shared_from_this<Impl> {
   std::string next_name;
   int layer_count = 0;
 
-  static const Impl& of(const Network& network) { return *network.impl_; }
+  static Impl& of(const Network& network) { return *network.impl_; }
+  static Impl* of(const Tensor& tensor) { return tensor.network_.get(); }
   [[gnu::visibility("hidden")]] static lower::Expr value_of(
       const Tensor& tensor);  // empty for an empty Tensor
 
@@ -26,7 +27,11 @@ struct Network::Impl : std::enable_shared_from_this<Impl> {
   [[gnu::visibility("hidden")]] std::vector<Tensor> attempt(const std::string& place, int count,
                                                             const std::vector<Tensor>& inputs,
                                                             const Step& step);
-  // The same for a layer, which it names, in the network that the inputs belong to.
+  // The same for a layer, which it names.
+  [[gnu::visibility("hidden")]] std::vector<Tensor> own_layer(const std::string& type, int count,
+                                                              const std::vector<Tensor>& inputs,
+                                                              const Step& step);
+  // That, in the network that the inputs belong to.
   [[gnu::visibility("hidden")]] static std::vector<Tensor> add_layer(
       const std::string& type, int count, const std::vector<Tensor>& inputs, const Step& step);
 };

@@ -13,12 +13,6 @@
 namespace tare {
 namespace {
 
-bool is_quick_in(DataType type, const Target& target) {
-  if (target.device == Device::kCpu) return true;
-  const int sm = target.gpu.sm;
-  return type == DataType::kFloat8 ? sm >= 89 : sm >= 75 || sm == 61 || sm == 62;
-}
-
 void tell(const BuildOptions& options, const std::string& message) {
   if (options.on_warning) options.on_warning(message);
 }
@@ -93,6 +87,12 @@ void quantise_graph(Graph& graph, const quantise::Policy& policy, BuildOptions& 
 }
 
 }  // namespace
+
+bool is_quick_in(DataType type, const Target& target) {
+  if (target.device == Device::kCpu) return true;
+  const int sm = target.gpu.sm;
+  return type == DataType::kFloat8 ? sm >= 89 : sm >= 75 || sm == 61 || sm == 62;
+}
 
 void ask_for_quantising(const Target& target, BuildOptions& options, PassOptions& passes) {
   const bool is_cpu = target.device == Device::kCpu;

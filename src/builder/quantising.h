@@ -7,6 +7,9 @@
 
 namespace tare {
 
+// Whether the target multiplies int8, or fp8, faster than floats.
+bool is_quick_in(DataType type, const Target& target);
+
 // Adds that to `passes`, which then refer to `options`. Once they have run, those hold the ranges
 // in place of the samples, and so build the same engine again at no cost.
 void ask_for_quantising(const Target& target, BuildOptions& options, PassOptions& passes);

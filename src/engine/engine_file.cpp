@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
 
 #include "base/failure.h"
 #include "base/units.h"
@@ -130,9 +131,28 @@ void check_gap(const File& file, int64_t begin, int64_t end) {
   }
 }
 
+bool has_magic_at(const File& file, int64_t offset) {
+  // Only the letters, so that an engine mangled in transit is called damaged rather than foreign.
+  std::array<char, 4> start = {};
+  if (file.size() < offset + std::ssize(start)) return false;
+  file.read(offset, std::as_writable_bytes(std::span(start)));
+  return std::equal(start.begin(), start.end(), kMagic.begin());
+}
+
+// Ultralytics puts a length, and that many bytes of JSON, in front of an engine.
+std::optional<int64_t> start_of_engine(const File& file) {
+  if (has_magic_at(file, 0)) return 0;
+  std::array<uint32_t, 2> head = {};
+  if (file.size() < static_cast<int64_t>(sizeof head)) return std::nullopt;
+  file.read(0, std::as_writable_bytes(std::span(head)));
+  const int64_t start = int64_t{head[0]} + 4;
+  const bool has_json = (head[1] & 0xFFU) == '{';
+  return has_json && has_magic_at(file, start) ? std::optional(start) : std::nullopt;
+}
+
 // Sections follow one another, each at the first place that is aligned for it, up to the file's
-// end.
-void check_layout(const File& file, const Header& header) {
+// end. Their offsets then come to count from the start of the file.
+void place_sections(const File& file, int64_t start, Header& header) {
   constexpr int64_t kMaxSection = int64_t{1} << 60;
   const std::array<std::pair<Section, int64_t>, 3> sections = {
       {{header.description, 8},
@@ -149,6 +169,9 @@ void check_layout(const File& file, const Header& header) {
   if (header.description.bytes > kMaxDescriptionBytes) {
     fail_as_damaged(file, "its description is over 1 GiB");
   }
+  for (Section* section : {&header.description, &header.weights, &header.streamed})
+    section->offset += start;
+  end += start;
   if (file.size() < end) fail_as_cut(file, end);
   if (file.size() > end) {
     fail_as_damaged(file, fmt::format("it has {} bytes after its end", file.size() - end));
@@ -159,13 +182,15 @@ void check_layout(const File& file, const Header& header) {
 
 Header read_header(const File& file) {
   if (file.size() == 0) fail("{} is empty. Copy or build it again.", file.path());
-  if (!is_engine(file)) {
+  const std::optional<int64_t> start = start_of_engine(file);
+  if (!start) {
     refuse_vendor_format(file);
     fail("{} is not a tare engine. Make one from a model with `tare build`.", file.path());
   }
   Header header;
-  if (file.size() < std::ssize(header.bytes())) fail_as_cut(file, sizeof(Header));
-  file.read(0, header.bytes());
+  if (const int64_t end = *start + std::ssize(header.bytes()); file.size() < end)
+    fail_as_cut(file, end);
+  file.read(*start, header.bytes());
   if (header.checksum != header.expected_checksum()) {
     fail_as_damaged(file, "the checksum of its header is wrong");
   }
@@ -175,7 +200,7 @@ Header read_header(const File& file) {
          "again with this version.",
          file.path(), header.version, version(), kFormatVersion);
   }
-  check_layout(file, header);
+  place_sections(file, *start, header);
   return header;
 }
 
@@ -203,13 +228,7 @@ void write_engine(NewFile& file, const Program& program, const WeightWriter& wei
   file.write_at(0, header.bytes());
 }
 
-bool is_engine(const File& file) {
-  // Only the letters, so that an engine mangled in transit is called damaged rather than foreign.
-  std::array<char, 4> start = {};
-  if (file.size() < std::ssize(start)) return false;
-  file.read(0, std::as_writable_bytes(std::span(start)));
-  return std::equal(start.begin(), start.end(), kMagic.begin());
-}
+bool is_engine(const File& file) { return start_of_engine(file).has_value(); }
 
 EngineFile open_engine(std::shared_ptr<const File> file, Purpose purpose) {
   const Header header = read_header(*file);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "import/views.h"
 #include "io/tensors/tensor_file.h"
+#include "tare/tensorrt_marks.h"
 
 namespace tare::lower {
 namespace {
@@ -120,15 +122,41 @@ class Shaper {
   std::map<std::string, Dim> named_;
 };
 
+Expr shape_tensor(Composer& composer, const DeclaredInput& input, const ShapeRange& range) {
+  const int count = static_cast<int>(range.min.size());
+  const size_t rank = input.shape ? input.shape->size() : 1;
+  const int64_t declared = rank == 0 ? 1 : input.shape ? input.shape->front().extent : -1;
+  if (is_float(input.type) || rank > 1 || (declared >= 0 && declared != count)) {
+    fail("it is {} {}, so it cannot be a shape tensor of {} values", name_of(input.type),
+         declared_text(input), count);
+  }
+  Shape values;
+  for (int i = 0; i < count; ++i)
+    values.push_back(composer.extent(range, i, fmt::format("{}[{}]", input.name, i)));
+  Shape empty = values;
+  empty.emplace_back(0);
+  composer.input(input.name + std::string(rank == 0 ? kValueMark : kValuesMark), input.type, empty);
+  const Expr list = cast(composer.integers(values), input.type);
+  return rank == 0 ? reshape(list, Shape()) : list;
+}
+
 }  // namespace
 
 Exprs add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                  const ImportOptions& options) {
   composer.bounds = options.bounds;
   const auto constants = by_input(options.constants, "--constant", inputs);
-  auto ranges = by_input(options.shapes, "--shape", inputs);
+  std::map<std::string, ShapeRange> ranges;
+  std::map<std::string, ShapeRange> value_ranges;
+  for (const auto& [name, range] : options.shapes) {
+    const std::string tensor(shape_tensor_behind(name));
+    (tensor.empty() ? ranges[name] : value_ranges[tensor]) = range;
+  }
+  ranges = by_input(ranges, "--shape", inputs);
+  value_ranges = by_input(value_ranges, "--shape", inputs);
   for (const DeclaredInput& input : inputs) {
-    const bool is_settled = ranges.contains(input.name) || constants.contains(input.name);
+    const bool is_settled = ranges.contains(input.name) || constants.contains(input.name) ||
+                            value_ranges.contains(input.name);
     if (!options.choose_shape || !input.shape || is_settled) continue;
     Dims declared;
     for (const Axis& axis : *input.shape) declared.push_back(std::max<int64_t>(axis.extent, -1));
@@ -153,6 +181,8 @@ Exprs add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
     }
   });
   each([&](size_t i, const std::string& name) {
+    if (value_ranges.contains(name))
+      values[i] = shape_tensor(composer, inputs[i], checked(value_ranges.at(name)));
     if (values[i]) return;
     values[i] =
         composer.input(name, inputs[i].type, shapes[i] ? *shapes[i] : shaper.implied(inputs[i]));

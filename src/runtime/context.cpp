@@ -6,6 +6,7 @@
 #include "engine/accounting.h"
 #include "engine/views.h"
 #include "runtime/loaded.h"
+#include "tare/arena.h"
 
 namespace tare {
 namespace {
@@ -128,6 +129,17 @@ struct Context::Impl {
       }
       addresses.push_back(slot.own);
     }
+  }
+
+  static Impl& of(Context& context) { return *context.impl_; }
+
+  void move_arena(std::span<std::byte> arena) {
+    check_arena(arena, engine->program().arena_bytes);
+    if (std::exchange(frame.arena, arena.data()) == arena.data()) return;
+    frame_changed = true;
+    // A GPU's recorded copies of streamed weights hold their addresses.
+    if (engine->program().streamed_bytes > 0) executor = engine->machine->make_executor();
+    executor->prepare(frame);
   }
 
   size_t find(std::string_view name, Side side) const {
@@ -361,6 +373,10 @@ Status Context::run() {
 Status Context::enqueue(Stream stream) {
   const cuda::NvtxRange range(impl_->engine->program().name.c_str());
   return guarded([&] { impl_->launch([&](Executor& executor) { executor.enqueue(stream); }); });
+}
+
+Status move_arena(Context& context, std::span<std::byte> arena) {
+  return guarded([&] { Context::Impl::of(context).move_arena(arena); });
 }
 
 Status Context::reset() {

@@ -1,9 +1,12 @@
 #include "tare/stored_engine.h"
 
+#include <cstdlib>
+
 #include "base/failure.h"
 #include "base/units.h"
 #include "engine/accounting.h"
 #include "runtime/loaded.h"
+#include "tare/tensorrt_marks.h"
 
 namespace tare {
 
@@ -48,6 +51,28 @@ std::vector<int> StoredEngine::counted_axes() const {
     axes.push_back(first);
   }
   return axes;
+}
+
+std::vector<std::vector<StoredEngine::Shapes>> StoredEngine::profiles() const {
+  std::vector<Shapes> whole;
+  for (const Port& port : inputs()) {
+    Dims usual;
+    for (const Dim& extent : impl_->program.inputs[whole.size()].shape)
+      usual.push_back(extent.at_usual());
+    whole.push_back({port.min, usual, port.max});
+  }
+  std::vector<std::vector<Shapes>> all;
+  for (const auto& [key, text] : impl_->program.metadata) {
+    if (!key.starts_with(kProfileKey)) continue;
+    char* next = const_cast<char*>(text.c_str());
+    for (Shapes& input : all.emplace_back(whole)) {
+      for (Dims* dims : {&input.min, &input.usual, &input.max}) {
+        for (int64_t& extent : *dims) extent = std::strtoll(next, &next, 10);
+      }
+    }
+  }
+  if (all.empty()) all.push_back(whole);
+  return all;
 }
 
 Ledger StoredEngine::ledger(bool in_applications_context) const {

@@ -2,6 +2,7 @@
 #include <NvOnnxParser.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "nvinfer/program.h"
@@ -24,7 +25,7 @@ TEST(NvinferRuntime, NamesShapesAndTheProgramsOwnMemory) {
   p.allow(Dims2{3, 2}, Dims2{6, 2});
   ASSERT_TRUE(p.open());
   EXPECT_EQ(extents(p.engine->getTensorShape("x")), (Extents{-1, 2}));
-  EXPECT_EQ(extents(p.engine->getProfileShape("x", 0, OptProfileSelector::kMAX)), (Extents{6, 2}));
+  EXPECT_EQ(extents(p.engine->getProfileShape("x", 1, OptProfileSelector::kMAX)), (Extents{6, 2}));
   EXPECT_EQ(p.engine->getTensorIOMode("y"), TensorIOMode::kOUTPUT);
   EXPECT_EQ(p.engine->getBindingIndex("z"), -1);
   EXPECT_FALSE(p.context->enqueueV3(nullptr));
@@ -124,12 +125,13 @@ TEST(NvinferRuntime, TimingCachesAreTaresOrStartEmpty) {
 }
 
 // An ONNX model with one node from x, which is Nx2, to y.
-std::string model_of(const std::string& type) {
+std::string model_of(const std::string& type, const std::string& attribute = "") {
   const auto field = [](int number, const std::string& bytes) {
     return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
   };
   const std::string shape = field(2, field(1, field(2, "N")) + field(1, "\x08\x02"));
-  const std::string graph = field(1, field(1, "x") + field(2, "y") + field(4, type)) +
+  const std::string graph = field(1, field(1, "x") + field(2, "y") + field(4, type) +
+                                         (attribute.empty() ? "" : field(5, attribute))) +
                             field(11, field(1, "x") + field(2, field(1, "\x08\x01" + shape))) +
                             field(12, field(1, "y"));
   return "\x08\x08" + field(7, graph) + field(8, "\x10\x11");
@@ -180,8 +182,9 @@ struct Sums : Base {
   Base* clone() const noexcept override { return new Self(static_cast<const Self&>(*this)); }
   void destroy() noexcept override { delete this; }
 
-  int32_t compute(int rows, const void* from, void* to, void* workspace) const {
-    std::memset(workspace, 0xFF, kWorkspace);
+  int32_t compute(int rows, const void* from, void* to, void* workspace,
+                  size_t room = kWorkspace) const {
+    std::memset(workspace, 0xFF, room);
     const auto* x = static_cast<const float*>(from);
     auto* y = static_cast<float*>(to);
     for (int row = 0; row < rows; ++row) {
@@ -258,7 +261,7 @@ struct Dynamic final : Sums<IPluginV2DynamicExt, Dynamic> {
   }
   int32_t enqueue(const PluginTensorDesc* shapes, const PluginTensorDesc*, const void* const* in,
                   void* const* out, void* workspace, cudaStream_t) noexcept override {
-    return compute(shapes[0].dims.d[0], in[0], out[0], workspace);
+    return compute(shapes[0].dims.d[0], in[0], out[0], workspace, kWorkspace / 5 * length);
   }
 };
 
@@ -309,6 +312,49 @@ TEST(NvinferPlugins, OlderKindsSeeTheFirstAxisAsTheBatch) {
     EXPECT_GE(stated.engine->getDeviceMemorySize(), kWorkspace);
   }
   EXPECT_EQ(alive, 0);
+}
+
+TEST(NvinferPlugins, AModelsNodeCanBeOne) {
+  Program p(Program::kExplicit);
+  const std::unique_ptr<nvonnxparser::IParser> parser(nvonnxparser::createParser(*p.network, p));
+  const std::string model = model_of(Dynamic::kName, "\n\006factor\030\012");  // which is 10
+  ASSERT_TRUE(parser->parse(model.data(), model.size())) << p.errors;
+  EXPECT_EQ(p.network->getLayer(0)->getType(), LayerType::kPLUGIN_V2);
+  p.allow(Dims2{2, 2}, Dims2{2, 2});
+  ASSERT_TRUE(p.open()) << p.errors;
+  EXPECT_EQ(p.run({1, 2, 3, 4}), kSums);
+}
+
+TEST(NvinferRecurrent, AnLstmGoesBothWays) {
+  Program p(Program::kImplicit, Dims2{2, 1});
+  IRNNv2Layer* lstm = p.network->addRNNv2(*p.x, 1, 1, 2, RNNOperation::kLSTM);
+  lstm->setDirection(RNNDirection::kBIDIRECTION);
+  const std::pair<RNNGateType, float> gates[] = {{RNNGateType::kINPUT, 0.1F},
+                                                 {RNNGateType::kFORGET, 0.2F},
+                                                 {RNNGateType::kCELL, 0.3F},
+                                                 {RNNGateType::kOUTPUT, 0.4F}};
+  for (const int direction : {0, 1}) {
+    for (const auto& [gate, weight] : gates) {
+      lstm->setWeightsForGate(direction, gate, true, p.weights({weight}));
+      lstm->setWeightsForGate(direction, gate, false, p.weights({2 * weight}));
+    }
+  }
+  const auto two_steps = [](float first, float second) {
+    Values states = {0};
+    float cell = 0;
+    for (const float x : {first, second}) {
+      const float sum = x + 2 * states.back();
+      const auto gate = [&](float weight) { return 1 / (1 + std::exp(-weight * sum)); };
+      cell = gate(0.2F) * cell + gate(0.1F) * std::tanh(0.3F * sum);
+      states.push_back(gate(0.4F) * std::tanh(cell));
+    }
+    return states;
+  };
+  const Values want = {two_steps(1, 3)[1], two_steps(3, 1)[2], two_steps(1, 3)[2],
+                       two_steps(3, 1)[1]};
+  const Values got = p.result(lstm, {1, 3});
+  ASSERT_EQ(got.size(), want.size());
+  for (size_t i = 0; i < want.size(); ++i) EXPECT_NEAR(got[i], want[i], 1e-5);
 }
 
 TEST(NvinferPlugins, ADynamicOneFollowsTheShapes) {

@@ -12,6 +12,8 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
+from tests.models.running import Model
+
 QUICK = "--duration=0 --warmUp=0"  # the last of each counts
 STATS = r"min = (\S+) ms, max = (\S+) ms, mean = (\S+) ms, median = (\S+) ms"
 
@@ -158,6 +160,20 @@ def test_int8_says_what_was_used_and_types_apply(trtexec):
     assert "Input x: float16" in log and "Output y: float32" in log
 
 
+def test_shapes_that_are_left_out_are_filled_in(trtexec):
+    log = trtexec(f"--onnx=m.onnx --minShapes=x:1x1x28x28 --maxShapes=x:3x1x28x28 {QUICK}")
+    assert "with dimensions 3x1x28x28" in log
+
+
+def test_a_shape_tensor_takes_values_from_the_shape_flags(trtexec, tmp_path):
+    net = Model()
+    net.result("Range", 0, net.input("n", [], onnx.TensorProto.INT64), 1)
+    net.save(tmp_path / "r.onnx")
+    trtexec("--onnx=r.onnx --minShapes=n:2 --maxShapes=n:9 --saveEngine=e --skipInference")
+    trtexec(f"--loadEngine=e --shapes=n:4 --exportOutput=y.json {QUICK}")
+    assert json.loads((tmp_path / "y.json").read_text())[0]["values"] == [0, 1, 2, 3]
+
+
 def test_a_foreign_timing_cache_is_left_alone(trtexec, tmp_path):
     (tmp_path / "c").write_bytes(b"\0\1 of TensorRT")
     assert "c.tare is used" in trtexec("--onnx=m.onnx --timingCacheFile=c --buildOnly")
@@ -175,7 +191,8 @@ def test_a_foreign_timing_cache_is_left_alone(trtexec, tmp_path):
         ("--uff=m.uff", "UFF"),
         ("--onnx=m.onnx --sparsity=force", "overwrite weights"),
         ("--onnx=m.onnx --inputIOFormats=fp16:chw16", "always chw"),
-        ("--onnx=m.onnx --minShapes=x:1x1x28x28", "needs all of"),
+        ("--onnx=m.onnx --inputIOFormats=int8:chw", "would need a scale"),
+        ("--onnx=m.onnx --refitFromOnnx=m.onnx", "cannot be refitted"),
         ("--onnx=m.onnx --shapes=z:1x1x28x28", "inputs are 'x'"),
         ("--onnx=m.onnx --shapes=x:1X1X28X28", "is no shape"),
         ("--onnx=m.onnx --batch=4", "--shapes"),

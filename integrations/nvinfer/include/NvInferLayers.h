@@ -2,125 +2,10 @@
 // weights are checked when dimensions are asked for, or at the build.
 #pragma once
 
+#include "NvInferLayerTypes.h"
 #include "NvInferRuntime.h"
 
 namespace nvinfer1 {
-
-enum class LayerType : int32_t {
-  kCONVOLUTION,
-  kFULLY_CONNECTED,
-  kACTIVATION,
-  kPOOLING,
-  kLRN,
-  kSCALE,
-  kSOFTMAX,
-  kDECONVOLUTION,
-  kCONCATENATION,
-  kELEMENTWISE,
-  kUNARY,
-  kPADDING,
-  kSHUFFLE,
-  kREDUCE,
-  kTOPK,
-  kGATHER,
-  kMATRIX_MULTIPLY,
-  kCONSTANT,
-  kIDENTITY,
-  kPLUGIN_V2,
-  kSLICE,
-  kSHAPE,
-  kPARAMETRIC_RELU,
-  kRESIZE,
-  kSELECT,
-  kONE_HOT,
-  kGRID_SAMPLE,
-  kNORMALIZATION,
-  kCAST,
-};
-enum class ActivationType : int32_t {
-  kRELU,
-  kSIGMOID,
-  kTANH,
-  kLEAKY_RELU,
-  kELU,
-  kSELU,
-  kSOFTSIGN,
-  kSOFTPLUS,
-  kCLIP,
-  kHARD_SIGMOID,
-  kSCALED_TANH,
-  kTHRESHOLDED_RELU,
-  kGELU_ERF,
-  kGELU_TANH,
-};
-enum class ElementWiseOperation : int32_t {
-  kSUM,
-  kPROD,
-  kMAX,
-  kMIN,
-  kSUB,
-  kDIV,
-  kPOW,
-  kFLOOR_DIV,
-  kAND,
-  kOR,
-  kXOR,
-  kEQUAL,
-  kGREATER,
-  kLESS,
-};
-enum class UnaryOperation : int32_t {
-  kEXP,
-  kLOG,
-  kSQRT,
-  kRECIP,
-  kABS,
-  kNEG,
-  kSIN,
-  kCOS,
-  kTAN,
-  kSINH,
-  kCOSH,
-  kASIN,
-  kACOS,
-  kATAN,
-  kASINH,
-  kACOSH,
-  kATANH,
-  kCEIL,
-  kFLOOR,
-  kERF,
-  kNOT,
-  kSIGN,
-  kROUND,
-  kISINF,
-  kISNAN,
-};
-enum class PoolingType : int32_t { kMAX, kAVERAGE, kMAX_AVERAGE_BLEND };
-enum class ScaleMode : int32_t { kUNIFORM, kCHANNEL, kELEMENTWISE };
-enum class ReduceOperation : int32_t { kSUM, kPROD, kMAX, kMIN, kAVG };
-enum class TopKOperation : int32_t { kMAX, kMIN };
-enum class MatrixOperation : int32_t { kNONE, kTRANSPOSE, kVECTOR };
-enum class PaddingMode : int32_t {
-  kEXPLICIT_ROUND_DOWN,
-  kEXPLICIT_ROUND_UP,
-  kSAME_UPPER,
-  kSAME_LOWER
-};
-enum class InterpolationMode : int32_t { kNEAREST, kLINEAR, kCUBIC };
-using ResizeMode = InterpolationMode;
-enum class ResizeCoordinateTransformation : int32_t { kALIGN_CORNERS, kASYMMETRIC, kHALF_PIXEL };
-enum class ResizeRoundMode : int32_t { kHALF_UP, kHALF_DOWN, kFLOOR, kCEIL };
-enum class ResizeSelector : int32_t { kFORMULA, kUPPER };
-enum class SampleMode : int32_t {
-  kSTRICT_BOUNDS,
-  kWRAP,
-  kCLAMP,
-  kFILL,
-  kREFLECT,
-  kDEFAULT = kSTRICT_BOUNDS
-};
-using SliceMode = SampleMode;
 
 struct Permutation {
   int32_t order[Dims::MAX_DIMS];
@@ -130,10 +15,12 @@ namespace detail {
 
 struct LayerState;
 
+inline DimsHW height_and_width(Dims const& dims) noexcept {
+  return dims.nbDims == 2 ? DimsHW(dims.d[0], dims.d[1]) : DimsHW();
+}
+
 constexpr int32_t kUsualAxis = -1;  // the third from the end, or the first
-constexpr Dims kUnset = {-1, {}};
-constexpr Dims kZeros = {0, {}};  // for every axis
-constexpr Dims kOnes = {0, {}};
+constexpr Dims64 kUnset = {-1, {}};
 constexpr Permutation kSameOrder = {{0, 1, 2, 3, 4, 5, 6, 7}};
 constexpr Weights kNoWeights = {DataType::kFLOAT, nullptr, 0};
 
@@ -143,17 +30,34 @@ class TENSORRTAPI ITensor {
  public:
   virtual void setName(char const* name) = 0;
   virtual char const* getName() const = 0;
-  virtual void setDimensions(Dims const& dims) = 0;  // of an input
-  virtual Dims getDimensions() const = 0;            // nbDims is -1 if they cannot be worked out
-  virtual void setType(DataType type) = 0;           // of an input or an output
+  virtual void setDimensions(Dims64 const& dims) = 0;  // of an input
+  // nbDims is -1 if they cannot be worked out.
+  Dims getDimensions() const { return detail::own(dimensions()); }
+  virtual void setDimensionName(int32_t axis, char const* name) = 0;  // those of one name are equal
+  virtual char const* getDimensionName(int32_t axis) const = 0;
+  virtual void setType(DataType type) = 0;  // of an input or an output
   virtual DataType getType() const = 0;
   virtual void setAllowedFormats(TensorFormats formats) = 0;  // must include kLINEAR
+  virtual TensorFormats getAllowedFormats() const = 0;
+  virtual void setLocation(TensorLocation location) = 0;  // kHOST is only for shape tensors
+  virtual TensorLocation getLocation() const = 0;
   virtual bool isNetworkInput() const = 0;
   virtual bool isNetworkOutput() const = 0;
-  bool setDynamicRange(float, float) const { return true; }  // activations are never int8
+  virtual bool isShapeTensor() const = 0;  // whether its values decide shapes
+  bool isExecutionTensor() const { return !isShapeTensor(); }
+
+  // What its eight bits cover under kINT8: the larger magnitude, on both sides of 0.
+  virtual bool setDynamicRange(float low, float high) = 0;
+  virtual bool dynamicRangeIsSet() const = 0;
+  virtual void resetDynamicRange() = 0;
+  virtual float getDynamicRangeMin() const = 0;
+  virtual float getDynamicRangeMax() const = 0;
 
  protected:
   ~ITensor() = default;
+
+ private:
+  virtual Dims64 dimensions() const = 0;
 };
 
 class TENSORRTAPI ILayer {
@@ -163,36 +67,44 @@ class TENSORRTAPI ILayer {
   ILayer& operator=(ILayer const&) = delete;
   virtual ~ILayer() = default;
 
-  LayerType getType() const noexcept;
+  LayerType getType() const noexcept {
+    return static_cast<LayerType>(type_number(NV_TENSORRT_MAJOR));
+  }
   void setName(char const* name);
   char const* getName() const noexcept;
+  void setMetadata(char const* text);
+  char const* getMetadata() const noexcept;
   int32_t getNbInputs() const noexcept;
   ITensor* getInput(int32_t index) const noexcept;
   void setInput(int32_t index, ITensor& tensor);
   int32_t getNbOutputs() const noexcept;
   ITensor* getOutput(int32_t index) const noexcept;
 
-  void setPrecision(DataType type) noexcept;  // kFLOAT keeps the layer out of fp16
+  void setPrecision(DataType type) noexcept;  // keeps the layer out of any that is lower
   DataType getPrecision() const noexcept;
   bool precisionIsSet() const noexcept;
   void resetPrecision() noexcept;
+  // Converts on a layer that is there to choose a type. On another it is as setPrecision().
   void setOutputType(int32_t index, DataType type);
   DataType getOutputType(int32_t index) const;
+  bool outputTypeIsSet(int32_t index) const noexcept;
+  void resetOutputType(int32_t index);
 
  protected:
   void changed() noexcept;
 
  private:
   friend struct detail::LayerState;
+  int32_t type_number(int32_t major_version) const noexcept;
   detail::LayerState* state_ = nullptr;
 };
 
 namespace detail {
 
 class TENSORRTAPI WindowLayer : public ILayer {
-  TARE_SETTING(Dims, StrideNd, kOnes)
-  TARE_SETTING(Dims, PrePadding, kZeros)
-  TARE_SETTING(Dims, PostPadding, kZeros)
+  TARE_DIMS_SETTING(StrideNd, kUnset)
+  TARE_DIMS_SETTING(PrePadding, kUnset)
+  TARE_DIMS_SETTING(PostPadding, kUnset)
   TARE_SETTING(PaddingMode, PaddingMode, PaddingMode::kEXPLICIT_ROUND_DOWN)
 
   void setPaddingNd(Dims const& padding) noexcept {
@@ -202,18 +114,22 @@ class TENSORRTAPI WindowLayer : public ILayer {
   Dims getPaddingNd() const noexcept { return getPrePadding(); }
   void setPadding(DimsHW const& padding) noexcept { setPaddingNd(padding); }
   void setStride(DimsHW const& stride) noexcept { setStrideNd(stride); }
+  DimsHW getPadding() const noexcept { return height_and_width(getPaddingNd()); }
+  DimsHW getStride() const noexcept { return height_and_width(getStrideNd()); }
 };
 
 class TENSORRTAPI KernelLayer : public WindowLayer {
   TARE_SETTING(int32_t, NbOutputMaps, 0)
   TARE_SETTING(int32_t, NbGroups, 1)
-  TARE_SETTING(Dims, KernelSizeNd, kOnes)
-  TARE_SETTING(Dims, DilationNd, kOnes)
+  TARE_DIMS_SETTING(KernelSizeNd, kUnset)
+  TARE_DIMS_SETTING(DilationNd, kUnset)
   TARE_SETTING(Weights, KernelWeights, kNoWeights)  // or input 1
   TARE_SETTING(Weights, BiasWeights, kNoWeights)    // or input 2
 
   void setKernelSize(DimsHW const& size) noexcept { setKernelSizeNd(size); }
   void setDilation(DimsHW const& dilation) noexcept { setDilationNd(dilation); }
+  DimsHW getKernelSize() const noexcept { return height_and_width(getKernelSizeNd()); }
+  DimsHW getDilation() const noexcept { return height_and_width(getDilationNd()); }
 };
 
 }  // namespace detail
@@ -223,11 +139,12 @@ class TENSORRTAPI IDeconvolutionLayer : public detail::KernelLayer {};
 
 class TENSORRTAPI IPoolingLayer : public detail::WindowLayer {
   TARE_SETTING(PoolingType, PoolingType, PoolingType::kMAX)
-  TARE_SETTING(Dims, WindowSizeNd, detail::kOnes)
+  TARE_DIMS_SETTING(WindowSizeNd, detail::kUnset)
   TARE_SETTING(float, BlendFactor, 0)
   TARE_SETTING(bool, AverageCountExcludesPadding, true)
 
   void setWindowSize(DimsHW const& size) noexcept { setWindowSizeNd(size); }
+  DimsHW getWindowSize() const noexcept { return detail::height_and_width(getWindowSizeNd()); }
 };
 
 // Flattens exactly the last three dimensions. All before them are rows.
@@ -310,28 +227,28 @@ class TENSORRTAPI IConcatenationLayer : public ILayer {
 
 class TENSORRTAPI IShuffleLayer : public ILayer {
   TARE_SETTING(Permutation, FirstTranspose, detail::kSameOrder)
-  TARE_SETTING(Dims, ReshapeDimensions, detail::kUnset)  // or input 1
+  TARE_DIMS_SETTING(ReshapeDimensions, detail::kUnset)  // or input 1
   TARE_SETTING(Permutation, SecondTranspose, detail::kSameOrder)
   TARE_SETTING(bool, ZeroIsPlaceholder, true)
 };
 
 class TENSORRTAPI ISliceLayer : public ILayer {
-  TARE_SETTING(Dims, Start, detail::kUnset)                   // or input 1
-  TARE_SETTING(Dims, Size, detail::kUnset)                    // or input 2
-  TARE_SETTING(Dims, Stride, detail::kUnset)                  // or input 3
+  TARE_DIMS_SETTING(Start, detail::kUnset)                    // or input 1
+  TARE_DIMS_SETTING(Size, detail::kUnset)                     // or input 2
+  TARE_DIMS_SETTING(Stride, detail::kUnset)                   // or input 3
   TARE_SETTING(SampleMode, Mode, SampleMode::kSTRICT_BOUNDS)  // kFILL gives input 4, or 0
 };
 
 class TENSORRTAPI IPaddingLayer : public ILayer {
-  TARE_SETTING(Dims, PrePaddingNd, detail::kZeros)
-  TARE_SETTING(Dims, PostPaddingNd, detail::kZeros)
+  TARE_DIMS_SETTING(PrePaddingNd, detail::kUnset)
+  TARE_DIMS_SETTING(PostPaddingNd, detail::kUnset)
 
   void setPrePadding(DimsHW const& padding) noexcept { setPrePaddingNd(padding); }
   void setPostPadding(DimsHW const& padding) noexcept { setPostPaddingNd(padding); }
 };
 
 class TENSORRTAPI IResizeLayer : public ILayer {
-  TARE_SETTING(Dims, OutputDimensions, detail::kUnset)  // or input 1, or scales
+  TARE_DIMS_SETTING(OutputDimensions, detail::kUnset)  // or input 1, or scales
   TARE_SETTING(InterpolationMode, ResizeMode, InterpolationMode::kNEAREST)
   TARE_SETTING(ResizeCoordinateTransformation, CoordinateTransformation,
                ResizeCoordinateTransformation::kASYMMETRIC)
@@ -347,7 +264,7 @@ class TENSORRTAPI IResizeLayer : public ILayer {
   void setScales(float const* scales, int32_t count) noexcept {
     count_ = count;
     for (int32_t i = 0; i < count && i < Dims::MAX_DIMS; ++i) scales_[i] = scales[i];
-    setOutputDimensions(detail::kUnset);
+    setOutputDimensions(detail::own(detail::kUnset));
   }
   // Gives how many there are.
   int32_t getScales(int32_t room, float* scales) const noexcept {
@@ -367,6 +284,7 @@ class TENSORRTAPI IGridSampleLayer : public ILayer {
 };
 
 class TENSORRTAPI IGatherLayer : public ILayer {
+  TARE_SETTING(GatherMode, Mode, GatherMode::kDEFAULT)
   TARE_SETTING(int32_t, GatherAxis, 0)
   TARE_SETTING(int32_t, NbElementWiseDims, 0)
 };
@@ -376,7 +294,7 @@ class TENSORRTAPI IOneHotLayer : public ILayer {
 };
 
 class TENSORRTAPI IConstantLayer : public ILayer {
-  TARE_SETTING(Dims, Dimensions, detail::kUnset)
+  TARE_DIMS_SETTING(Dimensions, detail::kUnset)
   TARE_SETTING(Weights, Weights, detail::kNoWeights)
 };
 
@@ -384,6 +302,50 @@ class TENSORRTAPI ICastLayer : public ILayer {
   TARE_SETTING(DataType, ToType, DataType::kFLOAT)
 };
 
+class TENSORRTAPI IScatterLayer : public ILayer {
+  TARE_SETTING(ScatterMode, Mode, ScatterMode::kELEMENT)
+  TARE_SETTING(int32_t, Axis, 0)
+};
+
+// kLINSPACE starts at alpha, in steps of beta. Random values are from alpha to beta, or have that
+// mean and deviation.
+class TENSORRTAPI IFillLayer : public ILayer {
+  TARE_DIMS_SETTING(Dimensions, detail::kUnset)  // or input 0
+  TARE_SETTING(FillOperation, Operation, FillOperation::kLINSPACE)
+  TARE_SETTING(double, Alpha, 0)  // or input 1
+  TARE_SETTING(double, Beta, 1)   // or input 2
+  TARE_SETTING(DataType, ToType, DataType::kFLOAT)
+};
+
+class TENSORRTAPI IEinsumLayer : public ILayer {
+ public:
+  bool setEquation(char const* equation);
+  char const* getEquation() const noexcept;
+};
+
+// Inputs 3 and 4 are the thresholds of overlap and of score.
+class TENSORRTAPI INMSLayer : public ILayer {
+  TARE_SETTING(BoundingBoxFormat, BoundingBoxFormat, BoundingBoxFormat::kCORNER_PAIRS)
+  TARE_SETTING(int32_t, TopKBoxLimit, 5000)
+};
+
+class TENSORRTAPI IReverseSequenceLayer : public ILayer {
+  TARE_SETTING(int32_t, BatchAxis, 1)
+  TARE_SETTING(int32_t, SequenceAxis, 0)
+};
+
+// Input 1 of these two is the scale, and input 2 the zero point.
+class TENSORRTAPI IQuantizeLayer : public ILayer {
+  TARE_SETTING(int32_t, Axis, -1)
+  TARE_SETTING(DataType, ToType, DataType::kINT8)
+};
+
+class TENSORRTAPI IDequantizeLayer : public ILayer {
+  TARE_SETTING(int32_t, Axis, -1)
+  TARE_SETTING(DataType, ToType, DataType::kFLOAT)
+};
+
+class TENSORRTAPI INonZeroLayer : public ILayer {};
 class TENSORRTAPI IIdentityLayer : public ILayer {};
 class TENSORRTAPI IShapeLayer : public ILayer {};
 class TENSORRTAPI ISelectLayer : public ILayer {};

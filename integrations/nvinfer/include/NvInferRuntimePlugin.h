@@ -18,6 +18,7 @@ struct DynamicPluginTensorDesc {
   PluginTensorDesc desc;
   Dims min;
   Dims max;
+  Dims opt;
 };
 
 enum class DimensionOperation : int32_t {
@@ -35,9 +36,12 @@ enum class DimensionOperation : int32_t {
 class TENSORRTAPI IDimensionExpr {
  public:
   virtual bool isConstant() const noexcept = 0;
-  virtual int32_t getConstantValue() const noexcept = 0;
+  detail::Extent getConstantValue() const noexcept {
+    return static_cast<detail::Extent>(constant_value());
+  }
 
  protected:
+  virtual int64_t constant_value() const noexcept = 0;
   ~IDimensionExpr() = default;
 };
 
@@ -59,7 +63,7 @@ class DimsExprs {
 
 namespace detail {
 // Told by the plugin itself, which may have been compiled without RTTI.
-enum class PluginKind : int32_t { kV2, kExt, kIOExt, kDynamicExt };
+enum class PluginKind : int32_t { kV2, kExt, kIOExt, kDynamicExt, kBuiltIn };
 }  // namespace detail
 
 // But for IPluginV2DynamicExt, a plugin sees its tensors' first axis as the batch size and not
@@ -67,6 +71,11 @@ enum class PluginKind : int32_t { kV2, kExt, kIOExt, kDynamicExt };
 class TENSORRTAPI IPluginV2 {
  public:
   virtual detail::PluginKind getKind() const { return detail::PluginKind::kV2; }
+  // These two let one library serve plugins of either version.
+  virtual bool hasWideDims() const { return NV_TENSORRT_MAJOR >= 10; }
+  virtual Dims64 getWideOutputDimensions(int32_t index, void const* inputs, int32_t input_count) {
+    return getOutputDimensions(index, static_cast<Dims const*>(inputs), input_count);
+  }
   virtual int32_t getTensorRTVersion() const { return NV_TENSORRT_VERSION; }
   virtual char const* getPluginType() const = 0;
   virtual char const* getPluginVersion() const = 0;
@@ -183,6 +192,7 @@ enum class PluginFieldType : int32_t {
   kUNKNOWN,
   kBF16,
   kINT64,
+  kFP8,
 };
 
 class PluginField {

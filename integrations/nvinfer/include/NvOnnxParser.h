@@ -1,5 +1,5 @@
-// Reading an ONNX model into a network. It is read where it lies, so the file must stay until the
-// build has ended.
+// Reading an ONNX model into a network: a layer for each node and each initializer. Weights are
+// read where they lie, so files of external data must stay until the build has ended.
 #pragma once
 
 #include "NvInfer.h"
@@ -18,6 +18,10 @@ enum class ErrorCode : int32_t {
   kUNSUPPORTED_NODE,
 };
 
+// tare's instance norm is always its own, so the flag changes nothing.
+enum class OnnxParserFlag : int32_t { kNATIVE_INSTANCENORM };
+using OnnxParserFlags = uint32_t;
+
 class TENSORRTAPI IParserError {
  public:
   virtual ErrorCode code() const = 0;
@@ -25,14 +29,20 @@ class TENSORRTAPI IParserError {
   char const* file() const { return ""; }
   char const* func() const { return ""; }
   int32_t line() const { return 0; }
-  int32_t node() const { return -1; }
+  virtual int32_t node() const = 0;  // -1 if it is no one node's
 
  protected:
   ~IParserError() = default;
 };
 
 class TENSORRTAPI IParser : public nvinfer1::detail::Owned {
- public:
+  static void changed() noexcept {}
+
+  TARE_SETTING(OnnxParserFlags, Flags, 0)
+  void setFlag(OnnxParserFlag) noexcept { setFlags(1); }
+  void clearFlag(OnnxParserFlag) noexcept { setFlags(0); }
+  bool getFlag(OnnxParserFlag) const noexcept { return getFlags() != 0; }
+
   virtual bool parseFromFile(char const* path, int32_t verbosity) = 0;
   // `path` is the model's own, and is needed if its weights are in other files.
   virtual bool parse(void const* data, size_t size, char const* path = nullptr) = 0;
@@ -41,11 +51,7 @@ class TENSORRTAPI IParser : public nvinfer1::detail::Owned {
   virtual void clearErrors() = 0;
 };
 
-TENSORRTAPI IParser* create_parser(nvinfer1::INetworkDefinition& network, nvinfer1::ILogger& logger,
-                                   bool keeps_int64) noexcept;
-
-inline IParser* createParser(nvinfer1::INetworkDefinition& network, nvinfer1::ILogger& logger) {
-  return create_parser(network, logger, NV_TENSORRT_MAJOR >= 10);
-}
+TENSORRTAPI IParser* createParser(nvinfer1::INetworkDefinition& network,
+                                  nvinfer1::ILogger& logger) noexcept;
 
 }  // namespace nvonnxparser

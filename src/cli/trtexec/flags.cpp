@@ -28,16 +28,22 @@ struct Group {
   std::string_view reason;
 };
 
-constexpr std::array<Group, 11> kIgnored = {{
+constexpr std::array<Group, 15> kIgnored = {{
     {"explicitBatch", "an ONNX model's batch is always explicit"},
-    {"noTF32 stronglyTyped",
-     "tare never uses TF32, and keeps the model's types unless told otherwise"},
-    {"bf16 fp8 int4 calib", "tare computes in fp32 or fp16, and does not calibrate"},
+    {"stronglyTyped explicitPrecision fp8 int4", "a model's own types and scales always apply"},
+    {"minShapesCalib optShapesCalib maxShapesCalib calibProfile",
+     "a calibration cache needs no shapes, and samples have their own"},
+    {"cpuOnly", "a build never needs a GPU; name one with --target"},
+    {"nativeInstanceNorm ni pluginInstanceNorm pi decomposableAttentions enablePluginOverride",
+     "tare has one way to import each operator"},
+    {"asyncFileReader", "an engine is always read in pieces"},
+    {"markDebug markUnfusedTensorsAsDebugTensors dumpKernelText",
+     "no debug tensors or kernel texts are kept"},
     {"tacticSources noBuilderCache errorOnTimingCacheMiss noCompilationCache avgTiming minTiming "
      "builderOptimizationLevel maxTactics "
      "heuristic preview directIO tilingOptimizationLevel l2LimitForTiling maxAuxStreams "
-     "monitorMemory markDebug tempdir tempfileControls "
-     "pluginInstanceNorm persistentCacheRatio",
+     "monitorMemory tempdir tempfileControls "
+     "persistentCacheRatio",
      "it steers a part of TensorRT that tare does not have"},
     {"allowWeightStreaming weightStreamingBudget",
      "--budget streams weights when that is needed to fit"},
@@ -57,13 +63,22 @@ constexpr std::array<Group, 11> kIgnored = {{
      "the time to load and the ranges of shapes are always shown"},
 }};
 
-constexpr std::array<Group, 5> kRefused = {{
+constexpr std::array<Group, 9> kRefused = {{
     {"deploy model output", "tare does not read Caffe models; convert it to ONNX"},
     {"uff uffInput uffNHWC", "tare does not read UFF models; convert it to ONNX"},
-    {"useDLACore buildDLAStandalone layerDeviceTypes",
+    {"useDLACore buildDLAStandalone layerDeviceTypes reportCapabilityDLA adjustForDLA "
+     "uint8AsymmetricQuantizationDLA",
      "tare does not use the DLA; leave this out to run on the GPU"},
-    {"safe consistency restricted", "tare has no safety-certified runtime"},
-    {"loadRefOutputs atol rtol accuracyAlgorithm accuracyThreshold",
+    {"safe consistency restricted safetyPlugins remoteAutoTuningConfig",
+     "tare has no safety-certified runtime"},
+    {"saveDebugTensors saveAllDebugTensors",
+     "no file would be written; `tare check MODEL` compares each layer"},
+    {"refitFromOnnx", "engines cannot be refitted; build that model with --onnx"},
+    {"distributiveIndependence", "tare does not promise equal bits for equal rows of a batch"},
+    {"tuneBuildRoutes tuneBuildRouteFile setBuildRoute helpBuildRoute tuningCacheFile "
+     "tuningResultFile tuningSearch tuningTimeOut saveAllEngines dryRun serialized",
+     "tare has no build routes to search; --timingCacheFile times its kernels"},
+    {"loadRefOutputs refPair atol rtol accuracyAlgorithm accuracyThreshold",
      "nothing would be compared; `tare check MODEL` tests an engine's results"},
 }};
 
@@ -155,13 +170,19 @@ std::vector<Flag> build_flags() {
            fail("an ONNX model's batch is set by --minShapes, --optShapes and --maxShapes");
        }},
       {"fp16", "", "Half precision, on a GPU", on(&Flags::fp16)},
-      {"best", "", "The same", on(&Flags::best)},
-      {"int8", "", "Weights stored as int8, with the arithmetic of --fp16", on(&Flags::int8)},
+      {"bf16", "", "bfloat16, on a GPU", on(&Flags::bf16)},
+      {"noTF32", "", "Keep fp32's accuracy in products on a GPU", on(&Flags::tf32, false)},
+      {"int8", "", "int8 with --calib or the model's own scales, else only for weights",
+       on(&Flags::int8)},
+      {"calib", "FILE", "A calibration cache, or samples as for `tare build --calibrate`",
+       verbatim(&Flags::calibration)},
+      {"best", "", "--fp16, and --int8 if there is a --calib", on(&Flags::best)},
+      {"strictTypes", "", "As --precisionConstraints=obey", on(&Flags::obeys_precisions)},
       {"precisionConstraints", "none|prefer|obey", "Whether the next two apply",
        [](Flags& f, Text v) {
          f.obeys_precisions = one_of(v, {"none", "prefer", "obey"}) > 0;
        }},
-      {"layerPrecisions layerOutputTypes", "LAYER:TYPE,...", "Layers that stay in fp32",
+      {"layerPrecisions layerOutputTypes", "LAYER:TYPE,...", "Layers that take no lower precision",
        [](Flags& f, Text v) { append(f.layer_types, parse_list(v)); }},
       {"inputIOFormats", "TYPE:chw,...", "The inputs' types", verbatim(&Flags::input_formats)},
       {"outputIOFormats", "TYPE:chw,...", "The outputs' types", verbatim(&Flags::output_formats)},

@@ -28,6 +28,9 @@ struct Flags {
   bool fp16 = false;
   bool int8 = false;
   bool best = false;
+  bool bf16 = false;
+  bool tf32 = true;
+  std::string calibration;
   bool obeys_precisions = false;
   Named<std::string> layer_types;
   std::string input_formats;

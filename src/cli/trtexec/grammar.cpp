@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "tare/tensorrt_marks.h"
 
 namespace tare::trtexec {
 
@@ -46,6 +47,11 @@ Named<Dims> parse_shapes(const std::string& text) {
     }
   }
   return shapes;
+}
+
+std::string name_given_to(const std::string& input) {
+  const std::string_view tensor = shape_tensor_behind(input);
+  return tensor.empty() ? input : std::string(tensor);
 }
 
 bool matches(const std::string& pattern, const std::string& name) {

@@ -18,6 +18,8 @@ using Named = std::vector<std::pair<std::string, T>>;
 // "a:x,'b:0':y". A name without quotes ends at the last colon.
 Named<std::string> parse_list(const std::string& text);
 Named<Dims> parse_shapes(const std::string& text);  // "a:1x3x8x8,b:scalar"
+// What flags call an engine's input: a shape tensor has a mark there.
+std::string name_given_to(const std::string& input);
 bool matches(const std::string& pattern, const std::string& name);
 
 // The last value for exactly that name, else the last that matches it, else null.

@@ -10,8 +10,9 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "cli/common/clock.h"
+#include "cli/trtexec/building.h"
 #include "cli/trtexec/log.h"
-#include "tare/implicit_batch.h"
+#include "tare/tensorrt_marks.h"
 #if TARE_HAS_CUDA
 #include "cuda/runtime/driver.h"
 #endif
@@ -56,16 +57,24 @@ template <class T>
 void check_names(const Named<T>& list, const std::vector<Port>& inputs, std::string_view flag) {
   for (const auto& item : list) {
     std::string names;
-    for (const Port& port : inputs) names += " '" + port.name + "'";
-    if (std::any_of(inputs.begin(), inputs.end(),
-                    [&](const Port& port) { return matches(item.first, port.name); }))
+    for (const Port& port : inputs) names += " '" + name_given_to(port.name) + "'";
+    if (std::any_of(inputs.begin(), inputs.end(), [&](const Port& port) {
+          return matches(item.first, name_given_to(port.name));
+        }))
       continue;
     fail("{} names '{}', but the inputs are{}", flag, item.first, names);
   }
 }
 
 Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
-  if (const Dims* given = find(flags.shapes, port.name)) return *given;
+  const std::string name = name_given_to(port.name);
+  const auto of_port = [&](Dims dims) {
+    if (name != port.name) dims.push_back(0);  // after a shape tensor's values
+    return dims;
+  };
+  if (name != port.name && find(flags.input_files, name) != nullptr)
+    fail("'{}' is a shape tensor; give its values with --shapes, not --loadInputs", name);
+  if (const Dims* given = find(flags.shapes, name)) return of_port(*given);
   if (engine.name().ends_with(kImplicitBatchMark) && !port.max.empty()) {
     Dims dims = port.max;
     dims[0] = flags.batch;
@@ -76,9 +85,10 @@ Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
   const auto profile = flags.profiles.find(flags.use_profile);
   if (profile == flags.profiles.end() && flags.use_profile > 0)
     fail("there is no --profile={}; give the shapes with --shapes", flags.use_profile);
-  if (const Dims* usual =
-          profile != flags.profiles.end() ? find(profile->second.opt, port.name) : nullptr)
-    return *usual;
+  if (profile != flags.profiles.end()) {
+    if (const std::optional<ShapeRange> range = range_in(profile->second, name))
+      return of_port(range->usual);
+  }
   if (port.min != port.max) {
     warning(
         "Input {} has dynamic dimensions and no --shapes. Automatically overriding shape to: {}",
@@ -87,7 +97,7 @@ Dims shape_to_run(const Engine& engine, const Flags& flags, const Port& port) {
   return port.min;
 }
 
-// The ranges are trtexec's.
+// The ranges are trtexec's, but wide integers are 0 or 1: an index out of range fails a run.
 void randomise(const Array& array, std::mt19937& random) {
   for (int64_t i = 0; i < array.count(); ++i) {
     const uint32_t bits = random();
@@ -95,8 +105,8 @@ void randomise(const Array& array, std::mt19937& random) {
     switch (array.type()) {
       case DataType::kFloat32: array.as<float>()[i] = real; break;
       case DataType::kFloat16: array.as<uint16_t>()[i] = to_half(real); break;
-      case DataType::kInt64: array.as<int64_t>()[i] = static_cast<int8_t>(bits); break;
-      case DataType::kInt32: array.as<int32_t>()[i] = static_cast<int8_t>(bits); break;
+      case DataType::kInt64: array.as<int64_t>()[i] = bits & 1U; break;
+      case DataType::kInt32: array.as<int32_t>()[i] = static_cast<int32_t>(bits & 1U); break;
       default:
         array.bytes()[i] =
             static_cast<std::byte>(array.type() == DataType::kBool ? bits & 1U : bits);

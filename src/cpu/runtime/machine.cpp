@@ -45,7 +45,12 @@ class CpuMachine final : public Machine {
     }
     // Only this section is mapped, so however large the page cache's folios, no more is counted.
     if (const Section& section = engine_.weights; section.bytes > 0) {
-      weights_ = map_file(file, section.offset, section.bytes);
+      if (section.offset % sysconf(_SC_PAGESIZE) == 0) {
+        weights_ = map_file(file, section.offset, section.bytes);
+      } else {  // behind another tool's header
+        weights_ = allocate(section.bytes);
+        file.read(section.offset, {weights_.get(), static_cast<size_t>(section.bytes)});
+      }
       verify_section(file, section, {weights_.get(), static_cast<size_t>(section.bytes)});
     }
   }

@@ -66,17 +66,17 @@ class GpuExecutor final : public Executor, Sequencer::Runner {
   void prepare(const RunFrame& frame) override {
     const Current current(resident_.context);
     const bool first = frame_ == nullptr;
-    ensure(first || frame.arena == arena_, "a context keeps its arena");
+    const bool moved = !first && frame.arena != arena_;
     const bool inputs = refresh(inputs_, frame.inputs);
     const bool outputs = refresh(outputs_, frame.outputs);
     frame_ = &frame;
     arena_ = frame.arena;
 
     for (size_t number = 0; number < stretches_.size(); ++number) {
-      if (inputs || outputs) {
+      if (inputs || outputs || moved) {
         stretches_[number].watch.forget();
-        each_kernel(number, [](int, Kernel& kernel) {
-          if (kernel.launch.depends_on_ports()) kernel.watch.forget();
+        each_kernel(number, [moved](int, Kernel& kernel) {
+          if (moved || kernel.launch.depends_on_ports()) kernel.watch.forget();
         });
       }
       if (first) record(number);

@@ -58,7 +58,7 @@ ImportOptions with_exported_size(ImportOptions options, const Metadata& metadata
 }
 
 // Walks on past what is unsupported, so that all of it is reported at once.
-class Importer final : public lower::Source {
+class Importer final : public NodeSource {
  public:
   Importer(std::shared_ptr<const File> file, const ImportOptions& options,
            lower::Composer& composer)
@@ -105,8 +105,22 @@ class Importer final : public lower::Source {
     return named;
   }
 
+  void add_metadata() override { composer_.graph.metadata = export_metadata(file_.file()); }
+
+  Expr add_initializer(const TensorProto& tensor) override {
+    return composer_.constant(tensors_.constant(tensor), tensor.name);
+  }
+
+  Exprs add_alone(const Node& node, const lower::Named& reads) override {
+    Scope scope = {.opset = model_.opset, .values = {reads.begin(), reads.end()}};
+    Exprs outputs = add_node(node, node.name, scope);
+    refusals_.fail_if_any();
+    outputs.resize(node.outputs.size());
+    return outputs;
+  }
+
   void add_whole() override {
-    composer_.graph.metadata = export_metadata(file_.file());
+    add_metadata();
     Scope scope = {.opset = model_.opset};
     declare(model_.graph, scope);
     // It is no use to ask for shapes if the model will then be refused.
@@ -279,8 +293,8 @@ class Importer final : public lower::Source {
 
 }  // namespace
 
-std::unique_ptr<lower::Source> open_model(std::shared_ptr<const File> file,
-                                          const ImportOptions& options, lower::Composer& composer) {
+std::unique_ptr<NodeSource> open_model(std::shared_ptr<const File> file,
+                                       const ImportOptions& options, lower::Composer& composer) {
   return std::make_unique<Importer>(std::move(file), options, composer);
 }
 

@@ -5,11 +5,7 @@
 #include <unordered_set>
 
 namespace tare::onnx {
-namespace {
 
-using Names = std::vector<std::string_view>;
-
-// Its inputs, and what its branches take from the graph around them.
 Names reads_of(const Node& node) {
   Names reads(node.inputs.begin(), node.inputs.end());
   for (const Attribute& attribute : node.attributes) {
@@ -29,6 +25,8 @@ Names reads_of(const Node& node) {
   }
   return reads;
 }
+
+namespace {
 
 // Depth first, on a stack of its own, since a chain may be a million nodes long.
 std::vector<size_t> order_of(const std::vector<Node>& nodes) {

@@ -6,6 +6,11 @@
 
 namespace tare::onnx {
 
+using Names = std::vector<std::string_view>;
+
+// Its inputs, and then what its graphs take from the one around them.
+Names reads_of(const Node& node);
+
 // Moves a node ahead only where an earlier one reads it. A cycle stays, for the importer to name.
 void put_in_order(Body& body);
 

@@ -1,9 +1,10 @@
-#include "nvinfer/definition.h"
+#include "nvinfer/network/definition.h"
 
 #include <algorithm>
 #include <array>
 
-#include "nvinfer/translation.h"
+#include "nvinfer/network/parsed.h"
+#include "nvinfer/network/translation.h"
 
 namespace nvinfer1 {
 namespace detail {
@@ -60,7 +61,7 @@ void TensorState::setDimensions(const Dims& given) {
   owner.changed_input();
 }
 
-Dims TensorState::getDimensions() const {
+Dims TensorState::dimensions() const {
   if (isNetworkInput()) return dims;
   return attempt(owner.logger, kUnset, [&] {
     const tare::Dims all = owner.sketch(*this).dims();
@@ -76,14 +77,53 @@ void TensorState::setType(DataType given) {
 DataType TensorState::getType() const {
   if (type) return *type;
   return attempt(owner.logger, DataType::kFLOAT,
-                 [&] { return from_tare(owner.sketch(*this).type()); });
+                 [&] { return type_when(owner.sketch(*this).type()); });
 }
 
+DataType TensorState::type_when(tare::DataType computed) const {
+  if (type) return *type;
+  const DataType nearest = nearest_to(computed);
+  if (nearest == DataType::kINT64 && owner.major_version < 10 && producer->origin)
+    return DataType::kINT32;
+  const bool is_hint = nearest == DataType::kHALF && !producer->output_types.empty() &&
+                       producer->type != LayerType::kCAST && !owner.is_strongly_typed();
+  return is_hint ? DataType::kFLOAT : nearest;
+}
+
+void TensorState::setDimensionName(int32_t axis, const char* given) {
+  attempt(owner.logger, [&] {
+    if (!isNetworkInput() || axis < 0 || axis >= std::min<int32_t>(dims.nbDims, Dims::MAX_DIMS))
+      fail("'{}' is no input with an axis {}, so that cannot be named", name, axis);
+    axes[axis] = text_of(given);
+    owner.changed_input();
+  });
+}
+
+const char* TensorState::getDimensionName(int32_t axis) const {
+  return axis >= 0 && axis < std::ssize(axes) && !axes[axis].empty() ? axes[axis].c_str() : nullptr;
+}
+
+bool TensorState::setDynamicRange(float low, float high) {
+  return attempt(owner.logger, [&] {
+    if (!std::isfinite(low) || !std::isfinite(high) || low > high)
+      fail("the range of '{}' must be finite and in order, not {} to {}", name, low, high);
+    range = {low, high};
+    if (type == DataType::kINT8) owner.changed_input();
+  });
+}
+
+void TensorState::resetDynamicRange() {
+  range.reset();
+  if (type == DataType::kINT8) owner.changed_input();
+}
+
+bool TensorState::isShapeTensor() const { return owner.shape_tensors().contains(this); }
 bool TensorState::isNetworkInput() const { return is_among(owner.inputs, this); }
 bool TensorState::isNetworkOutput() const { return is_among(owner.outputs, this); }
 
-Definition::Definition(ILogger& logger, bool implicit_batch)
-    : logger(logger), implicit_batch(implicit_batch) {}
+Definition::Definition(ILogger& logger, int major_version, NetworkDefinitionCreationFlags flags,
+                       bool implicit_batch)
+    : logger(logger), major_version(major_version), flags(flags), implicit_batch(implicit_batch) {}
 Definition::~Definition() = default;
 
 ITensor* Definition::addInput(const char* input, DataType type, const Dims& dims) {
@@ -107,8 +147,8 @@ ILayer* Definition::getLayer(int32_t index) const {
   return index >= 0 && index < getNbLayers() ? layers[index].layer.get() : nullptr;
 }
 
-void Definition::add_layer(std::unique_ptr<ILayer> layer, LayerType type,
-                           std::span<ITensor* const> reads, int output_count) {
+LayerState& Definition::add_layer(std::unique_ptr<ILayer> layer, LayerType type,
+                                  std::span<ITensor* const> reads, int output_count) {
   LayerState& state = layers.emplace_back(LayerState{*this, std::move(layer), type, getNbLayers()});
   LayerState::of(*state.layer) = &state;
   state.name = fmt::format("(Unnamed Layer* {}) [{}]", state.index, kind_of(type).name);
@@ -118,6 +158,44 @@ void Definition::add_layer(std::unique_ptr<ILayer> layer, LayerType type,
     state.outputs.push_back(&add_tensor(fmt::format("{}_output{}", state.name, ending)));
     state.outputs.back()->producer = &state;
   }
+  if (!constructs.empty()) sketch_.reset();
+  return state;
+}
+
+void Definition::clear() {
+  sketch_.reset();
+  model.reset();
+  inputs.clear();
+  outputs.clear();
+  layers.clear();
+  tensors_.clear();
+}
+
+std::set<const TensorState*> Definition::shape_tensors() const {
+  std::vector<const TensorState*> open;
+  for (const LayerState& layer : layers) {
+    for (size_t i = 0; i < layer.inputs.size(); ++i) {
+      if (decides_shape(layer, i)) open.push_back(layer.inputs[i]);
+    }
+  }
+  std::set<const TensorState*> found;
+  while (!open.empty()) {
+    const TensorState* tensor = open.back();
+    open.pop_back();
+    if (tensor == nullptr || !found.insert(tensor).second) continue;
+    const LayerState* layer = tensor->producer;
+    if (layer != nullptr && layer->type != LayerType::kSHAPE)
+      open.insert(open.end(), layer->inputs.begin(), layer->inputs.end());
+  }
+  // Sizes that other inputs decide are measured during the run.
+  for (const TensorState* input : inputs) {
+    const Dims& dims = input->dims;
+    const bool is_short =
+        dims.nbDims == 0 || (dims.nbDims == 1 && dims.d[0] > 0 && dims.d[0] < Dims::MAX_DIMS);
+    const bool is_integer = input->type == DataType::kINT32 || input->type == DataType::kINT64;
+    if (!is_short || !is_integer || implicit_batch) found.erase(input);
+  }
+  return found;
 }
 
 tare::Tensor Definition::sketch(const TensorState& tensor) {
@@ -126,7 +204,12 @@ tare::Tensor Definition::sketch(const TensorState& tensor) {
   sketch_.reset();  // a tare::Network takes nothing more after an error
   with_trial_ranges([&](const Guess& guess) {
     Ranges ranges;
-    for (const TensorState* input : inputs) ranges[input->name] = guess(to_tare(input->dims));
+    for (const TensorState* input : inputs) {
+      const tare::Dims dims = to_tare(input->dims);
+      ranges[input->name] = guess(dims);
+      if (input->isShapeTensor())
+        ranges[values_key(input->name)] = guess(tare::Dims(element_count(dims), -1));
+    }
     auto fresh = std::make_unique<Translation>(*this, ranges, 1, Translation::Purpose::kSketch);
     value = fresh->value_of(tensor);
     sketch_ = std::move(fresh);
@@ -135,6 +218,7 @@ tare::Tensor Definition::sketch(const TensorState& tensor) {
 }
 
 void Definition::changed(const LayerState& layer) {
+  if (!constructs.empty()) sketch_.reset();
   if (sketch_) sketch_->forget(layer);
 }
 
@@ -144,7 +228,19 @@ void Definition::changed_input() { sketch_.reset(); }
 
 using detail::item_or_null;
 
-LayerType ILayer::getType() const noexcept { return state_->type; }
+int32_t ILayer::type_number(int32_t major_version) const noexcept {
+  const LayerType type = state_->type;
+  if (major_version >= 10) return detail::number(type);
+  switch (type) {
+    case LayerType::kFULLY_CONNECTED: return 1;
+    case LayerType::kRNN_V2: return 20;
+    case LayerType::kCAST: return 47;
+    default: return detail::number(type) + (type >= LayerType::kIDENTITY ? 1 : 0);
+  }
+}
+
+void ILayer::setMetadata(const char* text) { state_->metadata = detail::text_of(text); }
+const char* ILayer::getMetadata() const noexcept { return state_->metadata.c_str(); }
 void ILayer::setName(const char* name) { state_->name = detail::text_of(name); }
 const char* ILayer::getName() const noexcept { return state_->name.c_str(); }
 int32_t ILayer::getNbInputs() const noexcept { return static_cast<int32_t>(state_->inputs.size()); }
@@ -164,7 +260,7 @@ void ILayer::setInput(int32_t index, ITensor& tensor) {
       detail::fail("'{}' has no input {}", getName(), index);
     state_->inputs.resize(std::max(index + 1, getNbInputs()));
     state_->inputs[index] = &detail::TensorState::of(tensor);
-    changed();
+    state_->owner.changed(*state_);
   });
 }
 
@@ -176,13 +272,30 @@ bool ILayer::precisionIsSet() const noexcept { return state_->precision.has_valu
 void ILayer::resetPrecision() noexcept { state_->precision.reset(); }
 
 void ILayer::setOutputType(int32_t index, DataType type) {
-  if (ITensor* output = getOutput(index)) output->setType(type);
+  detail::attempt(state_->owner.logger, [&] {
+    if (getOutput(index) == nullptr) detail::fail("'{}' has no output {}", getName(), index);
+    state_->output_types[index] = type;
+    state_->owner.changed(*state_);
+  });
 }
 
 DataType ILayer::getOutputType(int32_t index) const {
+  if (outputTypeIsSet(index)) return state_->output_types[index];
   return getOutput(index) != nullptr ? getOutput(index)->getType() : DataType::kFLOAT;
 }
 
-void ILayer::changed() noexcept { state_->owner.changed(*state_); }
+bool ILayer::outputTypeIsSet(int32_t index) const noexcept {
+  return state_->output_types.contains(index);
+}
+
+void ILayer::resetOutputType(int32_t index) {
+  state_->output_types.erase(index);
+  state_->owner.changed(*state_);
+}
+
+void ILayer::changed() noexcept {
+  if (state_->origin) state_->origin->is_edited = true;
+  state_->owner.changed(*state_);
+}
 
 }  // namespace nvinfer1

@@ -3,7 +3,7 @@
 #include <array>
 #include <numeric>
 
-#include "nvinfer/layers.h"
+#include "nvinfer/layers/layers.h"
 
 namespace nvinfer1::detail::layers {
 namespace {
@@ -80,8 +80,10 @@ bool starts_with_ones(const Tensor& x, int count) {
 }  // namespace
 
 Tensors shape(const Site& site) {
-  if (site.lead > 0) fail("addShape needs a network with an explicit batch");
-  return {site.cast(site.extents(site.x(), 0, rank_of(site.x())), tare::DataType::kInt32)};
+  site.need_explicit_batch();
+  const bool is_wide = site.translation.definition.major_version >= 10;
+  return {site.cast(site.extents(site.x(), 0, rank_of(site.x())),
+                    is_wide ? tare::DataType::kInt64 : tare::DataType::kInt32)};
 }
 
 Tensors concatenation(const Site& site) {
@@ -122,7 +124,7 @@ Tensors slice(const Site& site) {
   const Dims start = layer.getStart();
   const bool starts_before =
       is_strict && !site.input(1) &&
-      std::any_of(start.d, start.d + start.nbDims, [](int32_t at) { return at < 0; });
+      std::any_of(start.d, start.d + start.nbDims, [](int64_t at) { return at < 0; });
   if (starts_before || !std::equal(wanted.begin(), wanted.end(), got.begin() + site.lead)) {
     fail("a slice of size {} from that start reaches outside its input {}", text(wanted),
          site.shown(site.x()));
@@ -185,7 +187,14 @@ Tensors gather(const Site& site) {
   const auto& layer = site.as<IGatherLayer>();
   const Tensor& data = site.x();
   const Tensor& indices = site.inputs[1];
+  if (layer.getMode() == GatherMode::kND) {
+    site.need_explicit_batch();
+    return {site.op("GatherND", {data, indices}, {{"batch_dims", layer.getNbElementWiseDims()}})};
+  }
   const int axis = site.axis(layer.getGatherAxis(), data);
+  if (layer.getMode() == GatherMode::kELEMENT)
+    return {site.op("GatherElements", {site.for_each_image(data), site.for_each_image(indices)},
+                    {{"axis", axis}})};
   const int shared = site.lead + layer.getNbElementWiseDims();  // axes that the two have in common
   if (shared <= 0) return {site.op("Gather", {data, indices}, {{"axis", axis}})};
   const auto stripped = [&](const Tensor& x) {
@@ -200,6 +209,66 @@ Tensors gather(const Site& site) {
   if (starts_with_ones(data, shared)) return {site.op("Gather", {stripped(data), indices})};
   return {site.op("GatherND", {data, site.op("Unsqueeze", {indices}, {{"axes", -1}})},
                   {{"batch_dims", shared}})};
+}
+
+Tensors scatter(const Site& site) {
+  site.need_explicit_batch();
+  const auto& layer = site.as<IScatterLayer>();
+  if (layer.getMode() == ScatterMode::kND) return {site.op("ScatterND", site.inputs)};
+  return {site.op("ScatterElements", site.inputs, {{"axis", layer.getAxis()}})};
+}
+
+Tensors reverse_sequence(const Site& site) {
+  site.need_explicit_batch();
+  const auto& layer = site.as<IReverseSequenceLayer>();
+  const int batch = site.axis(layer.getBatchAxis(), site.x());
+  const int time = site.axis(layer.getSequenceAxis(), site.x());
+  // ONNX's takes the first two axes.
+  tare::Dims order = axes_from(0, rank_of(site.x()));
+  std::erase_if(order, [&](int64_t axis) { return axis == batch || axis == time; });
+  order = joined({time, batch}, order);
+  const Tensor y = site.op("ReverseSequence", {site.op("Transpose", {site.x()}, {{"perm", order}}),
+                                               site.cast(site.inputs[1], tare::DataType::kInt64)});
+  tare::Dims back(order.size());
+  for (size_t i = 0; i < order.size(); ++i) back[order[i]] = static_cast<int64_t>(i);
+  return {site.op("Transpose", {y}, {{"perm", back}})};
+}
+
+Tensors fill(const Site& site) {
+  site.need_explicit_batch();
+  const auto& layer = site.as<IFillLayer>();
+  const Tensor extents = list_of(site, 0, layer.getDimensions());
+  const tare::DataType type =
+      site.input(1)
+          ? site.input(1).type()
+          : to_tare(layer.outputTypeIsSet(0) ? layer.getOutputType(0) : layer.getToType());
+  const auto parameter = [&](int input, double fixed) {
+    if (site.input(input)) return site.cast(site.input(input), type);
+    return site.cast(is_float(type) ? site.scalar(static_cast<float>(fixed))
+                                    : site.integer(static_cast<int64_t>(fixed)),
+                     type);
+  };
+  const Tensor alpha = parameter(1, layer.getAlpha());
+  const Tensor beta = parameter(2, layer.getBeta());
+  if (layer.getOperation() != FillOperation::kLINSPACE) {
+    const bool is_normal = layer.getOperation() == FillOperation::kRANDOM_NORMAL;
+    const Tensor unit = site.op(is_normal ? "RandomNormalLike" : "RandomUniformLike",
+                                {site.op("ConstantOfShape", {extents})});
+    return {site.op("Add", {site.cast(unit, type) * (is_normal ? beta : beta - alpha), alpha})};
+  }
+  const int64_t rank = extents.dims()[0];
+  const Tensor steps = site.reshape(beta, tare::Dims{-1});
+  if (steps.dims()[0] != rank)
+    fail("kLINSPACE over {} axes needs a step for each, in input 2", rank);
+  Tensor y = alpha;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Tensor count = site.op("Gather", {extents, site.integer(axis)});
+    const Tensor along =
+        site.cast(site.op("Range", {site.integer(0), count, site.integer(1)}), type);
+    const Tensor term = site.op("Mul", {along, site.op("Gather", {steps, site.integer(axis)})});
+    y = site.op("Add", {axis == 0 ? y : site.op("Unsqueeze", {y}, {{"axes", -1}}), term});
+  }
+  return {y};
 }
 
 Tensors one_hot(const Site& site) {

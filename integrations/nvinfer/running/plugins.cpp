@@ -1,9 +1,10 @@
 // The registry, and plugins at run time.
-#include "nvinfer/plugins.h"
+#include "nvinfer/running/plugins.h"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
+
+#include "NvInferPlugin.h"
 
 namespace nvinfer1::detail {
 namespace {
@@ -14,7 +15,9 @@ class Registry final : public IPluginRegistry {
     const std::lock_guard lock(mutex_);
     const std::string type =
         custom_type(creator.getPluginName(), creator.getPluginVersion(), space);
-    if (!by_type_.emplace(type, &creator).second) return false;
+    IPluginCreator*& known = by_type_[type];
+    if (known != nullptr && (!is_built_in(*known) || is_built_in(creator))) return false;
+    std::erase(all_, std::exchange(known, &creator));  // a program's own replaces one of tare's
     creator.setPluginNamespace(space != nullptr ? space : "");
     all_.push_back(&creator);
     return true;
@@ -52,7 +55,11 @@ class Registry final : public IPluginRegistry {
 
 // Never destroyed, as creators leave it while the process ends.
 Registry& registry() {
-  static auto* const only = new Registry;
+  static auto* const only = [] {
+    auto* made = new Registry;
+    add_built_in_plugins(*made, "");
+    return made;
+  }();
   return *only;
 }
 
@@ -108,12 +115,16 @@ class RunningPlugin final : public tare::CustomLayer {
       const Tensor& tensor = i < inputs ? arguments.inputs[i] : arguments.outputs[i - inputs];
       const PluginTensorDesc now = describe(tensor.type, tensor.dims);
       changed = changed || described_[i].scale == 0 ||
-                std::memcmp(&now.dims, &described_[i].dims, sizeof(Dims)) != 0;
+                !std::equal(now.dims.d, now.dims.d + Dims::MAX_DIMS, described_[i].dims.d);
       described_[i] = now;
-      configured_[i] = {now, now.dims, now.dims};
+      configured_[i] = {now, now.dims, now.dims, now.dims};
     }
-    if (changed) plugin.configurePlugin(configured_.data(), inputs, &configured_[inputs], outputs);
-    return plugin.enqueue(described_.data(), &described_[inputs], addresses_.data(),
+    if (changed) {
+      given_.assign(plugin, described_);
+      given_ranges_.assign(plugin, configured_);
+      plugin.configurePlugin(given_ranges_.from(0), inputs, given_ranges_.from(inputs), outputs);
+    }
+    return plugin.enqueue(given_.from(0), given_.from(inputs), addresses_.data(),
                           &addresses_[inputs], arguments.scratch.data(), arguments.stream);
   }
 
@@ -122,11 +133,17 @@ class RunningPlugin final : public tare::CustomLayer {
   std::vector<void*> addresses_;
   std::vector<PluginTensorDesc> described_;
   std::vector<DynamicPluginTensorDesc> configured_;
+  AsCompiled<PluginTensorDesc> given_;
+  AsCompiled<DynamicPluginTensorDesc> given_ranges_;
 };
 
 }  // namespace
 
 IPluginRegistry& plugin_registry() noexcept { return registry(); }
+
+bool register_built_in_plugins(const char* space) noexcept {
+  return !failure_of([&] { add_built_in_plugins(registry(), space); });
+}
 
 std::string custom_type(const char* name, const char* version, const char* space) {
   return fmt::format("{}{}{} v{}", text_of(space),

@@ -4,12 +4,14 @@
 
 #include <set>
 
-#include "nvinfer/definition.h"
+#include "nvinfer/network/definition.h"
 
 namespace nvinfer1::detail {
 
 using tare::Tensor;
 using Tensors = std::vector<Tensor>;
+
+struct Site;
 
 class Translation {
  public:
@@ -24,8 +26,13 @@ class Translation {
   void reach(std::span<const TensorState* const> tensors);
   Tensor value_of(const TensorState& tensor);
   void forget(const LayerState& layer);  // and all that depends on it
-  // Whether the layer has been translated, and works on more than constants and shapes.
-  bool computes(const LayerState& layer) const;
+  // The wanted tensors, with the inner layers translated afresh from those that are bound. Nothing
+  // of that is kept.
+  using Layers = std::set<const LayerState*>;
+  using Values = std::map<const TensorState*, Tensor>;
+  Tensors within(const Layers& inner, const Values& bound,
+                 std::span<const TensorState* const> wanted);
+  void give(const TensorState& tensor, const Tensor& value) { values_[&tensor] = value; }
 
   const Definition& definition;
   const Purpose purpose;
@@ -33,11 +40,12 @@ class Translation {
   Tensor batch;  // the implicit batch's extent, as one integer
 
  private:
-  void import_model(const Ranges& ranges);
+  void add_inputs(const Ranges& ranges, int64_t max_batch);
   void translate(const LayerState& layer);
+  Tensors results_of(const Site& site);
 
-  std::map<const TensorState*, Tensor> values_;
-  std::set<const TensorState*> varying_;  // those that depend on an input's elements
+  std::optional<tare::OnnxImport> import_;
+  Values values_;
   std::set<const LayerState*> begun_;
 };
 
@@ -61,8 +69,12 @@ struct Site {
   Tensors ops(const std::string& type, int count, const Tensors& operands,
               const tare::Attributes& attributes) const;
   void check() const;
+  void need_explicit_batch() const {
+    if (lead > 0) fail("it needs a network with an explicit batch");
+  }
 
   Tensor integers(const tare::Dims& values) const { return translation.network.integers(values); }
+  Tensor integer(int64_t value) const { return op("Squeeze", {integers({value})}); }
   Tensor scalar(float value) const { return translation.network.scalar(value); }
   // `what` names them if their count is wrong.
   Tensor weights(const Weights& given, const tare::Dims& dims, std::string_view what) const;
@@ -88,7 +100,6 @@ inline tare::Dims joined(tare::Dims a, const tare::Dims& b) {
 struct Kind {
   std::string_view name;
   Tensors (*translate)(const Site&);
-  bool calculates;  // rather than moves, so that a precision applies to it
 };
 Kind kind_of(LayerType type);
 

@@ -1,23 +1,29 @@
 // INetworkDefinition's add calls, which only take note of their arguments.
 #include <algorithm>
 
-#include "nvinfer/definition.h"
+#include "nvinfer/network/definition.h"
 
 namespace nvinfer1 {
 namespace {
 
+using detail::add;
 using detail::Definition;
 
-template <class Layer>
-Layer* add(INetworkDefinition* network, LayerType type, const std::vector<ITensor*>& inputs,
-           int outputs = 1) {
-  auto* layer = new Layer;
-  Definition::of(*network).add_layer(std::unique_ptr<ILayer>(layer), type, inputs, outputs);
-  return layer;
+Dims for_each_axis(const Dims& window, int64_t value) {
+  Dims dims = window;
+  std::fill_n(dims.d, std::clamp<int32_t>(dims.nbDims, 0, Dims::MAX_DIMS), value);
+  return dims;
+}
+
+void set_usual_window(detail::WindowLayer& layer, const Dims& size) {
+  layer.setStrideNd(for_each_axis(size, 1));
+  layer.setPaddingNd(for_each_axis(size, 0));
 }
 
 template <class Layer>
 Layer* with_kernel(Layer* layer, int32_t maps, const Dims& size, Weights kernel, Weights bias) {
+  set_usual_window(*layer, size);
+  layer->setDilationNd(for_each_axis(size, 1));
   layer->setNbOutputMaps(maps);
   layer->setKernelSizeNd(size);
   layer->setKernelWeights(kernel);
@@ -32,8 +38,9 @@ std::vector<ITensor*> listed(ITensor* const* inputs, int32_t count, const char* 
   return {inputs, inputs + count};
 }
 
-// Alpha and beta until they are set, which are ONNX's defaults.
-std::pair<float, float> usual_parameters(ActivationType type) {
+}  // namespace
+
+std::pair<float, float> detail::usual_parameters(ActivationType type) {
   switch (type) {
     case ActivationType::kLEAKY_RELU: return {0.01F, 0};
     case ActivationType::kSELU: return {1.67326319F, 1.05070102F};
@@ -42,8 +49,6 @@ std::pair<float, float> usual_parameters(ActivationType type) {
     default: return {1, 1};
   }
 }
-
-}  // namespace
 
 IConvolutionLayer* INetworkDefinition::addConvolutionNd(ITensor& x, int32_t maps, const Dims& size,
                                                         Weights kernel, Weights bias) {
@@ -62,6 +67,7 @@ IPoolingLayer* INetworkDefinition::addPoolingNd(ITensor& x, PoolingType type, co
   auto* layer = add<IPoolingLayer>(this, LayerType::kPOOLING, {&x});
   layer->setPoolingType(type);
   layer->setWindowSizeNd(size);
+  set_usual_window(*layer, size);
   return layer;
 }
 
@@ -85,8 +91,8 @@ IMatrixMultiplyLayer* INetworkDefinition::addMatrixMultiply(ITensor& a, MatrixOp
 IActivationLayer* INetworkDefinition::addActivation(ITensor& x, ActivationType type) {
   auto* layer = add<IActivationLayer>(this, LayerType::kACTIVATION, {&x});
   layer->setActivationType(type);
-  layer->setAlpha(usual_parameters(type).first);
-  layer->setBeta(usual_parameters(type).second);
+  layer->setAlpha(detail::usual_parameters(type).first);
+  layer->setBeta(detail::usual_parameters(type).second);
   return layer;
 }
 
@@ -227,6 +233,70 @@ IOneHotLayer* INetworkDefinition::addOneHot(ITensor& indices, ITensor& values, I
                                             int32_t axis) {
   auto* layer = add<IOneHotLayer>(this, LayerType::kONE_HOT, {&indices, &values, &depth});
   layer->setAxis(axis);
+  return layer;
+}
+
+IGatherLayer* INetworkDefinition::addGatherV2(ITensor& data, ITensor& indices, GatherMode mode) {
+  IGatherLayer* layer = addGather(data, indices, 0);
+  layer->setMode(mode);
+  return layer;
+}
+
+IScatterLayer* INetworkDefinition::addScatter(ITensor& data, ITensor& indices, ITensor& updates,
+                                              ScatterMode mode) {
+  auto* layer = add<IScatterLayer>(this, LayerType::kSCATTER, {&data, &indices, &updates});
+  layer->setMode(mode);
+  return layer;
+}
+
+IFillLayer* INetworkDefinition::addFill(const Dims& dims, FillOperation operation, DataType type) {
+  auto* layer = add<IFillLayer>(this, LayerType::kFILL, {});
+  layer->setDimensions(dims);
+  layer->setOperation(operation);
+  layer->setToType(type);
+  return layer;
+}
+
+IReverseSequenceLayer* INetworkDefinition::addReverseSequence(ITensor& x, ITensor& lengths) {
+  return add<IReverseSequenceLayer>(this, LayerType::kREVERSE_SEQUENCE, {&x, &lengths});
+}
+
+INonZeroLayer* INetworkDefinition::addNonZero(ITensor& x) {
+  return add<INonZeroLayer>(this, LayerType::kNON_ZERO, {&x});
+}
+
+INMSLayer* INetworkDefinition::addNMS(ITensor& boxes, ITensor& scores, ITensor& most_of_a_class) {
+  return add<INMSLayer>(this, LayerType::kNMS, {&boxes, &scores, &most_of_a_class}, 2);
+}
+
+IEinsumLayer* INetworkDefinition::addEinsum(ITensor* const* inputs, int32_t count,
+                                            const char* equation) {
+  return detail::attempt<IEinsumLayer*>(Definition::of(*this).logger, nullptr, [&] {
+    auto* layer = add<IEinsumLayer>(this, LayerType::kEINSUM, listed(inputs, count, "addEinsum"));
+    layer->setEquation(equation);
+    return layer;
+  });
+}
+
+bool IEinsumLayer::setEquation(const char* equation) {
+  detail::LayerState::of(*this)->equation = detail::text_of(equation);
+  changed();
+  return equation != nullptr;
+}
+
+const char* IEinsumLayer::getEquation() const noexcept {
+  return detail::LayerState::of(*this).equation.c_str();
+}
+
+IQuantizeLayer* INetworkDefinition::addQuantize(ITensor& x, ITensor& scale, DataType type) {
+  auto* layer = add<IQuantizeLayer>(this, LayerType::kQUANTIZE, {&x, &scale});
+  layer->setToType(type);
+  return layer;
+}
+
+IDequantizeLayer* INetworkDefinition::addDequantize(ITensor& x, ITensor& scale, DataType type) {
+  auto* layer = add<IDequantizeLayer>(this, LayerType::kDEQUANTIZE, {&x, &scale});
+  layer->setToType(type);
   return layer;
 }
 

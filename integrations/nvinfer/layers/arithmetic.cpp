@@ -1,7 +1,7 @@
 // Layers that work on each element, or along axes.
 #include <array>
 
-#include "nvinfer/layers.h"
+#include "nvinfer/layers/layers.h"
 
 namespace nvinfer1::detail::layers {
 namespace {
@@ -43,7 +43,38 @@ Tensor activated(const Site& site, ActivationType type, float alpha, float beta)
   fail("{} is no ActivationType", number(type));
 }
 
+// The scale and zero point of a Quantize or Dequantize layer, as ONNX has them.
+Tensor converted(const Site& site, const std::string& type, const Tensor& x, tare::DataType stored,
+                 int axis) {
+  site.need_explicit_batch();
+  const bool is_single = element_count(site.inputs[1].dims()) == 1;
+  if (!is_single && axis < 0) fail("it has a scale for each channel, so it needs setAxis()");
+  const auto flat = [&](const Tensor& given) {
+    const Tensor row = site.reshape(given, tare::Dims{-1});
+    return is_single ? site.op("Squeeze", {row}) : row;
+  };
+  const Tensor scale = flat(site.inputs[1]);
+  const Tensor zero = site.input(2) ? flat(site.input(2)) : site.op("Sub", {scale, scale});
+  return site.op(type, {x, scale, site.cast(zero, stored)}, {{"axis", std::max(axis, 0)}});
+}
+
 }  // namespace
+
+Tensors quantize(const Site& site) {
+  const auto& layer = site.as<IQuantizeLayer>();
+  const DataType type = layer.outputTypeIsSet(0) ? layer.getOutputType(0) : layer.getToType();
+  return {converted(site, "QuantizeLinear", site.x(), to_tare(type), layer.getAxis())};
+}
+
+Tensors dequantize(const Site& site) {
+  const auto& layer = site.as<IDequantizeLayer>();
+  // Version 8 holds quantised weights as floats.
+  const Tensor x = size_of(site.x().type()) > 1 && is_float(site.x().type())
+                       ? site.cast(site.x(), tare::DataType::kInt8)
+                       : site.x();
+  const Tensor y = converted(site, "DequantizeLinear", x, x.type(), layer.getAxis());
+  return {layer.getToType() == DataType::kFLOAT ? y : site.cast(y, to_tare(layer.getToType()))};
+}
 
 Tensors activation(const Site& site) {
   const auto& layer = site.as<IActivationLayer>();

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "nvinfer/layers.h"
+#include "nvinfer/layers/layers.h"
 
 namespace nvinfer1::detail::layers {
 namespace {
@@ -10,18 +10,47 @@ namespace {
 using tare::Attributes;
 
 tare::Dims per_axis(const Dims& given, size_t count, int64_t usual, std::string_view what) {
-  const tare::Dims values = given.nbDims == 0 ? tare::Dims(count, usual) : to_tare(given);
+  const tare::Dims values = given.nbDims < 0 ? tare::Dims() : to_tare(given);
+  if (std::count(values.begin(), values.end(), usual) == std::ssize(values))
+    return tare::Dims(count, usual);
   if (values.size() != count)
     fail("its {} has {} values, and its window {} axes", what, values.size(), count);
   return values;
 }
 
 Attributes window_of(const WindowLayer& layer, size_t count) {
-  constexpr std::array kModes = {"NOTSET", "NOTSET", "SAME_UPPER", "SAME_LOWER"};
+  constexpr std::array kModes = {"NOTSET",     "NOTSET", "SAME_UPPER",
+                                 "SAME_LOWER", "NOTSET", "NOTSET"};
   return {{"strides", per_axis(layer.getStrideNd(), count, 1, "stride")},
           {"auto_pad", entry(kModes, layer.getPaddingMode())},
           {"pads", joined(per_axis(layer.getPrePadding(), count, 0, "padding"),
                           per_axis(layer.getPostPadding(), count, 0, "padding"))}};
+}
+
+bool rounds_up(const WindowLayer& layer) {
+  return layer.getPaddingMode() == PaddingMode::kEXPLICIT_ROUND_UP ||
+         layer.getPaddingMode() == PaddingMode::kCAFFE_ROUND_UP;
+}
+
+// ONNX's ceil_mode, like Caffe, drops a last window that starts in the padding. kEXPLICIT_ROUND_UP
+// keeps it, and here it gives 0.
+Tensor with_last_window(const Site& site, const Tensor& x, const Tensor& y,
+                        const Attributes& window) {
+  const auto& size = std::get<tare::Dims>(window.at("kernel_shape"));
+  const auto& strides = std::get<tare::Dims>(window.at("strides"));
+  const auto& pads = std::get<tare::Dims>(window.at("pads"));
+  tare::Dims reach;
+  bool may_lack = false;
+  for (size_t i = 0; i < size.size(); ++i) {
+    reach.push_back(pads[i] + pads[size.size() + i] - size[i] + 2 * strides[i] - 1);
+    may_lack = may_lack || pads[size.size() + i] + strides[i] > size[i];
+  }
+  if (!may_lack) return y;
+  const Tensor wanted =
+      (site.extents(x, 2, rank_of(x)) + site.integers(reach)) / site.integers(strides);
+  const Tensor none = site.integers(tare::Dims(rank_of(y) + 2, 0));
+  return site.op("Pad", {y, site.op("Concat", {none, wanted - site.extents(y, 2, rank_of(y))},
+                                    {{"axis", 0}})});
 }
 
 // Any number of axes before the channels, or none, are a batch.
@@ -38,7 +67,7 @@ Tensor over_images(const Site& site, int spatial, Body body) {
 }
 
 Tensor bias_of(const Site& site, const Weights& given, int64_t count) {
-  if (site.input(2)) return site.reshape(site.input(2), tare::Dims{count});
+  if (site.input(2) && given.count == 0) return site.reshape(site.input(2), tare::Dims{count});
   return given.count == 0 ? Tensor() : site.weights(given, {count}, "bias");
 }
 
@@ -50,11 +79,11 @@ Tensors convolve(const Site& site, bool transposed) {
   Attributes attributes = window_of(layer, taps.size());
   attributes["dilations"] = per_axis(layer.getDilationNd(), taps.size(), 1, "dilation");
   attributes["group"] = groups;
-  if (layer.getPaddingMode() == PaddingMode::kEXPLICIT_ROUND_UP && !transposed) {
-    for (size_t i = 0; i < taps.size(); ++i) {
-      std::get<tare::Dims>(attributes["pads"])[taps.size() + i] +=
-          std::get<tare::Dims>(attributes["strides"])[i] - 1;
-    }
+  auto& pads = std::get<tare::Dims>(attributes["pads"]);
+  for (size_t i = 0; i < taps.size() && !transposed; ++i) {
+    if (layer.getPaddingMode() >= PaddingMode::kCAFFE_ROUND_DOWN) pads[taps.size() + i] = pads[i];
+    if (rounds_up(layer))
+      pads[taps.size() + i] += std::get<tare::Dims>(attributes["strides"])[i] - 1;
   }
   return {over_images(site, static_cast<int>(taps.size()), [&](const Tensor& x) {
     const int64_t channels = x.dims()[1];
@@ -63,8 +92,9 @@ Tensors convolve(const Site& site, bool transposed) {
     }
     const tare::Dims dims =
         joined({transposed ? channels : maps, (transposed ? maps : channels) / groups}, taps);
-    const Tensor kernel = site.input(1) ? site.reshape(site.input(1), dims)
-                                        : site.weights(layer.getKernelWeights(), dims, "kernel");
+    const Tensor kernel = site.input(1) && layer.getKernelWeights().count == 0
+                              ? site.reshape(site.input(1), dims)
+                              : site.weights(layer.getKernelWeights(), dims, "kernel");
     return site.op(transposed ? "ConvTranspose" : "Conv",
                    {x, kernel, bias_of(site, layer.getBiasWeights(), maps)}, attributes);
   })};
@@ -111,10 +141,15 @@ Tensors pooling(const Site& site) {
   const tare::Dims size = to_tare(layer.getWindowSizeNd());
   Attributes attributes = window_of(layer, size.size());
   attributes["kernel_shape"] = size;
-  attributes["ceil_mode"] = layer.getPaddingMode() == PaddingMode::kEXPLICIT_ROUND_UP ? 1 : 0;
+  attributes["ceil_mode"] = rounds_up(layer) ? 1 : 0;
+  for (size_t i = 0; i < size.size() && layer.getPaddingMode() == PaddingMode::kCAFFE_ROUND_DOWN;
+       ++i) {
+    int64_t& after = std::get<tare::Dims>(attributes["pads"])[size.size() + i];
+    after = std::min(after, size[i] - 1);
+  }
   Attributes averaging = attributes;
   averaging["count_include_pad"] = layer.getAverageCountExcludesPadding() ? 0 : 1;
-  return {over_images(site, static_cast<int>(size.size()), [&](const Tensor& x) {
+  const auto pooled = [&](const Tensor& x) {
     if (layer.getPoolingType() == PoolingType::kMAX) return site.op("MaxPool", {x}, attributes);
     Tensor average = site.op("AveragePool", {x}, averaging);
     if (layer.getPoolingType() == PoolingType::kAVERAGE) return average;
@@ -122,6 +157,10 @@ Tensors pooling(const Site& site) {
     return site.op("Add",
                    {site.op("Mul", {average, site.scalar(blend)}),
                     site.op("Mul", {site.op("MaxPool", {x}, attributes), site.scalar(1 - blend)})});
+  };
+  return {over_images(site, static_cast<int>(size.size()), [&](const Tensor& x) {
+    const bool keeps_last = layer.getPaddingMode() == PaddingMode::kEXPLICIT_ROUND_UP;
+    return keeps_last ? with_last_window(site, x, pooled(x), attributes) : pooled(x);
   })};
 }
 
@@ -177,6 +216,11 @@ Tensors matrix_multiply(const Site& site) {
   }
   const Tensor y = site.op("MatMul", operands);
   return {added.empty() ? y : site.op("Squeeze", {y}, {{"axes", added}})};
+}
+
+Tensors einsum(const Site& site) {
+  site.need_explicit_batch();
+  return {site.op("Einsum", site.inputs, {{"equation", site.state.equation}})};
 }
 
 Tensors scale(const Site& site) {

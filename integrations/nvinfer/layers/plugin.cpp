@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
-#include "nvinfer/layers.h"
-#include "nvinfer/plugins.h"
+#include "nvinfer/layers/layers.h"
+#include "nvinfer/running/plugins.h"
 
 namespace nvinfer1::detail::layers {
 namespace {
@@ -15,7 +15,7 @@ struct Extent final : IDimensionExpr {
     return static_cast<const Extent&>(extent);
   }
   bool isConstant() const noexcept override { return fixed != kVaries; }
-  int32_t getConstantValue() const noexcept override { return static_cast<int32_t>(fixed); }
+  int64_t constant_value() const noexcept override { return fixed; }
 
   static constexpr int64_t kVaries = INT32_MIN;
   Tensor value;
@@ -134,8 +134,8 @@ class Negotiation {
     for (const DynamicPluginTensorDesc& tensor : tensors_) parts.push_back(part(tensor));
     return parts;
   }
-  std::vector<Dims> all_dims() const {
-    return each([](const auto& tensor) { return tensor.desc.dims; });
+  AsCompiled<Dims> all_dims() const {
+    return {plugin_, each([](const auto& tensor) { return tensor.desc.dims; })};
   }
   std::vector<DataType> all_types() const {
     return each([](const auto& tensor) { return tensor.desc.type; });
@@ -148,8 +148,8 @@ class Negotiation {
     const tare::Dims dims = x.dims();
     const tare::ShapeRange range = x.range();
     if (is_dynamic())
-      return tensors_.push_back(
-          {describe(x.type(), dims), from_tare(range.min), from_tare(range.max)});
+      return tensors_.push_back({describe(x.type(), dims), from_tare(range.min),
+                                 from_tare(range.max), from_tare(range.usual)});
     if (dims.empty() || std::count(dims.begin() + 1, dims.end(), -1) > 0) {
       fail("only an IPluginV2DynamicExt can take a tensor of {}", text(dims));
     }
@@ -157,7 +157,7 @@ class Negotiation {
   }
 
   Tensor batched_shape(int32_t output) const {
-    const Dims dims = plugin_.getOutputDimensions(output, all_dims().data(), input_count_);
+    const Dims dims = plugin_.getWideOutputDimensions(output, all_dims().from(0), input_count_);
     return site_.op("Concat", {site_.extents(inputs_[0], 0, 1), site_.integers(to_tare(dims))},
                     {{"axis", 0}});
   }
@@ -184,12 +184,12 @@ class Negotiation {
               : as<IPluginV2Ext>().getOutputDataType(i, all_types().data(), input_count_);
     }
     if (kind_ < PluginKind::kIOExt) return plugin_.supportsFormat(real, TensorFormat::kLINEAR);
-    const std::vector<PluginTensorDesc> all = described();
+    const AsCompiled all(plugin_, described());
     for (int32_t i = 0; i < input_count_ + output_count_; ++i) {
       const bool agrees = is_dynamic() ? as<IPluginV2DynamicExt>().supportsFormatCombination(
-                                             i, all.data(), input_count_, output_count_)
+                                             i, all.from(0), input_count_, output_count_)
                                        : as<IPluginV2IOExt>().supportsFormatCombination(
-                                             i, all.data(), input_count_, output_count_);
+                                             i, all.from(0), input_count_, output_count_);
       if (!agrees) return false;
     }
     return true;
@@ -199,25 +199,28 @@ class Negotiation {
   size_t configure() const {
     const int32_t in = input_count_;
     const int32_t out = output_count_;
-    std::vector<PluginTensorDesc> all = described();
     if (is_dynamic()) {
-      as<IPluginV2DynamicExt>().configurePlugin(tensors_.data(), in, &tensors_[in], out);
-      for (int32_t i = 0; i < in + out; ++i) all[i].dims = tensors_[i].max;
-      return as<IPluginV2DynamicExt>().getWorkspaceSize(all.data(), in, &all[in], out);
+      const AsCompiled ranges(plugin_, tensors_);
+      as<IPluginV2DynamicExt>().configurePlugin(ranges.from(0), in, ranges.from(in), out);
+      std::vector<PluginTensorDesc> largest = described();
+      for (int32_t i = 0; i < in + out; ++i) largest[i].dims = tensors_[i].max;
+      const AsCompiled all(plugin_, largest);
+      return as<IPluginV2DynamicExt>().getWorkspaceSize(all.from(0), in, all.from(in), out);
     }
     const auto batch = static_cast<int32_t>(inputs_[0].range().max[0]);
-    const std::vector<Dims> dims = all_dims();
+    const AsCompiled<Dims> dims = all_dims();
     if (kind_ == PluginKind::kIOExt) {
-      as<IPluginV2IOExt>().configurePlugin(all.data(), in, &all[in], out);
+      const AsCompiled all(plugin_, described());
+      as<IPluginV2IOExt>().configurePlugin(all.from(0), in, all.from(in), out);
     } else if (kind_ == PluginKind::kExt) {
       const std::vector<DataType> types = all_types();
       const auto broadcast = std::make_unique<bool[]>(in + out);
-      as<IPluginV2Ext>().configurePlugin(dims.data(), in, &dims[in], out, types.data(), &types[in],
-                                         broadcast.get(), &broadcast[in], TensorFormat::kLINEAR,
-                                         batch);
+      as<IPluginV2Ext>().configurePlugin(dims.from(0), in, dims.from(in), out, types.data(),
+                                         &types[in], broadcast.get(), &broadcast[in],
+                                         TensorFormat::kLINEAR, batch);
     } else {
-      plugin_.configureWithFormat(dims.data(), in, &dims[in], out, real_, TensorFormat::kLINEAR,
-                                  batch);
+      plugin_.configureWithFormat(dims.from(0), in, dims.from(in), out, real_,
+                                  TensorFormat::kLINEAR, batch);
     }
     return plugin_.getWorkspaceSize(batch);
   }
@@ -236,6 +239,12 @@ class Negotiation {
 }  // namespace
 
 Tensors plugin(const Site& site) {
+  if (const IPluginV2& own = site.as<IPluginV2Layer>().getPlugin();
+      own.getKind() == PluginKind::kBuiltIn) {
+    Tensors inputs;
+    for (const Tensor& input : site.inputs) inputs.push_back(site.for_each_image(input));
+    return site.ops(own.getPluginType(), own.getNbOutputs(), inputs, attributes_of_built_in(own));
+  }
   if (site.lead > 0 && site.as<IPluginV2Layer>().getPlugin().getKind() == PluginKind::kDynamicExt &&
       site.translation.purpose == Translation::Purpose::kBuild) {
     log(site.translation.definition.logger, Severity::kWARNING,
