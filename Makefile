@@ -7,6 +7,7 @@
 #   make wheel    builds the Python package into build/dist, and `make deb` the Debian packages
 #   make test-ultralytics compares detectors and the tracker with Ultralytics' own
 #   make test-ray runs tare.ray on a local cluster of two nodes
+#   make test-triton serves models with NVIDIA's Triton, on loopback alone
 #   make bench    reproduces the published figures; BENCH='speed --only unet' narrows it
 #   make lint     checks layout, naming, types and likely mistakes (needs Debian's clang-tidy-22)
 #   make format   lays the code out
@@ -28,7 +29,7 @@ CXX_FILES = $(call files,'*.h' '*.c' '*.cpp' '*.cu' '*.cuh')
 # Programs outside the build folder look here for NVRTC, when pip had to supply it.
 export VIRTUAL_ENV := $(CURDIR)/build/venv
 
-.PHONY: tare demo test wheel installed-wheel deb test-ray test-ultralytics bench lint format everything configure
+.PHONY: tare demo test wheel installed-wheel deb test-ray test-triton test-ultralytics bench lint format everything configure
 .PHONY: sanitize sanitize-threads fuzz
 .NOTPARALLEL:
 
@@ -77,6 +78,10 @@ test-ultralytics: tare installed-wheel
 	@scripts/install test ultralytics
 	YOLO_OFFLINE=true YOLO_AUTOINSTALL=false ORT_DISABLE_TELEMETRY=1 TARE_BINARY=$(BUILD)/bin/tare \
 	  scripts/offline $(TOOLS)/pytest -s tests/video/check_ultralytics.py tests/python/check_tracker.py
+
+test-triton: everything
+	@scripts/install test triton
+	ORT_DISABLE_TELEMETRY=1 TARE_BINARY=$(BUILD)/bin/tare scripts/offline $(TOOLS)/pytest -s tests/triton/check_triton.py
 
 bench: tare
 	@scripts/install bench
