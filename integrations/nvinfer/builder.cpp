@@ -70,7 +70,7 @@ class Build {
     }
     const TimingCache* cache =
         config_.has(BuilderFlag::kDISABLE_TIMING_CACHE) ? nullptr : config_.getTimingCache();
-    if (cache == nullptr) return built(path);
+    if (cache == nullptr || capabilities().device == tare::Device::kCpu) return built(path);
     const tare::TemporaryFile times = temporary_file(cache->text);
     options_.tune = times.path();
     tare::Ledger ledger = built(path);

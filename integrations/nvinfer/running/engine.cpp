@@ -9,15 +9,16 @@
 namespace nvinfer1::detail {
 namespace {
 
-tare::Engine load(ILogger& logger, const tare::StoredEngine& stored) {
+tare::Engine load(ILogger& logger, const tare::StoredEngine& stored, const std::string& path) {
   const std::optional<int64_t> budget = budget_from_environment();
   if (const int64_t peak = stored.ledger().peak(); budget && peak > *budget) {
     fail(tare::ErrorCode::kDoesNotFit,
          "the engine takes {}, and TARE_BUDGET is {}. Build it again with that set.",
          tare::size_to_text(peak), tare::size_to_text(*budget));
   }
-  const auto warn = [&logger](std::string_view message) {
-    log(logger, Severity::kWARNING, message);
+  const auto warn = [&logger, path](std::string_view message) {
+    log(logger, Severity::kWARNING,
+        without_path({.message = std::string(message)}, path, "the engine").message);
   };
   return unwrap(stored.load(
       {.device = current_device(), .custom_layers = registered_plugins(), .on_warning = warn}));
@@ -101,7 +102,7 @@ ICudaEngine* load_engine(ILogger& logger, int major_version, const tare::Tempora
 CudaEngine::CudaEngine(ILogger& logger, int major_version, tare::TemporaryFile file,
                        const tare::StoredEngine& stored)
     : logger(logger),
-      engine(load(logger, stored)),
+      engine(load(logger, stored, file.path())),
       steps(engine.steps()),
       lead(engine.name().ends_with(kImplicitBatchMark) ? 1 : 0),
       file_(std::move(file)),

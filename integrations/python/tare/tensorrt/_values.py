@@ -209,6 +209,10 @@ class Handle(Scoped):
             raise AttributeError(f"tare's {type(self).__name__} has no attribute {name!r} to set")
         super().__setattr__(name, value)
 
+    def __dir__(self) -> list[str]:
+        """Polygraphy prints all that this lists."""
+        return dir(type(self))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Handle) and other._raw is self._raw
 
