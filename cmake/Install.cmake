@@ -32,10 +32,10 @@ function(tare_install_library target component alias description)
 endfunction()
 
 tare_install_library(tare_runtime runtime runtime "Loads and runs tare's engines"
-                     c_api.h custom.h engine.h generate.h ledger.h result.h stored_engine.h types.h
-                     video_parser.h)
+                     arena.h c_api.h custom.h engine.h generate.h ledger.h result.h stored_engine.h
+                     temporary_file.h tensorrt_marks.h types.h video_parser.h)
 tare_install_library(tare_full builder tare "Builds, loads and runs tare's engines"
-                     build.h network.h tare.h)
+                     build.h calibration.h composing.h network.h onnx_model.h tare.h)
 
 tare_install_library(tare_vision_library vision vision "Runs tare's engines on pictures and video" vision.h)
 install(DIRECTORY include/tare/vision DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tare COMPONENT vision-dev)
