@@ -1,6 +1,7 @@
 #include "graph/evaluate.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/failure.h"
 #include "graph/elements.h"
