@@ -1,4 +1,7 @@
 // Attention on Hopper's wgmma and TMA, by wgmma_attention.cu.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "cuda/ops/attention/attention.h"
