@@ -98,6 +98,17 @@ def test_each_profile_reads_back_and_an_arena_can_move(trt, p, tmp_path):
         assert arena.any()
 
 
+def test_a_context_past_the_budget_is_refused(p, tmp_path, monkeypatch):
+    p.parse(convolutions(tmp_path / "m.onnx", 512))
+    monkeypatch.setenv("TARE_BUDGET", "32MiB")
+    p.open()
+    contexts = [p.engine.create_execution_context() for _ in range(32)]
+    assert contexts[0] and not contexts[-1] and p.said("TARE_BUDGET is 32.0 MiB")
+    assert p.engine.create_execution_context_without_device_memory()
+    contexts.clear()
+    assert p.engine.create_execution_context()
+
+
 def test_a_shape_tensor_decides_a_size(trt, p, tmp_path):
     net = Model()
     sizes = net.add("Concat", [1, 1], net.input("size", [2], onnx.TensorProto.INT64), axis=0)

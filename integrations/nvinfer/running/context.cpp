@@ -9,9 +9,10 @@ namespace {
 
 class ExecutionContext final : public IExecutionContext {
  public:
-  ExecutionContext(const CudaEngine& engine, bool owns_arena)
+  ExecutionContext(const CudaEngine& engine, std::shared_ptr<const void> own_arena)
       : engine_(engine),
-        has_arena_(owns_arena || engine.getDeviceMemorySize() == 0),
+        own_arena_(std::move(own_arena)),
+        has_arena_(own_arena_ || engine.getDeviceMemorySize() == 0),
         context_(unwrap(engine.engine.create_context(
             {.arena = has_arena_ ? std::span<std::byte>() : placeholder_arena(),
              .own_buffers = false}))),
@@ -299,6 +300,7 @@ class ExecutionContext final : public IExecutionContext {
   }
 
   const CudaEngine& engine_;
+  std::shared_ptr<const void> own_arena_;  // counts it among those that have one
   bool has_arena_;
   std::shared_ptr<std::byte> counts_;
   // Asking for a shape brings these two up to date with the shape tensors' memory.
@@ -315,8 +317,19 @@ class ExecutionContext final : public IExecutionContext {
 
 IExecutionContext* CudaEngine::createExecutionContext(ExecutionContextAllocationStrategy strategy) {
   return attempt<IExecutionContext*>(logger, nullptr, [&] {
-    return new ExecutionContext(*this,
-                                strategy != ExecutionContextAllocationStrategy::kUSER_MANAGED);
+    if (strategy == ExecutionContextAllocationStrategy::kUSER_MANAGED)
+      return new ExecutionContext(*this, nullptr);
+    // The ledger is for one context.
+    const int64_t others = arenas_.use_count() - 1;
+    const int64_t peak = engine.ledger().peak() + others * engine.arena_bytes();
+    const std::optional<int64_t> budget = budget_from_environment();
+    if (others > 0 && budget && peak > *budget) {
+      fail(tare::ErrorCode::kDoesNotFit,
+           "{} contexts would take {}, and TARE_BUDGET is {}. Those that take turns can share "
+           "memory, with setDeviceMemory().",
+           others + 1, tare::size_to_text(peak), tare::size_to_text(*budget));
+    }
+    return new ExecutionContext(*this, arenas_);
   });
 }
 

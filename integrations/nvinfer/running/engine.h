@@ -73,6 +73,7 @@ class CudaEngine final : public ICudaEngine {
   std::string name_;
   int32_t profile_count_ = 1;
   std::vector<std::string> bindings_;
+  std::shared_ptr<const void> arenas_ = std::make_shared<int>();  // shared by contexts that own one
 };
 
 ICudaEngine* load_engine(ILogger& logger, int major_version, const tare::TemporaryFile& file);
