@@ -70,7 +70,7 @@ class Callbacks final : public ILogger,
 
  private:
   template <class T>
-  static const T& in_python(const T& value) {
+  static T in_python(T value) {
     return value;
   }
   // Messages may quote bytes that are not UTF-8.
