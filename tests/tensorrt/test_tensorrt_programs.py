@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -124,6 +125,16 @@ def test_a_shape_tensor_decides_a_size(trt, p, tmp_path):
     for size in ([20, 30], [5, 9]):
         feed = {"size": np.array(size), "x": pictures(1)[:1, :1].copy()}
         assert_allclose(p.run(**feed)[0], expected(path, **feed), atol=1e-5)
+
+
+def test_stored_profiles_and_shape_tensors_are_read(trt, p):
+    plans = sorted((Path(__file__).parents[1] / "stored").glob("*/profiles-cpu.tare"))
+    assert plans
+    for plan in plans:
+        p.engine = trt.Runtime(p.logger).deserialize_cuda_engine(plan.read_bytes())
+        p.context = p.engine.create_execution_context()
+        assert p.engine.get_tensor_profile_values(1, "n") == [[4], [5], [9]]
+        assert p.run(n=np.array(4))[0].tolist() == [0, 1, 2, 3]
 
 
 def calibrator_of(kind, batches, cache=None):
