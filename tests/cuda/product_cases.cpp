@@ -1,4 +1,6 @@
 // Convolutions and matrix products, in every arithmetic.
+#include <cmath>
+
 #include "cuda/cases.h"
 #include "graph/ops/block_matmul.h"
 #include "graph/ops/conv.h"

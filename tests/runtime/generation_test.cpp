@@ -97,7 +97,9 @@ TEST_P(Kept, GenerationAllocatesNothingAndDoesNotDependOnChunks) {
     for (int64_t& token : made[piece == 3]) token = unwrap(generator.next());
   }
   // A GPU's driver has a heap of its own.
-  if (engine.device() == Device::kCpu) EXPECT_EQ(test::allocations(), before);
+  if (engine.device() == Device::kCpu) {
+    EXPECT_EQ(test::allocations(), before);
+  }
   EXPECT_EQ(made[0], made[1]);
   EXPECT_EQ(generator.room(), 0);
   EXPECT_THAT(generator.next().error().message, HasSubstr("--context"));
@@ -135,7 +137,9 @@ TEST_P(Kept, ALoopAllocatesNothing) {
   const int64_t before = test::allocations();
   unwrap(context.run());
   const int64_t turns = unwrap(context.shape("rows"))[0];
-  if (engine.device() == Device::kCpu) EXPECT_EQ(test::allocations(), before);
+  if (engine.device() == Device::kCpu) {
+    EXPECT_EQ(test::allocations(), before);
+  }
   EXPECT_EQ(turns, 3);
 }
 

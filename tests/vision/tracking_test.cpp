@@ -111,7 +111,9 @@ TEST(Tracker, SuppliesBoxesWhereTheDetectorSkips) {
     ASSERT_EQ(picture.regions.size(), 2);
     EXPECT_EQ(picture.regions[1].track_id, 1);
     EXPECT_EQ(picture.regions[1].detection.label, "thing");
-    if (frame >= 20) EXPECT_NEAR(picture.regions[1].box.left, 9 * frame, 2) << frame;
+    if (frame >= 20) {
+      EXPECT_NEAR(picture.regions[1].box.left, 9 * frame, 2) << frame;
+    }
   }
 }
 
