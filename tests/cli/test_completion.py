@@ -34,8 +34,8 @@ def test_it_offers_what_help_lists(tare):
     [
         (["bu"], ["build"]),
         (["build", "--bu"], ["--budget"]),
-        (["build", "--target", "orin"], ["orin-nano:jp5", "orin-nano:jp6"]),
-        (["build", "--precision="], ["--precision=fp16", "--precision=fp32"]),
+        (["build", "--target", "orin-nano:"], ["orin-nano:jp5", "orin-nano:jp6", "orin-nano:jp7"]),
+        (["build", "--precision=fp"], ["--precision=fp16", "--precision=fp32", "--precision=fp8"]),
         (["trtexec", "--onn"], ["--onnx="]),
         (["trtexec", "--onnx="], []),
         (["build", ""], []),
@@ -53,11 +53,11 @@ def test_bash_keeps_what_precedes_a_colon(tare_binary):
     script = """source "$0"; COMP_LINE='tare build --target orin-nano:j' COMP_POINT=99
                 _tare "$1" j :; echo "${COMPREPLY[@]}" """
     said = subprocess.check_output(["bash", "-c", script, SCRIPTS / "tare.bash", tare_binary])
-    assert said == b"jp5 jp6\n"
+    assert said == b"jp5 jp6 jp7\n"
 
 
 @pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
 def test_fish(tare_binary):
-    script = "set -p PATH $argv[2]; source $argv[1]; complete -C 'tare plan --precision '"
+    script = "set -p PATH $argv[2]; source $argv[1]; complete -C 'tare plan --precision fp'"
     command = ["fish", "--no-config", "-c", script, SCRIPTS / "tare.fish", tare_binary.parent]
-    assert subprocess.check_output(command).split() == [b"fp16", b"fp32"]
+    assert subprocess.check_output(command).split() == [b"fp16", b"fp32", b"fp8"]

@@ -37,7 +37,9 @@ class Tokenizer:
             return (folder / name).read_text("utf-8-sig") if (folder / name).is_file() else None
 
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(read("tokenizer.json"))
+            self._tokenizer = tokenizers.Tokenizer.from_str(
+                (folder / "tokenizer.json").read_text("utf-8-sig")
+            )
             self._settings = dict(json.loads(read("tokenizer_config.json") or "{}"))
             self._template = read("chat_template.jinja") or self._settings.get("chat_template")
         except Exception as error:  # which is all that tokenizers raises

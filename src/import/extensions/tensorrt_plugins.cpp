@@ -41,8 +41,8 @@ struct Detected {
 Detected detect(const Detecting& how) {
   Composer& composer = how.scores.composer();
   const Expr given = select(equal(positions(how.scores, 2), how.background), -HUGE_VAL, how.scores);
-  const Dim batch = given[0];
-  const Dim classes = given[2];
+  const Dim& batch = given[0];
+  const Dim& classes = given[2];
   // Boxes compete within lists, and each is known by its place among [box, class].
   const Dim lists = how.across_classes ? 1 : classes;
   Expr scores =

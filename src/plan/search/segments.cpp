@@ -124,8 +124,8 @@ class RegionFinder {
     const ValueId lead = lead_of(context_.graph, region);
     const Shape& shape = context_.graph[lead].shape;
     if (!is_worth_cutting(shape, region.axis)) return;
-    const bool is_innermost =
-        region.axis > 0 && region.axis == context_.formats.natural_order(lead).back();
+    const std::vector<int>& order = context_.formats.natural_order(lead);  // none for a constant
+    const bool is_innermost = region.axis > 0 && !order.empty() && region.axis == order.back();
     const int64_t extent = shape[region.axis].at_max();
     const int64_t granule = granule_of(context_.graph, context_.flow.writers, lead, region.axis);
     bool may_carry = false;

@@ -35,10 +35,11 @@ struct GroupTiling {
   // As many blocks as registers allow, with two stages, and then as many stages as fit.
   bool fit(const AttentionSizes& s, const Gpu& gpu) {
     constexpr int kReservedBytes = 1024;  // for each block
+    const auto most_stages = static_cast<int>(std::clamp<int64_t>(ceil_div(s.keys, keys), 2, 4));
     for (resident = 3; resident > 0; --resident) {
       const int warps = resident * (4 * consumers + 1);
       const auto allowed = std::min<int64_t>(255, 512 / ceil_div(warps, 4) / 8 * 8);
-      for (stages = 4; stages >= 2 && registers(s) <= allowed; --stages) {
+      for (stages = most_stages; stages >= 2 && registers(s) <= allowed; --stages) {
         const int64_t bytes = resident * (shared_bytes(s) + kReservedBytes);
         if (bytes <= gpu.shared_per_block + kReservedBytes) return true;
       }
@@ -126,6 +127,7 @@ Cost group_cost(const Problem& problem, const GroupTiling& t, const Target& targ
   const double loaded =
       (s.key_features % 16 == 0 ? 2 : 4) * keys * features * static_cast<double>(tiles);
   return {{{"launch, ns", Lane::kSerial, 1, 1e9 * launch_seconds(target)},
+           {"fetching tensor maps", Lane::kSerial, 1100, 1},
            {"waves", Lane::kSerial, 900, waves},
            {"multiplies", Lane::kMultiply, 0.014, rows * features},
            {"scores", Lane::kMultiply, 1.6, rows},
