@@ -1,7 +1,6 @@
 """The files that each release wrote, which every later one must open. make.py adds a folder."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -52,11 +51,36 @@ def test_a_target_file_reads_the_same(tare, release, device):
         assert value.items() <= read[key].items() if isinstance(value, dict) else value == read[key]
 
 
-def test_a_tuning_cache_is_built_from(tare, release, tmp_path):
-    times = shutil.copy(release / "gpu.tuning.json", tmp_path)
-    flags = ("--target", release / "gpu.target.json", "--fp16", *SHAPE)
-    plain = tare.json("plan", release / "model.onnx", *flags)
-    assert tare.json("plan", release / "model.onnx", *flags, "--tune", times) != plain
+def test_a_tuning_caches_times_are_used(tare, release, tmp_path):
+    stored = json.loads((release / "gpu.tuning.json").read_text())
+    # For another count of multiprocessors, so that an H100 measures nothing anew.
+    target = json.loads((release / "gpu.target.json").read_text())
+    target["gpu"]["multiprocessors"] -= 1
+    stored["gpu"] = f"sm_90 with {target['gpu']['multiprocessors']} multiprocessors"
+    (tmp_path / "target.json").write_text(json.dumps(target))
+    (tmp_path / "times.json").write_text(json.dumps(stored))
+    flags = ("--target", tmp_path / "target.json", "--tune", tmp_path / "times.json", "--fp16")
+    built = tare(
+        "build", release / "model.onnx", *flags, *SHAPE, "-o", tmp_path / "m.tare", status=None
+    )
+    if built.returncode and any(cause in built.stderr for cause in ("NVRTC", "without CUDA")):
+        pytest.skip("cannot build for a GPU here")
+    assert built.returncode == 0, built.stderr
+
+    def steps(engine):
+        listed = tare.json("explain", engine, "--steps")["steps"]
+        return {step["name"]: (step["tactic"], step["estimated_ms"]) for step in listed}
+
+    then, now = steps(release / "gpu-fp16.tare"), steps(tmp_path / "m.tare")
+    times = [
+        entry.get("us") for tactics in stored["problems"].values() for entry in tactics.values()
+    ]
+    assert all(round(1000 * ms, 3) in times for _, ms in then.values())
+    # The attention of 0.1.0 ran by a tactic that is gone, which also set the layout of its norm.
+    replaced = {"14 LayerNormalization #0", "copy of 16 MatMul #0", "16 MatMul #0"}
+    for name in then.keys() - replaced:
+        assert now[name] == then[name], name
+    assert now["16 MatMul #0"][1] < then["16 MatMul #0"][1]  # that tactic's time is no floor
 
 
 @pytest.mark.parametrize("model", sorted(Path(__file__).parent.glob("*/quantised.onnx")))

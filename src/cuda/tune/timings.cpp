@@ -9,6 +9,8 @@
 #include "base/failure.h"
 #include "base/json.h"
 #include "base/units.h"
+#include "graph/ops/gather.h"
+#include "graph/ops/scatter.h"
 
 namespace tare::cuda {
 namespace {
@@ -31,6 +33,13 @@ std::string describe(const Strided& tensor) {
     line += fmt::format(" usually {} at most {}", text(usual), text(dims_at_max(tensor.shape)));
   }
   return fmt::format("{} strides {} aligned {}", line, list_of(tensor.strides), tensor.alignment);
+}
+
+// A stored key never changes. Whether indices are checked is no part of one.
+Shape attributes_in_key(const Problem& problem) {
+  Shape numbers = problem.op->signature();
+  if (problem.op->as<ops::Gather>() || problem.op->as<ops::Scatter>()) numbers.resize(2);
+  return numbers;
 }
 
 // Times are kept as the file shows them, so that a later build reads exactly what this one used.
@@ -65,7 +74,7 @@ class FolderLock {
 }  // namespace
 
 std::string describe(const Problem& problem) {
-  std::string line = fmt::format("{}({})", problem.op->name(), list_of(problem.op->signature()));
+  std::string line = fmt::format("{}({})", problem.op->name(), list_of(attributes_in_key(problem)));
   for (int view = 0; view < problem.scratch_view(); ++view) {
     line += view == problem.output_view() ? " -> " : "; ";
     line += describe(problem.view(view));

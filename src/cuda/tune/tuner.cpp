@@ -46,7 +46,10 @@ void Tuner::apply(const std::string& problem, std::vector<Tactic>& tactics) cons
   const Timings::Entries* entries = timings_.find(problem);
   if (entries == nullptr) return;
   double slowest = 0;
-  for (const auto& [name, entry] : *entries) slowest = std::max(slowest, entry.microseconds);
+  for (const Tactic& tactic : tactics) {  // an older file may name tactics that are gone
+    const auto found = entries->find(tactic.name);
+    if (found != entries->end()) slowest = std::max(slowest, found->second.microseconds);
+  }
   for (Tactic& tactic : tactics) {
     if (!tactic.declined.empty()) continue;
     const auto found = entries->find(tactic.name);
