@@ -7,6 +7,7 @@
 #include "engine/accounting.h"
 #include "engine/description.h"
 #include "engine/engine_file.h"
+#include "engine/limits.h"
 #include "passes/bodies.h"
 #include "passes/equal_weights.h"
 #include "plan/memory/checker.h"
@@ -142,6 +143,9 @@ Job::Job(Graph graph, const BuildOptions& options, const Target& target)
       options_(within_board(options, target)),
       header_(make_header(options_, target)),
       backend_(open_backend(header_, options)) {
+  // State is among a graph's ports, but not an engine's.
+  const int64_t states = std::ssize(graph_.states);
+  check_port_counts(std::ssize(graph_.inputs) - states, std::ssize(graph_.outputs) - states);
   PassOptions passes = pass_options(target, options);
   ask_for_quantising(target, options_, passes);
   add_state_types(graph_, options.state_type, passes);

@@ -214,6 +214,7 @@ void write_engine(const std::string& path, const Program& program, const WeightW
 
 void write_engine(NewFile& file, const Program& program, const WeightWriter& weights) {
   if (const Status valid = guarded([&] { validate_program(program); }); !valid) {
+    if (valid.error().code == ErrorCode::kUnsupported) throw Failure(valid.error());
     fail(ErrorCode::kInternal, "internal error: the plan is not valid: {}", valid.error().message);
   }
   Header header;
@@ -222,6 +223,9 @@ void write_engine(NewFile& file, const Program& program, const WeightWriter& wei
   SectionWriter description(file, 8);
   description.write(encode_program(program));
   header.description = description.finish();
+  if (header.description.bytes > kMaxDescriptionBytes) {
+    fail(ErrorCode::kUnsupported, "the engine's description is over the limit of 1 GiB");
+  }
   header.weights = write_space(file, program, Space::kWeights, weights);
   header.streamed = write_space(file, program, Space::kStreamed, weights);
   header.checksum = header.expected_checksum();

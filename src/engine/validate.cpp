@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "engine/accounting.h"
 #include "engine/description.h"
+#include "engine/limits.h"
 #include "engine/step_lists.h"
 #include "engine/views.h"
 
@@ -27,6 +28,12 @@ void require_within(int64_t value, int64_t low, int64_t high, const char* what) 
   if (value < low || value > high) fail("{} is {}, outside {}..{}", what, value, low, high);
 }
 
+// For what a sound plan of a large model can pass, which is no fault of the plan's.
+void require_supported(int64_t value, int64_t limit, const char* what) {
+  if (value <= limit) return;
+  fail(ErrorCode::kUnsupported, "{} {} are over the limit of {} for an engine", value, what, limit);
+}
+
 template <class T>
 void require_index(int64_t index, const std::vector<T>& list, const char* what) {
   require_within(index, 0, std::ssize(list) - 1, what);
@@ -39,13 +46,13 @@ void validate_sizes(const Program& program) {
         p.driver_device_exclusive, p.device_startup, p.device_granule, p.thread}) {
     require_within(bytes, 0, kMaxBytes, "a size in the target");
   }
+  require_supported(program.reserve, kMaxBytes, "reserved bytes");
   for (const int64_t bytes : {program.arena_bytes, program.arena_lower_bound, program.weight_bytes,
                               program.streamed_bytes, program.state_bytes, program.reserve}) {
     require_within(bytes, 0, kMaxBytes, "a size in the plan");
   }
   require_within(program.threads, 1, kMaxThreads, "the number of threads");
-  require_within(std::ssize(program.inputs), 0, kMaxPorts, "the number of inputs");
-  require_within(std::ssize(program.outputs), 0, kMaxPorts, "the number of outputs");
+  check_port_counts(std::ssize(program.inputs), std::ssize(program.outputs));
 }
 
 void validate_port(const Program::Port& port, bool is_input) {
@@ -126,6 +133,7 @@ void validate_call(const Program& program, const Step& step, const CudaCall& cal
   require_index(call.code, program.code, "its kernel");
   require_within(call.threads, 1, kMaxBlockThreads, "its number of threads");
   require_within(call.shared_bytes, 0, kMiB, "its shared memory");
+  require_supported(call.struct_bytes, kMaxArgumentBytes, "bytes of a kernel's arguments");
   require_within(call.struct_bytes, 0, kMaxArgumentBytes, "the size of its arguments");
   for (const CudaCall::Field& field : call.fields) {
     const int bytes = kFieldBytes[static_cast<size_t>(field.kind)];
@@ -206,6 +214,11 @@ void validate_step(const Program& program, int index) {
 }
 
 }  // namespace
+
+void check_port_counts(int64_t inputs, int64_t outputs) {
+  require_supported(inputs, kMaxPorts, "inputs");
+  require_supported(outputs, kMaxPorts, "outputs");
+}
 
 void validate_program(const Program& program) {
   validate_sizes(program);

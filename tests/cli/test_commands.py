@@ -241,6 +241,26 @@ def test_labels_name_the_best_classes(tare, tmp_path, text):
     assert classes[0]["score"] == pytest.approx(0.7)
 
 
+def test_scores_with_a_nan_are_not_ranked_but_an_infinite_one_is(tare, tmp_path):
+    (tmp_path / "labels").write_text("a\nb\nc\n")
+    labels = ("--labels", tmp_path / "labels")
+    run = constant_outputs(tmp_path, logits=[[2, np.nan, 1]])
+    assert "NaN among the scores" in tare(*run, *labels, status=1).stderr
+    classes = tare.json(*constant_outputs(tmp_path, logits=[[2, np.inf, 1]]), *labels)["classes"]
+    assert [(c["label"], c["score"]) for c in classes] == [("b", 1), ("a", 0), ("c", 0)]
+
+
+def test_too_many_inputs_or_outputs_are_refused_by_the_limit(tare, tmp_path):
+    many, one = {f"t{i}": ("f4", (1,)) for i in range(2**14 + 1)}, {"x": ("f4", (1,))}
+    for what, nodes, inputs, outputs in [
+        ("inputs", [helper.make_node("Relu", ["t0"], ["x"])], many, one),
+        ("outputs", [helper.make_node("Relu", ["x"], [name]) for name in many], one, many),
+    ]:
+        model = save_model(tmp_path / "m.onnx", nodes, inputs, outputs)
+        error = tare("plan", model, *CPU, status=1).stderr
+        assert f"16385 {what} are over the limit of 16384" in error
+
+
 def test_boxes_are_suppressed_by_class_and_drawn(tare, tmp_path):
     boxes = [[[0.1, 0.1, 0.5, 0.5], [0.12, 0.1, 0.5, 0.5], [0.6, 0.6, 0.9, 0.9]]]
     run = constant_outputs(tmp_path, boxes=boxes, scores=[[[0.9, 0], [0.8, 0.3], [0.2, 0]]])

@@ -13,6 +13,9 @@
 namespace tare::vision {
 namespace {
 
+// A NaN is the least score, so that it hides no other, wherever it stands.
+bool ranks_below(float a, float b) { return std::isnan(a) ? !std::isnan(b) : a < b; }
+
 using Kind = InferConfig::Kind;
 
 constexpr std::string_view kEfficientNms = "NvDsInferParseCustomEfficientNMS";
@@ -150,7 +153,7 @@ BoxParser tao_detr_parser(Outputs shapes) {
     const int64_t classes = outputs[l].dims[1];
     for (int64_t i = 0; i < outputs[l].dims[0]; ++i) {
       const float* logits = &outputs[l].values[i * classes];
-      const float* best = std::max_element(logits, logits + classes);
+      const float* best = std::max_element(logits, logits + classes, ranks_below);
       if (best == logits) continue;
       candidates.add(best - logits, sigmoid(*best),
                      around_fractions(&outputs[b].values[4 * i], candidates));
@@ -239,7 +242,7 @@ ClassParser choose_class_parser(const InferConfig& config, int width, int height
     std::vector<Finding> found;
     for (int64_t i = 0; i < std::ssize(outputs); ++i) {
       const std::span<const float> scores = outputs[i].values;
-      const auto best = std::max_element(scores.begin(), scores.end());
+      const auto best = std::max_element(scores.begin(), scores.end(), ranks_below);
       if (best != scores.end() && *best > threshold) {
         found.push_back({static_cast<int>(i), static_cast<int>(best - scores.begin()), *best});
       }

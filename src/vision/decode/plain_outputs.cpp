@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/dim.h"
+#include "base/failure.h"
 #include "base/numbers.h"
 
 namespace tare::vision {
@@ -20,7 +21,7 @@ bool are_probabilities(std::span<const float> values) {
 
 void softmax(std::span<float> scores) {
   const float top = *std::max_element(scores.begin(), scores.end());
-  for (float& score : scores) score = std::exp(score - top);
+  for (float& score : scores) score = score == top ? 1 : std::exp(score - top);  // even if infinite
   const float sum = std::accumulate(scores.begin(), scores.end(), 0.0F);
   for (float& score : scores) score /= sum;
 }
@@ -59,6 +60,9 @@ std::vector<Finding> best_classes(std::span<const float> scores, int64_t classes
   std::vector<Finding> best;
   for (int item = 0; item * classes < std::ssize(scores); ++item) {
     const std::span<const float> given = scores.subspan(item * classes, classes);
+    if (std::any_of(given.begin(), given.end(), [](float score) { return std::isnan(score); })) {
+      fail("the model gave NaN among the scores of item {}, so its classes cannot be ranked", item);
+    }
     std::vector<float> row(given.begin(), given.end());
     if (!are_probabilities(row)) softmax(row);
     for (int64_t rank = 0; rank < std::min(kBestClasses, classes); ++rank) {
