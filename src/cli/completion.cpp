@@ -1,8 +1,8 @@
 #include "cli/completion.h"
 
 #include <algorithm>
-#include <sstream>
 
+#include "base/text.h"
 #include "builder/targets.h"
 #include "cli/common/command.h"
 #include "cli/trtexec/flags.h"
@@ -11,13 +11,6 @@ namespace tare::cli {
 namespace {
 
 using Words = std::vector<std::string>;
-
-Words split(const std::string& text, char separator) {
-  Words parts;
-  std::istringstream stream(text);
-  for (std::string part; std::getline(stream, part, separator);) parts.push_back(part);
-  return parts;
-}
 
 Words command_names() {
   Words names = {"--help", "--version"};
@@ -28,19 +21,23 @@ Words command_names() {
 // Its help lists the flags that have an effect, in lines such as "  --a, --b=VALUE   Does this".
 Words trtexec_flags() {
   Words flags;
-  for (const std::string& line : split(trtexec::help_text(), '\n')) {
+  const std::string help = trtexec::help_text();
+  for (const std::string_view line : split(help, "\n")) {
     if (!line.starts_with("  --")) continue;
-    for (const std::string& word : split(line.substr(2), ' ')) {
+    for (const std::string_view word : split(line.substr(2), " ")) {
       if (!word.starts_with("--")) break;
       const size_t end = word.find_first_of("=,");
-      flags.push_back(word.substr(0, end != word.npos && word[end] == '=' ? end + 1 : end));
+      flags.emplace_back(word.substr(0, end != word.npos && word[end] == '=' ? end + 1 : end));
     }
   }
   return flags;
 }
 
 Words values_of(const Options::Entry& entry) {
-  if (entry.value.find('|') != std::string::npos) return split(entry.value, '|');
+  if (entry.value.find('|') != std::string::npos) {
+    const std::vector<std::string_view> choices = split(entry.value, "|");
+    return {choices.begin(), choices.end()};
+  }
   if (entry.value != "TARGET") return {};
   Words targets = target_names();
   targets.insert(targets.end(), {"cpu", "cuda"});
@@ -54,7 +51,8 @@ Words options_or_values(const CommandInfo& info, std::string_view previous, std:
   Words flags = {"--help", "--json"};
   for (const Options::Entry& entry : options.entries) {
     if (entry.is_argument()) continue;
-    for (const std::string& name : split(entry.names, ',')) {
+    for (const std::string_view spelling : split(entry.names, ",")) {
+      const std::string name(spelling);
       if (name == previous && !entry.value.empty()) return values_of(entry);
       flags.push_back(name);
       if (!last.starts_with(name + "=")) continue;

@@ -3,20 +3,16 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
 #include "base/failure.h"
+#include "base/text.h"
 #include "tare/calibration.h"
 
 namespace tare {
 namespace {
 
 constexpr size_t kMostCacheBytes = 64 << 20;
-
-std::string_view without_spaces(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
 
 // Before version 5.1, the header was the one number 1.
 std::string algorithm_in(std::string_view header) {
@@ -30,11 +26,11 @@ std::string algorithm_in(std::string_view header) {
 
 void add_range(std::string_view line, TensorRanges& ranges) {
   const size_t colon = line.rfind(':');
-  std::string_view digits = colon == line.npos ? "" : without_spaces(line.substr(colon + 1));
+  std::string_view digits = colon == line.npos ? "" : trimmed(line.substr(colon + 1));
   if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
   uint32_t bits = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
-  const std::string name(without_spaces(line.substr(0, colon)));
+  const std::string name(trimmed(line.substr(0, colon)));
   if (error != std::errc() || end != digits.data() + digits.size() || name.empty()) {
     fail("it is not a tensor's name, a colon and up to eight hexadecimal digits");
   }
@@ -45,18 +41,15 @@ void add_range(std::string_view line, TensorRanges& ranges) {
   if (!is_new && entry->second.high != top) fail("'{}' has had another scale already", name);
 }
 
-CalibrationCache parse_cache(std::string_view text) {
-  if (text.size() > kMostCacheBytes) fail("a calibration cache is at most 64 MiB");
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("the calibration cache is in UTF-16; save it as UTF-8");
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  text = text.substr(0, text.find_last_not_of('\0') + 1);
+CalibrationCache parse_cache(std::string_view bytes) {
+  if (bytes.size() > kMostCacheBytes) fail("a calibration cache is at most 64 MiB");
+  std::string text = plain_text(bytes);
+  text.resize(text.find_last_not_of('\0') + 1);
   CalibrationCache cache{.algorithm = ""};
-  for (int number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    const std::string_view line = without_spaces(text.substr(0, end));
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+  std::istringstream lines(std::move(text));
+  std::string whole;
+  for (int number = 1; std::getline(lines, whole); ++number) {
+    const std::string_view line = trimmed(whole);
     if (line.empty()) continue;
     at_place(fmt::format("line {}", number), [&] {
       if (!cache.algorithm.empty()) return add_range(line, cache.ranges);

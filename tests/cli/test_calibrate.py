@@ -97,7 +97,10 @@ def test_a_tensorrt_cache_gives_the_ranges(calibrated, tmp_path):
     scale = struct.pack(">f", 2.5 / 127).hex()
     lines = ["TRT-8601-EntropyCalibration2", *(f"{name}: {scale}" for name in names), ""]
     (cache := tmp_path / "m.cache").write_bytes(b"\xef\xbb\xbf" + "\r\n".join(lines).encode())
-    assert 5e-3 < calibrated(data=cache)[1] < 0.1
+    error = calibrated(data=cache)[1]
+    assert 5e-3 < error < 0.1
+    cache.write_bytes("\r\n".join(lines).encode("utf-16"))
+    assert calibrated(data=cache)[1] == error
 
 
 def test_check_lists_the_harm_of_each_tensor(tare, tmp_path):

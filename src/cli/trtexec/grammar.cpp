@@ -4,18 +4,16 @@
 #include <cstdlib>
 
 #include "base/failure.h"
+#include "base/text.h"
 #include "tare/tensorrt_marks.h"
 
 namespace tare::trtexec {
 
+// trtexec takes a separator at the end of a list, and an empty list.
 std::vector<std::string> split(const std::string& text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t begin = 0; begin < text.size();) {
-    const size_t end = std::min(text.find(separator, begin), text.size());
-    parts.push_back(text.substr(begin, end - begin));
-    begin = end + 1;
-  }
-  return parts;
+  std::vector<std::string_view> parts = tare::split(text, std::string_view(&separator, 1));
+  if (parts.back().empty()) parts.pop_back();
+  return {parts.begin(), parts.end()};
 }
 
 Named<std::string> parse_list(const std::string& text) {
