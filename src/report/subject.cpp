@@ -1,5 +1,8 @@
 #include "report/subject.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <array>
 #include <cstdio>
 #include <deque>
@@ -7,6 +10,7 @@
 
 #include "base/failure.h"
 #include "base/file.h"
+#include "base/inputs.h"
 #include "base/units.h"
 #include "report/scan.h"
 #include "report/tensorrt/foreign.h"
@@ -24,6 +28,8 @@ bool is_text_file(const std::string& path) {
 }
 
 std::string read_standard_input() {
+  struct stat status = {};
+  if (fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode)) note_input(status);
   std::string bytes;
   std::array<char, 4096> piece;
   while (const size_t count = std::fread(piece.data(), 1, piece.size(), stdin)) {

@@ -121,6 +121,42 @@ def test_an_index_out_of_range_fails_the_run(results, failure, kind):
         assert "an index is out of range" in message and kind in message
 
 
+def with_length(kind, length):
+    """Where 3 is the largest that is in range."""
+    model = Model(24)
+    if kind == "Attention":
+        q, k = model.given(model.normal(1, 1, 2, 4)), model.given(model.normal(1, 1, 3, 4))
+        model.result(kind, q, k, k, "", "", "", model.given([length]))
+    elif kind == "RotaryEmbedding":
+        x, table = model.given(model.normal(1, 1, 2, 4)), model.normal(4, 2)
+        model.result(kind, x, table, table, model.given([[length, 1]]))
+    else:
+        weights = model.normal(1, 8 if kind == "LSTM" else 6, 2)
+        unrolled = {"clip": 5.0} if kind == "GRU" else {}
+        x, lengths = model.given(model.normal(3, 2, 2)), model.given(np.int32([length, 1]))
+        model.result(kind, x, weights, weights, "", lengths, hidden_size=2, **unrolled)
+    return model
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "Attention", "RotaryEmbedding"])
+def test_a_length_out_of_range_fails_the_run(agrees, failure, kind):
+    agrees(with_length(kind, 3))
+    for length in (4, -1):
+        assert "out of range" in failure(with_length(kind, length))
+
+
+@pytest.mark.parametrize("kind", ["Div", "Mod"])
+def test_integer_division_by_zero_fails(agrees, failure, kind):
+    def dividing(divisors, given=True):
+        model = Model()
+        model.result(kind, model.given([5, -7]), model.given(divisors) if given else divisors)
+        return model
+
+    agrees(dividing([-2, 3]))
+    assert "division by zero" in failure(dividing([2, 0]))
+    assert "by zero" in failure(dividing([2, 0], given=False))
+
+
 def test_what_lies_past_a_count_does_not_fail_the_run(agrees):
     model = Model()
     found = model.add("NonZero", model.given([False, False, True, True, False]))

@@ -97,7 +97,53 @@ def residuals(model):
     return model.add("LayerNormalization", stored(model, x), np.ones(WIDTH, np.float32))
 
 
-KINDS = [residuals, angles, masks, coordinates, indices, logarithms, scales]
+def given_masks(model):
+    mask = model.given(np.float32(np.where(np.tri(ROWS, k=-1), 0, LOWEST)))
+    scores = model.add("Add", dense(model, trunk(model), ROWS), stored(model, mask))
+    return model.add("Softmax", stored(model, scores))
+
+
+def summed_probabilities(model):
+    shares = model.add("Softmax", dense(model, trunk(model), gain=20))
+    groups = np.repeat(np.eye(WIDTH // 2, dtype=np.float32), 2, 0)
+    return model.add("Log", stored(model, model.add("MatMul", stored(model, shares), groups)))
+
+
+def selections(model):
+    one_hot = model.given(np.eye(WIDTH, dtype=np.float32)[model.random.integers(0, WIDTH, ROWS)])
+    corners = np.float32(model.random.uniform(3000, 3030, (2, WIDTH, 2)))
+    if model.random.integers(2):
+        corners = map(model.given, corners)
+    return model.add("Sub", *(stored(model, model.add("MatMul", one_hot, x)) for x in corners))
+
+
+def phases(model):
+    x = stored(model, model.given(model.normal(ROWS, WIDTH)))
+    return model.add("Sin", stored(model, dense(model, x, gain=300)))
+
+
+def large_inputs(model):
+    return model.given(np.float32(model.random.uniform(3000, 3004, (ROWS, WIDTH))))
+
+
+def comparisons(model):
+    less = model.add("Less", stored(model, large_inputs(model)), large_inputs(model))
+    return model.add("Cast", less, to=TensorProto.FLOAT)
+
+
+def rankings(model):
+    x = stored(model, model.add("Mul", large_inputs(model), 2.0))
+    if model.random.integers(2):
+        return model.add("ArgMax", x, axis=1)
+    return model.add("TopK", x, [3], outputs=2)[1]
+
+
+def given_scores(model):
+    return model.add("Softmax", stored(model, model.add("Neg", large_inputs(model))))
+
+
+KINDS = [residuals, angles, masks, coordinates, indices, logarithms, scales, given_masks]
+KINDS += [summed_probabilities, selections, phases, comparisons, rankings, given_scores]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -143,6 +189,14 @@ def test_an_ordinary_network_keeps_nothing(tare, tmp_path):
     model.output(dense(model, x))
     _, kept = kept_layers(tare, model, tmp_path)
     assert [one for one in kept if "Cast" not in one["layer"]] == []
+
+
+def test_a_classifier_of_an_input_keeps_nothing(tare, tmp_path):
+    model = Model()
+    scores = dense(model, model.given(model.normal(ROWS, WIDTH)), gain=100)
+    model.result("Softmax", scores)
+    model.result("ArgMax", scores, axis=1)
+    assert kept_layers(tare, model, tmp_path)[1] == []
 
 
 def test_a_class_token_is_checked(tare, tmp_path):

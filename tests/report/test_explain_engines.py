@@ -75,6 +75,14 @@ def test_refuses_to_overwrite_its_input_or_to_ignore_an_option(tare, engine):
     assert "--fp16 applies when" in tare("explain", engine, "--fp16", status=2).stderr
 
 
+def test_refuses_to_overwrite_the_file_on_its_standard_input(tare, tmp_path):
+    log, text = tmp_path / "tegrastats.log", "RAM 1500/3964MB (lfb 4x2MB) SWAP 0/1982MB\n"
+    log.write_text(text)
+    with log.open() as source:
+        refusal = tare("explain", "-", "--html", log, stdin=source, status=2).stderr
+    assert "would overwrite" in refusal and log.read_text() == text
+
+
 def test_a_name_cannot_control_the_terminal(tare, convolutions):
     text = tare("explain", convolutions("escape", {"a\x1b[2J": 32, "b": 16}), "--steps").stdout
     assert "a?[2J" in text

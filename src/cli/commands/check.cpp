@@ -43,7 +43,8 @@ BuildOptions without_limits(BuildOptions options) {
   return options;
 }
 
-Verdict judge(const std::vector<StepCheck>& steps, bool outputs_agree, double tolerance) {
+Verdict judge(const std::vector<StepCheck>& steps, bool outputs_agree, double tolerance,
+              bool has_budget) {
   for (const StepCheck& step : steps) {
     if (step.overflows) {
       return {&step,
@@ -70,8 +71,10 @@ Verdict judge(const std::vector<StepCheck>& steps, bool outputs_agree, double to
                     step.drift.value_or(0))};
   }
   return {nullptr,
-          "Every step is right when watched, but the outputs are not. This is a fault in tare's "
-          "plan; try another --budget."};
+          fmt::format("Every step is right when watched, but the outputs are not. {}",
+                      has_budget ? "This may be a fault in tare's plan; try another --budget."
+                                 : "Errors within the tolerance may have changed a comparison or a "
+                                   "ranking; try wider types, or --keep-fp32.")};
 }
 
 Json number(double value) { return std::isfinite(value) ? Json(value) : Json(); }
@@ -124,6 +127,11 @@ class Check final : public Command {
   }
 
  private:
+  bool has_budget() {
+    const BuildOptions& options = session_.flags().build_options;
+    return options.budget || options.host_budget;
+  }
+
   // Opens a CPU engine, only to take in the inputs.
   void stand_in(const Error& reason) {
     warn(fmt::format("the target's kernels go unchecked, and references stand in for them: {}",
@@ -182,7 +190,7 @@ class Check final : public Command {
       errors.emplace_back(Json::Object{{"name", model.outputs[i].name}, {"error", number(error)}});
       text += fmt::format("  {}: relative error {:.2g}\n", model.outputs[i].name, error);
     }
-    const auto [step, problem] = judge(checked.steps, agree, tolerance_);
+    const auto [step, problem] = judge(checked.steps, agree, tolerance_, on_device && has_budget());
     const bool passed = problem.empty();
     const std::string verdict = passed ? fmt::format("Passed, within {}.", tolerance_)
                                 : step == nullptr

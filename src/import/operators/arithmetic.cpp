@@ -1,5 +1,7 @@
 // Elementwise arithmetic, comparison and logic.
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/ops/bit_cast.h"
 #include "import/operators/families.h"
@@ -80,8 +82,29 @@ Outputs power(const Layer& layer) {
               x.type());
 }
 
+// An integer 0 is refused if it is a constant, and otherwise fails the run. Arithmetic on extents
+// must stay symbolic, and is left alone.
+Expr divisor(const Layer& layer) {
+  Expr x = second(layer);
+  if (is_float(layer[0].type()) || is_float(x.type()) || x.is_symbolic()) return x;
+  if (x.is_constant()) {
+    const Array all = array_in(x).converted(DataType::kInt64);
+    if (std::ranges::count(all.as<int64_t>(), 0) > 0) fail("it divides an integer by zero");
+    return x;
+  }
+  x.id();
+  // A failed run names the step, and this name gives the cause.
+  std::string& name = layer.composer.layer;
+  const std::string own = std::exchange(name, name + " (check for division by zero)");
+  const Expr zeros = checked_positions(equal(x, 0), 1);
+  name = own;
+  return x + cast(zeros, x.type());
+}
+
+Outputs divide(const Layer& layer) { return layer[0] / divisor(layer); }
+
 Outputs modulo(const Layer& layer) {
-  return apply(layer.flag("fmod") ? Fn::kFmod : Fn::kMod, layer[0], layer[1]);
+  return apply(layer.flag("fmod") ? Fn::kFmod : Fn::kMod, layer[0], divisor(layer));
 }
 
 Outputs bit_shift(const Layer& layer) {
@@ -122,7 +145,7 @@ Family arithmetic_family() {
               {"Ceil", 1, "", unary<Fn::kCeil>},
               {"Cos", 1, "", unary<Fn::kCos>},
               {"Cosh", 1, "", unary<Fn::kCosh>},
-              {"Div", 2, kOld, binary<Fn::kDiv>},
+              {"Div", 2, kOld, divide},
               {"Equal", 2, kOld, binary<Fn::kEqual>},
               {"Erf", 1, "", unary<Fn::kErf>},
               {"Exp", 1, "", unary<Fn::kExp>},

@@ -6,6 +6,7 @@
 
 #include "graph/ops/attention.h"
 #include "import/flow/control.h"
+#include "import/operators/checks.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -39,7 +40,7 @@ Expr score_bias(const Layer& layer, const Dim& queries, const Dim& keys) {
   if (bias && bias.rank() > 0 && bias[-1] != 1 && bias[-1].at_max() < keys.at_max()) {
     bias = pad(bias, -1, 0, keys - bias[-1], -HUGE_VAL);
   }
-  const Expr valid = layer.optional(6) ? along(layer[6], 0, 4) : Expr();
+  const Expr valid = layer.optional(6) ? along(checked_count(layer[6], keys), 0, 4) : Expr();
   if (layer.flag("is_causal")) {
     // With a cache that is kept outside, the last query is at the last valid key.
     const Expr past = valid ? valid - queries : Expr(layer.optional(4) ? layer[4][2] : Dim(0));
@@ -155,7 +156,8 @@ Expr attend(const Attending& how, Exprs* stages) {
 }
 
 Expr rows_at(const Expr& table, const Expr& positions, const Dim& pairs) {
-  return gather(slice(table, -1, 0, pairs), positions, 0, Indices::kChecked);
+  return gather(slice(table, -1, 0, pairs), without_wrapping(positions, table[0]), 0,
+                Indices::kChecked);
 }
 
 Expr rotated(const Expr& x, const Expr& cos, const Expr& sin, bool interleaved) {

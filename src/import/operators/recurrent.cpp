@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 
+#include "import/operators/checks.h"
 #include "import/operators/families.h"
 
 namespace tare::lower {
@@ -82,6 +83,12 @@ std::vector<Activation> activations(const Layer& layer, const std::vector<std::s
   return all;
 }
 
+// Empty if the layer has none. A length below 0 or past the last step fails the run.
+Expr sequence_lengths(const Layer& layer, const Dim& steps) {
+  const Expr given = layer.optional(kLengths);
+  return given ? cast(checked_count(given, steps), given.type()) : given;
+}
+
 // One direction's parameters. A state is h, and for an LSTM also c, each [batch, hidden].
 struct Cell {
   const Layer& layer;
@@ -156,7 +163,7 @@ Exprs unrolled(Cell cell, Step step, const Expr& x, Exprs state, bool backwards)
     fail(ErrorCode::kUnsupported, "it has {} steps; the limit is {}", steps, kMaxSteps);
   }
   const Expr inputs = pad(projected(cell, x), 0, 0, steps - x[0]);
-  Expr lengths = cell.layer.optional(kLengths);
+  Expr lengths = sequence_lengths(cell.layer, x[0]);
   lengths = lengths ? along(lengths, 0, 2) : x.composer().number(x[0], DataType::kInt64);
   Exprs outputs(steps);
   for (int64_t i = 0; i < steps; ++i) {
@@ -215,7 +222,7 @@ Exprs rolled(const Layer& layer, ops::RecurrentAttributes op, const Expr& x, con
     }
     gates = gates + merge_axes(slice(both, 1, 0, width) + second, 0, 2);
   }
-  Expr lengths = layer.optional(kLengths);
+  Expr lengths = sequence_lengths(layer, x[0]);
   if (!lengths) {
     lengths = filled(layer.composer, static_cast<double>(x[0].highest()), DataType::kInt32, {x[1]});
   }

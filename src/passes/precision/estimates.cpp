@@ -250,6 +250,14 @@ Estimate Estimates::of_result(const Node& node) const {
     Estimate result = of_product(node);
     result.peak = peak_of_product(node);
     result.massive = result.peak > kHalfLargest;
+    if (layer == Layer::kProduct && may_select(node)) {
+      // It still counts as learned, or every layer after it would count as untrained too.
+      for (const ValueId id : node.inputs) {
+        result.given = result.given || of(id, node).given;
+        result.position = result.position ||
+                          (of(id, node).is_inexact_position() && !feeds_product_[node.outputs[0]]);
+      }
+    }
     return result;
   }
   Estimate result = of(node.inputs[0], node);
@@ -277,6 +285,18 @@ Estimate Estimates::of_result(const Node& node) const {
     result.size = std::max(result.size, std::abs(pad->value));
   }
   return result;
+}
+
+// Whether a matrix product has nothing trained in it, and so may pick or blend a factor's rows.
+bool Estimates::may_select(const Node& node) const {
+  if (node.op->as<ops::MatMul>() == nullptr) return false;
+  return std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+    const Estimate factor = of(id, node);
+    if (factor.learned || !is_float(graph_[id].type)) return false;
+    if (!graph_[id].constant || factor.is_inexact_position()) return true;
+    const Interval& shares = intervals_.summary(id).interval;
+    return shares.low >= 0 && shares.high <= 1;
+  });
 }
 
 double Estimates::peak_of_product(const Node& node) const {

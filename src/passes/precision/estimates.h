@@ -24,6 +24,7 @@ struct Estimate {
   bool wide = false;      // a sum, a power or a reciprocal, of any size
 
   bool is_huge() const { return size > kHalfLargest; }
+  bool is_inexact_position() const { return position && size > kHalfExact; }
   bool is_tiny() const { return size > 0 && size < kHalfSmallest; }
 };
 
@@ -46,6 +47,7 @@ class Estimates {
   Estimate of_constant(ValueId id, const Node& reader) const;
   Estimate of_result(const Node& node) const;
   Estimate of_product(const Node& node) const;
+  bool may_select(const Node& node) const;
   double peak_of_product(const Node& node) const;
 
   const Graph& graph_;

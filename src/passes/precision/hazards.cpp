@@ -1,6 +1,6 @@
 // Estimates go forwards through the graph, and say what a value is. Demands go backwards, and say
-// what its readers need of it. Neither passes through a trained layer, unless its sizes are
-// extreme.
+// what its readers need of it. Neither passes through a long product of what training gave, unless
+// its sizes are extreme or it only adds up positive terms.
 #include "passes/precision/hazards.h"
 
 #include <algorithm>
@@ -9,8 +9,13 @@
 #include "graph/ops/attention.h"
 #include "graph/ops/bit_cast.h"
 #include "graph/ops/control.h"
+#include "graph/ops/conv.h"
 #include "graph/ops/grid_sample.h"
+#include "graph/ops/matmul.h"
+#include "graph/ops/reduce.h"
+#include "graph/ops/softmax.h"
 #include "graph/ops/suppress.h"
+#include "graph/ops/top_k.h"
 #include "passes/precision/estimates.h"
 
 namespace tare::passes {
@@ -20,6 +25,9 @@ constexpr std::string_view kAngles =
     "angles or phases, whose low digits decide a sine or a remainder";
 constexpr std::string_view kIndices = "numbers that become indices or are rounded to whole ones";
 constexpr std::string_view kDifferences = "an input's numbers, of which a difference is taken";
+constexpr std::string_view kCompared =
+    "numbers from no trained layer, which are compared or ranked";
+constexpr std::string_view kScores = "an input's numbers or its mask, which a softmax reads";
 constexpr std::string_view kBoxes = "boxes and scores that suppression compares";
 constexpr std::string_view kBodies =
     "numbers from no trained layer, which a loop or a branch reads";
@@ -40,11 +48,13 @@ struct Demand {
   std::string_view digits = {};  // why its low digits matter, if they do
   bool near_zero = false;        // its smallest magnitudes matter
   bool alone = false;            // it is not merely added to something far larger
+  bool scores = false;           // a softmax reads it, so an input in it may be a mask
 
   void add(const Demand& other) {
     if (digits.empty()) digits = other.digits;
     near_zero = near_zero || other.near_zero;
     alone = alone || other.alone;
+    scores = scores || other.scores;
   }
 };
 
@@ -77,6 +87,14 @@ bool keeps_small_ones(Fn fn) {
   return std::find(kAll.begin(), kAll.end(), fn) != kAll.end();
 }
 
+bool compares(Fn fn) { return fn == Fn::kEqual || fn == Fn::kLess || fn == Fn::kLessEqual; }
+
+bool ranks(const Op& op) {
+  const auto* reduce = op.as<ops::Reduce>();
+  return op.as<ops::TopK>() != nullptr ||
+         (reduce != nullptr && reduce->kind >= ops::Reduce::Kind::kArgMax);
+}
+
 class HazardSearch {
  public:
   HazardSearch(const Graph& graph, DataType half)
@@ -96,9 +114,12 @@ class HazardSearch {
       for (const ValueId id : node.outputs) judge(id, node);
       const Demand result = through_epilogue(node);
       const Layer layer = layer_of(graph_, node);
-      if (layer == Layer::kShortProduct || layer == Layer::kProduct)
-        found_.products[i] = product_hazard(node, layer, result);
-      pass_to_inputs(node, layer, result, found_.products[i]);
+      Demand passed = layer == Layer::kCarrier ? result : Demand{.alone = true};
+      if (layer == Layer::kShortProduct || layer == Layer::kProduct) {
+        passed = through_product(node, layer, result);
+        found_.products[i] = product_hazard(node, layer, result, passed);
+      }
+      pass_to_inputs(node, layer, passed, found_.products[i]);
       for (const ValueId id : node.operands) {
         if (graph_[id].constant) judge(id, node);
       }
@@ -117,6 +138,7 @@ class HazardSearch {
     if (narrow_range_ && estimate.is_huge()) keep(id, kTooLarge);
     if (narrow_range_ && estimate.massive) keep(id, kMassive);
     if (estimate.position) keep(id, kPositions);
+    if (estimate.given && demands_[id].scores) keep(id, kScores);
     if (estimate.wide) keep(id, kUnbounded);
     if (narrow_range_ && estimate.is_tiny() && demands_[id].alone) keep(id, kTooSmall);
     if (narrow_range_ && demands_[id].near_zero) keep(id, kNearZero);
@@ -149,7 +171,9 @@ class HazardSearch {
         const bool is_lost = (term.fn == Fn::kAdd || term.fn == Fn::kSub) &&
                              estimates[other].size > 256 * estimates[one].size;
         passed.alone = !is_lost && (own.alone || !is_float(term.type));
+        passed.scores = own.scores && estimates[one].given;
         demands[one].add(passed);
+        if (compares(term.fn) && !estimates[one].learned) demands[one].add({kCompared});
       }
       const bool is_root = term.fn == Fn::kPow && intervals[b].low < 1;
       const int sensitive = term.fn == Fn::kDiv ? b : (term.fn == Fn::kLog || is_root ? a : -1);
@@ -159,19 +183,47 @@ class HazardSearch {
     return result;
   }
 
-  std::string_view product_hazard(const Node& node, Layer layer, const Demand& result) {
+  // Whether it is a matrix product or a convolution of floats, both of which pass the test.
+  template <class Test>
+  bool both_factors(const Node& node, Test test) {
+    if (node.op->as<ops::MatMul>() == nullptr && node.op->as<ops::Conv>() == nullptr) return false;
+    return std::all_of(node.inputs.begin(), node.inputs.begin() + 2, [&](ValueId id) {
+      return is_float(graph_[id].type) && size_of(graph_[id].type) > 1 && test(id);
+    });
+  }
+
+  bool has_no_learned_factor(const Node& node) {
+    return both_factors(node, [&](ValueId id) { return !estimates_.of(id, node).learned; });
+  }
+
+  // The demand on a product's factors.
+  Demand through_product(const Node& node, Layer layer, const Demand& result) {
+    const bool unlearned = has_no_learned_factor(node);
+    Demand passed = {.alone = true};
+    if (layer == Layer::kShortProduct || unlearned) passed.digits = result.digits;
+    passed.near_zero =
+        result.near_zero &&
+        (unlearned || both_factors(node, [&](ValueId id) { return intervals_[id].low >= 0; }));
+    return passed;
+  }
+
+  std::string_view product_hazard(const Node& node, Layer layer, const Demand& result,
+                                  const Demand& passed) {
     const size_t factors = node.op->as<ops::Attention>() != nullptr ? 3 : 2;
     bool shrinks = false;
     for (const ValueId id : std::span(node.inputs).first(factors)) {
       if (wide(graph_[id].type) != DataType::kFloat32 || size_of(graph_[id].type) == 1) continue;
       const Estimate factor = estimates_.of(id, node);
       const bool is_weights = graph_[id].constant != nullptr;
-      if (layer == Layer::kShortProduct && !result.digits.empty()) return result.digits;
+      if (!passed.digits.empty()) return passed.digits;
       if (layer == Layer::kShortProduct && factor.position) return kPositions;
+      if (node.op->as<ops::MatMul>() != nullptr && factor.is_inexact_position() &&
+          has_no_learned_factor(node))
+        return kPositions;
       if (!narrow_range_) continue;
       if (is_weights ? factor.size > traits_of(DataType::kFloat16).highest : factor.is_huge())
         return kTooLarge;
-      if (factor.wide && result.near_zero) return kNearZero;
+      if (passed.near_zero || (factor.wide && result.near_zero)) return kNearZero;
       if (factor.is_tiny() && !is_weights && result.alone) return kTooSmall;
       shrinks = shrinks || factor.is_tiny();
     }
@@ -179,12 +231,16 @@ class HazardSearch {
     return shrinks && result.alone ? kTooSmall : "";
   }
 
-  void pass_to_inputs(const Node& node, Layer layer, const Demand& result,
+  void pass_to_inputs(const Node& node, Layer layer, const Demand& passed,
                       std::string_view hazard) {
     for (const ValueId id : node.inputs) {
-      demands_[id].add(layer == Layer::kCarrier ? result : Demand{.alone = true});
+      demands_[id].add(passed);
       if (node.op->is_control() && !estimates_.of(id, node).learned) demands_[id].add({kBodies});
-      if (layer == Layer::kShortProduct) demands_[id].add({result.digits});
+      if (ranks(*node.op) && !estimates_.of(id, node).learned) demands_[id].add({kCompared});
+      if (node.op->as<ops::Softmax>() != nullptr) {
+        const bool learned = estimates_.of(id, node).learned;
+        demands_[id].add({.digits = learned ? "" : kScores, .scores = true});
+      }
       if (node.op->as<ops::Suppress>() != nullptr) demands_[id].add({kBoxes});
       if (node.op->as<ops::BitCast>() != nullptr) demands_[id].add({kBits});
       keep(id, hazard);
@@ -196,8 +252,10 @@ class HazardSearch {
     }
     if (node.op->as<ops::BitCast>() != nullptr) keep(node.outputs[0], kBits);
     if (node.op->as<ops::GridSample>() != nullptr) demands_[node.inputs[1]].add({kIndices});
-    if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() > 3)
+    if (node.op->as<ops::Attention>() != nullptr && node.inputs.size() > 3) {
       keep(node.inputs[3], kMask);
+      demands_[node.inputs[3]].scores = true;
+    }
   }
 
   const Graph& graph_;
