@@ -178,6 +178,14 @@ def test_a_classifier_has_a_line_of_labels_for_each_output(run, tmp_path):
     assert [best["label"] for best in run.json(config)["classes"]] == ["b"]
 
 
+def test_a_nan_hides_no_other_class(run, tmp_path):
+    model, image = samples.picture_model()
+    means = model.add("GlobalAveragePool", image)
+    samples.name_output(model, model.add("Mul", means, [[[np.nan]], [[1.0]], [[3.0]]]), "bluest")
+    config = samples.configured(tmp_path, "nan", model, {"is_classifier": 1})
+    assert [best["label"] for best in run.json(config)["classes"]] == [samples.COLOURS[2]]
+
+
 def test_a_mask_comes_from_the_output_that_is_named(run, tmp_path):
     model, image = samples.picture_model()
     samples.name_output(model, model.add("Sub", 1.0, image), "darkest")
