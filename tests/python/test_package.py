@@ -60,7 +60,7 @@ def test_it_builds_the_commands_bytes_and_ledger(engine, classifier, tmp_path):
 def test_it_has_every_option_of_the_command():
     flags = set(command("--complete", "build", "--").split())
     options = {"--" + name.replace("_", "-") for name in tare.BuildOptions.__annotations__}
-    assert flags - options == {"--fp16", "--help", "--json", "--output"}
+    assert flags - options == {"--fp16", "--help", "--int8", "--json", "--output"}
     assert options <= flags
 
 

@@ -41,6 +41,7 @@ class BuildOptions(TypedDict, total=False):
     scale: float | None
     mean: float | str | None  # one for each channel is "0.485,0.456,0.406"
     std: float | str | None
+    bgr: bool | None
     keep_fp32: str | Sequence[str] | None
     weight_type: Literal["fp16", "int8", "int4"] | None
     io_type: Mapping[str, str] | None
@@ -82,6 +83,9 @@ def words(model: StrPath, options: Mapping[str, Any]) -> list[str]:
         if option not in BuildOptions.__annotations__:
             known = ", ".join(BuildOptions.__annotations__)
             raise ArgumentError(f"there is no option called '{option}'; there are {known}")
+        if option == "bgr":
+            flags += ["--bgr"] if value else []
+            continue
         for text in () if value is None else texts(option, value):
             if not text:
                 raise ArgumentError(f"the option '{option}' is empty")

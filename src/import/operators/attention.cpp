@@ -161,7 +161,7 @@ Expr rows_at(const Expr& table, const Expr& positions, const Dim& pairs) {
 }
 
 Expr rotated(const Expr& x, const Expr& cos, const Expr& sin, bool interleaved) {
-  const Dim pairs = cos[-1];
+  const Dim& pairs = cos[-1];
   // With each pair along an axis of its own, an element's partner is a view, and all is one
   // formula.
   const int axis = interleaved ? 4 : 3;

@@ -184,8 +184,10 @@ std::optional<Graph> decompose(const Graph& graph, bool may_fetch_rows) {
     if (!value && may_fetch_rows && first.constant && bytes_of(first) * kMinor >= largest) {
       if (const auto* gather = node.op->as<ops::Gather>()) {
         value = split_lookup(editor, node, *gather);
-      } else if (node.op->as<ops::Transpose>() != nullptr) {
-        // A table that is tied to a product. Apart, that can stream slices of its weights.
+      } else if (node.op->as<ops::Transpose>() != nullptr &&
+                 node.outputs[0] < graph.values.size()) {
+        // A table that is tied to a product. Apart, that can stream slices of its weights. One
+        // that does not fold comes back as a new value, and is left.
         value = editor.add({node.op, node.inputs});
       }
     }
