@@ -14,7 +14,7 @@ std::vector<int> operand_views(const Problem& problem) {
 }
 
 Launch spread_evenly(Launch launch, double seconds, const Gpu& gpu) {
-  constexpr double kShortestSpread = 3e-6;  // shorter ones gain more by lying beside each other
+  constexpr double kShortestSpread = 4e-6;  // shorter ones gain more by lying beside each other
   constexpr int64_t kLargestShare = 4;
   const int64_t share = ceil_div(launch.grid[0].highest(), gpu.multiprocessors);
   if (starts_early(gpu) && seconds > kShortestSpread && share >= 1 && share <= kLargestShare) {
