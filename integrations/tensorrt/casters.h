@@ -11,18 +11,18 @@
 
 namespace nanobind::detail {
 
-// A T that crosses as a Plain. `Way` has to_plain() and from_plain(), which may refuse.
-template <class T, class Plain, class Way>
+// A T that crosses as a Plain. `Converter` has to_plain() and from_plain(), which may refuse.
+template <class T, class Plain, class Converter>
 struct CasterThrough {
   NB_TYPE_CASTER(T, make_caster<Plain>::Name)
 
   bool from_python(handle given, uint32_t flags, cleanup_list* cleanup) noexcept {
     make_caster<Plain> plain;
     return plain.from_python(given, flags, cleanup) &&
-           Way::from_plain(plain.operator cast_t<Plain>(), value);
+           Converter::from_plain(plain.operator cast_t<Plain>(), value);
   }
   static handle from_cpp(const T& own, rv_policy policy, cleanup_list* cleanup) noexcept {
-    return make_caster<Plain>::from_cpp(Way::to_plain(own), policy, cleanup);
+    return make_caster<Plain>::from_cpp(Converter::to_plain(own), policy, cleanup);
   }
 };
 

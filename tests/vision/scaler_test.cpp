@@ -232,7 +232,7 @@ TEST(ScalingKernel, CompilesForOrinAndNano) {
     target.gpu.cuda_version = 0;
     const auto nvrtc = guarded([&] { return cuda::Compiler({target}).version(); });
     if (!nvrtc) GTEST_SKIP() << nvrtc.error().message;
-    EXPECT_NE(vision_kernels(target).sieve.find("kernel"), std::string::npos) << name;
+    EXPECT_NE(vision_kernels(target).score_filter.find("kernel"), std::string::npos) << name;
   }
 }
 
@@ -302,7 +302,7 @@ TEST(Model, GivesEachObjectItsPartOfABatchOnGpu) {
 
 // The network's table is its input, whose planes are taken for the fields of a pose: a box, three
 // scores and two points.
-TEST(Model, FindsTheSameInFramesOnTheGpuAndThroughTheSieve) {
+TEST(Model, FindsTheSameInFramesOnTheGpuAndThroughTheScoreFilter) {
   TARE_NEEDS_TARGET("cuda");
   constexpr int kWidth = 55;
   constexpr int kHeight = 26;

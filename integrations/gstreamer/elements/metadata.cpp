@@ -230,7 +230,7 @@ Meta* add_meta(GstBuffer* buffer, const char* type, const Rect& box) {
 
 // videoscale and videoconvert copy regions without their parameters. This meta comes after the
 // regions, so when it is copied it can give the new ones what they have lost.
-struct Keeper {
+struct ParametersMeta {
   GstMeta meta;
   Detection detection;
 };
@@ -248,15 +248,16 @@ gboolean restore_params(GstBuffer* to, GstMeta* keeper, GstBuffer* from, GQuark 
                                                   gst_structure_copy(GST_STRUCTURE(each->data)));
     }
   }
-  put_keeper_last(to, reinterpret_cast<Keeper*>(keeper)->detection);
+  put_keeper_last(to, reinterpret_cast<ParametersMeta*>(keeper)->detection);
   return TRUE;
 }
 
 const GstMetaInfo* keeper_info() {
   static const char* no_tags = nullptr;  // so that every element passes it on
   static const GstMetaInfo* info = gst_meta_register(
-      gst_meta_api_type_register("TareKeeperMetaAPI", &no_tags), "TareKeeperMeta", sizeof(Keeper),
-      [](GstMeta*, void*, GstBuffer*) -> gboolean { return TRUE; }, nullptr, restore_params);
+      gst_meta_api_type_register("TareKeeperMetaAPI", &no_tags), "TareKeeperMeta",
+      sizeof(ParametersMeta), [](GstMeta*, void*, GstBuffer*) -> gboolean { return TRUE; }, nullptr,
+      restore_params);
   return info;
 }
 
@@ -265,14 +266,15 @@ void put_keeper_last(GstBuffer* buffer, Detection detection) {
   if (GstMeta* earlier = gst_buffer_get_meta(buffer, keeper_info()->api)) {
     gst_buffer_remove_meta(buffer, earlier);
   }
-  reinterpret_cast<Keeper*>(gst_buffer_add_meta(buffer, keeper_info(), nullptr))->detection =
-      detection;
+  reinterpret_cast<ParametersMeta*>(gst_buffer_add_meta(buffer, keeper_info(), nullptr))
+      ->detection = detection;
 }
 
 }  // namespace
 
 Detection detection_of(GstBuffer* buffer) {
-  const auto* keeper = reinterpret_cast<Keeper*>(gst_buffer_get_meta(buffer, keeper_info()->api));
+  const auto* keeper =
+      reinterpret_cast<ParametersMeta*>(gst_buffer_get_meta(buffer, keeper_info()->api));
   return keeper == nullptr ? Detection::kUnknown : keeper->detection;
 }
 

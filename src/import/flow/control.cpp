@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "import/flow/aside.h"
+#include "import/flow/body_builder.h"
 
 namespace tare::lower {
 namespace {
@@ -87,7 +87,7 @@ class LoopComposer {
     for (const Expr& row : next_.rows) {
       expect_bound();
       for (const Dim& extent : row.shape()) {
-        if (!aside_->is_local(extent)) continue;
+        if (!body_builder_->is_local(extent)) continue;
         fail(ErrorCode::kUnsupported, "its rows of {} may differ in size from turn to turn",
              text(row.shape()));
       }
@@ -113,13 +113,13 @@ class LoopComposer {
     packed_ = first_.carried;
     pack(packed_, varying_);
     for (const Expr& x : packed_) x.id();
-    aside_.emplace(composer_);
+    body_builder_.emplace(composer_);
     turn_ = static_cast<int>(composer_.graph.symbols.size());
     number_ = composer_.graph.add_symbol(
         {"turn of " + composer_.layer, 0, std::max<int64_t>(most_ - 1, 0), 0, true});
     given_.clear();
-    for (const Expr& x : packed_) given_.push_back(aside_->input({x.type(), x.shape()}));
-    aside_->compose([&] {
+    for (const Expr& x : packed_) given_.push_back(body_builder_->input({x.type(), x.shape()}));
+    body_builder_->compose([&] {
       unpack(given_, varying_, &Varying::most);
       next_ = body_(number_, given_);
     });
@@ -169,13 +169,13 @@ class LoopComposer {
     if (stops) extra_first.push_back(as_flag(first_.goes_on));
     if (stops && !next_.rows.empty()) extra_first.push_back(composer_.number(0, kInteger));
     const auto extras = std::ssize(extra_first);
-    aside_->compose([&] {
+    body_builder_->compose([&] {
       for (size_t k = 0; k < results.size(); ++k) results[k] = cast(results[k], given_[k].type());
       pack(results, varying_);
       if (extras > 1) results.insert(results.begin(), composer_.number(number_ + 1, kInteger));
       if (extras > 0) results.insert(results.begin(), as_flag(next_.goes_on));
     });
-    aside_->lead_with(extras);
+    body_builder_->lead_with(extras);
 
     ops::LoopAttributes attributes{.turns = limits_.turns,
                                    .turn = turn_,
@@ -190,7 +190,7 @@ class LoopComposer {
     for (const Exprs* list : {&extra_first, &packed_}) {
       for (const Expr& x : *list) node.inputs.push_back(x.id());
     }
-    attributes.body = aside_->finish(results, node);
+    attributes.body = body_builder_->finish(results, node);
     const int carried = attributes.carried;
     node.op = make_op<ops::Loop>(std::move(attributes));
     const Exprs all = add_control(composer_, std::move(node));
@@ -216,7 +216,7 @@ class LoopComposer {
   std::vector<Varying> varying_;
 
   // Of the latest time that the turn was composed.
-  std::optional<Aside> aside_;
+  std::optional<BodyBuilder> body_builder_;
   int turn_ = -1;
   Dim number_;
   Exprs packed_;
@@ -228,7 +228,7 @@ class LoopComposer {
 
 Exprs branch(Composer& composer, const Dim& condition, const std::function<Exprs()>& then_arm,
              const std::function<Exprs()>& else_arm) {
-  std::array<Aside, 2> arms = {Aside(composer), Aside(composer)};
+  std::array<BodyBuilder, 2> arms = {BodyBuilder(composer), BodyBuilder(composer)};
   std::array<Exprs, 2> results;
   arms[0].compose([&] { results[0] = then_arm(); });
   arms[1].compose([&] { results[1] = else_arm(); });

@@ -2,7 +2,7 @@
 // caller. Here the cache becomes state, and the mask and the positions follow from its length.
 #include <algorithm>
 
-#include "import/flow/aside.h"
+#include "import/flow/body_builder.h"
 #include "import/flow/causality.h"
 #include "import/flow/last_row.h"
 #include "import/flow/model_folder.h"
@@ -280,22 +280,22 @@ class DecoderComposer {
     for (const auto& [name, value] : given_) value.id();
     source.at(kMask).id();
 
-    Aside aside(composer_);
+    BodyBuilder body_builder(composer_);
     Named first = given_;
     Named filled_in;
-    aside.compose([&] {
+    body_builder.compose([&] {
       first[kEncoded] = at_place(encoder_path, [&] {
         return result_called(encoder->call(source), encoder->outputs()[0]);
       });
       first[kBranch] = flag(false);
       filled_in = (is_merged ? model_ : *cacheless).call(first);
     });
-    add_cross_cache(aside, filled_in);
+    add_cross_cache(body_builder, filled_in);
     // Only its shape is wanted once the cache is full.
     given_[kEncoded] = filled(composer_, 0, first[kEncoded].type(), first[kEncoded].shape());
   }
 
-  void add_cross_cache(Aside& aside, const Named& filled_in) {
+  void add_cross_cache(BodyBuilder& body_builder, const Named& filled_in) {
     Node node{.sources = {"encoder"}};
     Exprs results;
     std::vector<std::string> names;
@@ -305,9 +305,9 @@ class DecoderComposer {
       results.push_back(result_called(filled_in, next_of(input.name)));
       const TensorType type{results.back().type(), results.back().shape()};
       node.inputs.push_back(composer_.graph.add_input(input.name, type.type, type.shape));
-      aside.input(type);
+      body_builder.input(type);
     }
-    const ops::Body body = aside.finish(results, node);
+    const ops::Body body = body_builder.finish(results, node);
     node.op = make_op<ops::Loop>({.body = body,
                                   .turns = max(2 - total_, Dim(0)),
                                   .carried = static_cast<int>(names.size())});

@@ -130,7 +130,7 @@ Expr only_where(const Expr& allowed, const Expr& bias) {
   return select(allowed, bias ? bias : 0.0, -HUGE_VAL);
 }
 
-Expr attend(const Attending& how, Exprs* stages) {
+Expr attend(const AttentionInputs& how, Exprs* stages) {
   const Expr& q = how.q;
   const Expr k = shared_by(how.k, q[1]);
   const Expr v = shared_by(how.v, q[1]);

@@ -10,7 +10,7 @@ Expr split_heads(const Expr& x, const Dim& heads);
 Expr merge_heads(const Expr& x);
 
 // Each tensor is by head, and there may be fewer heads of keys and values than of queries.
-struct Attending {
+struct AttentionInputs {
   Expr q;
   Expr k;
   Expr v;
@@ -20,7 +20,7 @@ struct Attending {
   Expr sink = {};   // a further score for each head, which has no value
 };
 // With `stages`, it also gives the scores when scaled, capped, biased and softened.
-Expr attend(const Attending& how, Exprs* stages = nullptr);
+Expr attend(const AttentionInputs& how, Exprs* stages = nullptr);
 
 // The bias, which may be empty, with minus infinity wherever a key is not allowed.
 Expr only_where(const Expr& allowed, const Expr& bias);

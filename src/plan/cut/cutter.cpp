@@ -257,7 +257,7 @@ class Cutter {
 
   // The few rows that later parts read are copied out, so that the rest can die.
   void keep(const Node& node, ValueId piece, const Box& window, const Round& round) {
-    using enum Pieces::Life;
+    using enum Pieces::Lifetime;
     const ValueId value = node.outputs[0];
     const Shape& shape = from_[value].shape;
     const auto later = round.read_later.find(value);
@@ -302,7 +302,7 @@ class Cutter {
     const bool is_port = reader == from_.nodes.size();
     if (region.columns == 1 && !is_port && (region.overwrites || overwritten_[reader])) {
       for (const auto& [value, window] : shares) {
-        pieces_.add(output, value, window, Pieces::Life::kKept);
+        pieces_.add(output, value, window, Pieces::Lifetime::kKept);
       }
       return;
     }

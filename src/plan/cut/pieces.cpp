@@ -10,8 +10,9 @@
 
 namespace tare::plan {
 
-void Pieces::add(ValueId whole, ValueId piece, Box window, Life life) {
-  pieces_[whole].push_back({piece, std::move(window), life != Life::kKept, life != Life::kPart});
+void Pieces::add(ValueId whole, ValueId piece, Box window, Lifetime life) {
+  pieces_[whole].push_back(
+      {piece, std::move(window), life != Lifetime::kKept, life != Lifetime::kPart});
   touched_.push_back(whole);
 }
 

@@ -12,7 +12,7 @@ namespace tare::plan {
 class Pieces {
  public:
   using Sources = std::vector<std::string>;
-  enum class Life : uint8_t {
+  enum class Lifetime : uint8_t {
     kPart,        // just computed, and of use to this part only
     kPartOnward,  // just computed, and of use to later parts too
     kKept,        // lies somewhere already, so joining it to others takes a copy
@@ -21,7 +21,7 @@ class Pieces {
   // `to` starts with the values of the graph that is cut. One that has no pieces is whole there.
   explicit Pieces(Graph& to) : to_(to) {}
 
-  void add(ValueId whole, ValueId piece, Box window, Life life);
+  void add(ValueId whole, ValueId piece, Box window, Lifetime life);
   void end_part();
   void forget(ValueId whole) { pieces_.erase(whole); }
 

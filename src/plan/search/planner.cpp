@@ -173,8 +173,8 @@ void Planner::explore(Explored& explored, Search search) {
 }
 
 template <class Admits, class Rank>
-std::vector<Planner::Lead> Planner::leads(Search search, Admits admits, Rank rank) {
-  std::vector<Lead> found;
+std::vector<Planner::RankedSketch> Planner::leads(Search search, Admits admits, Rank rank) {
+  std::vector<RankedSketch> found;
   for (int index = 0; index < variants_.size(); ++index) {
     Explored& explored = variants_[index];
     if (!admits(explored.variant)) continue;
@@ -185,7 +185,7 @@ std::vector<Planner::Lead> Planner::leads(Search search, Admits admits, Rank ran
     }
   }
   std::stable_sort(found.begin(), found.end(),
-                   [](const Lead& a, const Lead& b) { return a.rank < b.rank; });
+                   [](const RankedSketch& a, const RankedSketch& b) { return a.rank < b.rank; });
   return found;
 }
 
@@ -224,7 +224,7 @@ const Candidate& Planner::unbudgeted() {
       return std::nullopt;
     return std::pair(-gain, 0.0);
   };
-  std::vector<Lead> found = leads(
+  std::vector<RankedSketch> found = leads(
       kPlain,
       [](const Variant& v) {
         return v.tactics != Tactics::kExpanding && v.skips->recomputed == 0 && !v.is_decomposed;
@@ -238,7 +238,7 @@ const Candidate& Planner::unbudgeted() {
       });
   found.resize(std::min<size_t>(found.size(), 2 * kEnoughFound));
   std::pair<double, double> best = {0, 0};
-  for (const Lead& lead : found) {
+  for (const RankedSketch& lead : found) {
     Fitter& next = fitter(lead.variant, lead.sketch->regions);
     const Fit& fit = next.resident();
     const auto real = score(fit.streaming.seconds, next.meter().steps(), fit.peak);
@@ -250,13 +250,14 @@ const Candidate& Planner::unbudgeted() {
   return *unbudgeted_;
 }
 
-std::optional<Candidate> Planner::follow(const std::vector<Lead>& found, const Limits& limits) {
+std::optional<Candidate> Planner::follow(const std::vector<RankedSketch>& found,
+                                         const Limits& limits) {
   std::optional<Candidate> best;
   std::set<const Fitter*> tried;
   // Where the model was too hopeful about a variant, it will be about that variant's next sketches.
   std::vector<int64_t> ceilings(variants_.size(), kUnlimited);
   int fits = 0;
-  for (const Lead& lead : found) {
+  for (const RankedSketch& lead : found) {
     if (tried.size() == kMostTried || fits == kEnoughFound) break;
     if (lead.sketch->arena_bytes > ceilings[lead.variant]) continue;
     Fitter& next = fitter(lead.variant, lead.sketch->regions);
@@ -315,7 +316,7 @@ const Candidate& Planner::smallest() {
   const auto rank = [](int64_t peak, double seconds) {
     return std::pair(static_cast<double>(ceil_div(peak, kNegligible / 4)), seconds);
   };
-  std::vector<Lead> found =
+  std::vector<RankedSketch> found =
       leads(kThorough, may_be_smallest, [&](const Explored& explored, const Sketch& sketch) {
         const int64_t streamed = sketch.streams ? explored.streamable_bytes : 0;
         return std::optional(
@@ -330,7 +331,7 @@ const Candidate& Planner::smallest() {
   };
   consider(0, {});
   std::set<const Fitter*> tried;
-  for (const Lead& lead : found) {
+  for (const RankedSketch& lead : found) {
     // The model is seldom much too gloomy, so the search ends where it promises no more.
     const int64_t doubt = smallest_->fit.placement.bytes / 12;
     const bool may_beat = lead.rank.first < rank(smallest_->peak() + doubt, 0).first;

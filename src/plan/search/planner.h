@@ -56,7 +56,7 @@ class Planner {
     int64_t weight_bytes = 0;
     int64_t streamable_bytes = 0;
   };
-  struct Lead {
+  struct RankedSketch {
     int variant;
     const Sketch* sketch;
     std::pair<double, double> rank;  // the lower, the more promising
@@ -67,11 +67,11 @@ class Planner {
   void explore(Explored& explored, Search search);
   // Of the variants that pass `admits`, the sketches that `rank` gives a rank, in its order.
   template <class Admits, class Rank>
-  std::vector<Lead> leads(Search search, Admits admits, Rank rank);
+  std::vector<RankedSketch> leads(Search search, Admits admits, Rank rank);
   int64_t model_peak(const Sketch& sketch, int64_t resident) const;
   std::optional<double> model_seconds(const Explored& explored, const Sketch& sketch,
                                       const Limits& limits) const;
-  std::optional<Candidate> follow(const std::vector<Lead>& leads, const Limits& limits);
+  std::optional<Candidate> follow(const std::vector<RankedSketch>& leads, const Limits& limits);
   Plan lowered(int variant, const std::vector<Region>& regions);
   Fitter& fitter(int variant, const std::vector<Region>& regions);
 

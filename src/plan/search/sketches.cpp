@@ -26,7 +26,7 @@ struct Rules {
 };
 
 // A segment as it would run in an arena of some size.
-struct Leg {
+struct SizedSegment {
   const Segment* segment = nullptr;
   int64_t bytes = 0;
   int64_t refetched = 0;
@@ -41,8 +41,8 @@ int64_t unstriped_bytes(const Segment& segment, const Rules& rules, int64_t mino
   return counts ? segment.unstriped_bytes : 0;
 }
 
-Leg leg_of(const Segment& segment, const Rules& rules) {
-  Leg leg{&segment, rules.streams ? segment.holding_bytes : segment.resident_bytes};
+SizedSegment leg_of(const Segment& segment, const Rules& rules) {
+  SizedSegment leg{&segment, rules.streams ? segment.holding_bytes : segment.resident_bytes};
   leg.seconds = segment.seconds;
   if (rules.overwrites) leg.bytes += segment.joined_bytes + unstriped_bytes(segment, rules, 4);
   // Not only where it must: that costs little, and pieces need some room to be placed.
@@ -60,16 +60,16 @@ Leg leg_of(const Segment& segment, const Rules& rules) {
 
 std::optional<Sketch> fastest_path(const std::vector<const Segment*>& segments, int nodes,
                                    const Rules& rules) {
-  std::vector<Leg> arrivals(nodes + 1);
+  std::vector<SizedSegment> arrivals(nodes + 1);
   arrivals[0].arrival = 0;
   const double step_charge = kWorthOfMemory * rules.uncut_seconds * kStepBytes /
                              static_cast<double>(std::max(rules.arena, kMiB));
   for (const Segment* segment : segments) {
-    Leg& best = arrivals[segment->region.end];
+    SizedSegment& best = arrivals[segment->region.end];
     const double start =
         arrivals[segment->region.begin].arrival + step_charge * static_cast<double>(segment->steps);
     if (start + segment->seconds >= best.arrival) continue;
-    Leg leg = leg_of(*segment, rules);
+    SizedSegment leg = leg_of(*segment, rules);
     leg.arrival = start + leg.seconds + static_cast<double>(leg.refetched) / rules.fetch_bandwidth;
     leg.arrival += static_cast<double>(unstriped_bytes(*segment, rules, 8)) / kUnstripedRate;
     if (leg.bytes <= rules.arena && leg.arrival < best.arrival) best = leg;
@@ -77,7 +77,7 @@ std::optional<Sketch> fastest_path(const std::vector<const Segment*>& segments, 
   if (arrivals.back().segment == nullptr) return std::nullopt;
 
   Sketch sketch{.streams = rules.streams};
-  for (const Leg* leg = &arrivals.back(); leg->segment != nullptr;
+  for (const SizedSegment* leg = &arrivals.back(); leg->segment != nullptr;
        leg = &arrivals[leg->segment->region.begin]) {
     if (leg->segment->parts > 1) {
       sketch.regions.emplace_back(leg->segment->region).overwrites = leg->overwrites;

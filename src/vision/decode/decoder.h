@@ -24,7 +24,7 @@ class Decoder {
 
   // `placement` says what the network saw of regions[subject].
   void decode(Outputs outputs, const Placement& placement, Regions& regions, int subject);
-  // The same, where the first output is a Sieve's rows. Prototypes are needed only for
+  // The same, where the first output is a ScoreFilter's rows. Prototypes are needed only for
   // mask_bytes().
   void decode_sifted(Outputs outputs, const Placement& placement, Regions& regions, int subject);
 

@@ -13,7 +13,7 @@ bool is_yolo_parser(std::string_view name);
 
 // These are empty if the shapes are of no such layout.
 BoxParser yolo_parser(const InferConfig& config, Outputs shapes);
-// Reads what a Sieve keeps of the table that `whole` reads.
+// Reads what a ScoreFilter keeps of the table that `whole` reads.
 BoxParser sifted_parser(const BoxParser& whole);
 BoxParser export_parser(const Export& facts, Outputs shapes);
 // Corners as fractions of the input, and a score for each class: what tare makes of Darknet's.

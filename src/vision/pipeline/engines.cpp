@@ -148,7 +148,7 @@ std::string answer_of(const Result<EngineReply>& reply) {
                                          {"memory_bytes", reply->memory_bytes}}
                           : Json::Object{{"error", reply.error().message},
                                          {"code", static_cast<int>(reply.error().code)}};
-  return head.dump(-1) + "\n" + (reply ? reply->kernels.scale + reply->kernels.sieve : "");
+  return head.dump(-1) + "\n" + (reply ? reply->kernels.scale + reply->kernels.score_filter : "");
 }
 
 EngineReply request_engines(const EngineRequest& request) {

@@ -19,10 +19,10 @@ struct EngineRequest {
   static EngineRequest of(const Json& json);  // reads the configs again
 };
 
-// scale.cu and sieve.cu, compiled for a GPU.
+// scale.cu and score_filter.cu, compiled for a GPU.
 struct Kernels {
   std::string scale = {};
-  std::string sieve = {};
+  std::string score_filter = {};
 
   bool empty() const { return scale.empty(); }
 };

@@ -90,8 +90,8 @@ std::vector<Ledger::Line> Ports::buffers(const InferConfig& config, Device devic
   int64_t on_device =
       has_kernel ? round_up(kStagingBytes + mean, kDeviceGranule) + kDeviceGranule : 0;
   if (has_kernel && can_sift(decoder.box_parser(), outputs[0], batch)) {
-    working += kSieveBytes;
-    on_device += kSieveBytes;
+    working += kScoreFilterBytes;
+    on_device += kScoreFilterBytes;
   }
   const auto line = [](const char* name, Ledger::Memory memory, int64_t bytes) -> Ledger::Line {
     return {
@@ -127,8 +127,8 @@ Model::Model(InferConfig config, const Engine& engine, std::span<std::byte> aren
       table.max.size() == 3 && table.min[1] == table.max[1] && table.min[2] == table.max[2];
   if (scales_on_gpu_ && is_fixed &&
       can_sift(decoder_.box_parser(), ports_.outputs[0], ports_.batch)) {
-    sieve_ = make_sieve(decoder_.box_parser(), ports_.outputs[0], ports_.batch,
-                        decoder_.least_score(), kernels.sieve, config_.device);
+    score_filter_ = make_score_filter(decoder_.box_parser(), ports_.outputs[0], ports_.batch,
+                                      decoder_.least_score(), kernels.score_filter, config_.device);
   }
 }
 
@@ -234,8 +234,9 @@ void Model::run_batch() {
   unwrap(context_.run());
   ++runs_;
   if (ports_.batch == 1) outputs_.follow_shapes(context_);
-  if (sieve_)
-    sieve_->sift(unwrap(context_.buffer(ports_.outputs[0].name)), static_cast<int>(batch_.size()));
+  if (score_filter_)
+    score_filter_->filter(unwrap(context_.buffer(ports_.outputs[0].name)),
+                          static_cast<int>(batch_.size()));
   for (int64_t item = 0; item < std::ssize(batch_); ++item) decode(batch_[item], item);
   batch_.clear();
 }
@@ -244,7 +245,7 @@ void Model::decode(const Subject& subject, int64_t item) {
   Regions& regions = subject.picture->regions;
   const auto earlier = std::ssize(regions[subject.region].classes);
   if (config_.keep_tensors) add_tensors(regions[subject.region], item);
-  if (const std::optional<Output> rows = sieve_ ? sieve_->rows(item) : std::nullopt) {
+  if (const std::optional<Output> rows = score_filter_ ? score_filter_->rows(item) : std::nullopt) {
     std::vector<Output> outputs = {*rows};
     if (decoder_.mask_bytes() > 0 && !rows->values.empty())
       outputs.push_back(outputs_.read(context_, item, 1));

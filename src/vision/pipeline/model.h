@@ -3,7 +3,7 @@
 
 #include "engine/program.h"
 #include "vision/decode/decoder.h"
-#include "vision/decode/sieve.h"
+#include "vision/decode/score_filter.h"
 #include "vision/pipeline/engines.h"
 #include "vision/preprocess/scaler.h"
 
@@ -74,7 +74,7 @@ class Model {
   std::vector<float> scaled_;  // where the CPU scales for a GPU
   OutputReader outputs_;
   Decoder decoder_;
-  std::unique_ptr<Sieve> sieve_;
+  std::unique_ptr<ScoreFilter> score_filter_;
   std::vector<Memo> memos_;
   std::vector<Subject> batch_;
   int64_t runs_ = 0;

@@ -29,8 +29,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kScaleSource =
 #include "vision/scale_source.inc"
     ;
-constexpr std::string_view kSieveSource =
-#include "vision/sieve_source.inc"
+constexpr std::string_view kScoreFilterSource =
+#include "vision/score_filter_source.inc"
     ;
 
 Program program_in(const std::string& path) {
@@ -236,7 +236,7 @@ class EngineCache {
 }  // namespace
 
 Kernels vision_kernels(const Target& target) {
-  return {compiled_kernel(target, kScaleSource), compiled_kernel(target, kSieveSource)};
+  return {compiled_kernel(target, kScaleSource), compiled_kernel(target, kScoreFilterSource)};
 }
 
 EngineReply find_or_build(const EngineRequest& request) {

@@ -50,9 +50,9 @@ MmaOperands operands_of(const Problem& problem, const Product& product,
   const auto piece = static_cast<int>(16 / size_of(multiplier.a()));
   MmaOperands operands = {multiplier, piece, {.chunk = piece, .channel_step = piece}};
   const auto held = [&](const Strided& tensor, int axis) {
-    return MmaOperands::Way{channel_run(tensor, axis, product, operands.format.chunk),
-                            size_of(tensor.type),
-                            tensor.strides[axis] != 1 || product.channels == 1};
+    return MmaOperands::LoadPath{channel_run(tensor, axis, product, operands.format.chunk),
+                                 size_of(tensor.type),
+                                 tensor.strides[axis] != 1 || product.channels == 1};
   };
   if (!has_async || !is_copyable(a, product.column_axis, multiplier.a(), product, piece)) {
     // The taps of few channels lie one after another, with no padding between them.

@@ -11,7 +11,7 @@ namespace tare::cuda {
 // What is the same for all tilings of a problem.
 struct MmaOperands {
   // How one of them reaches shared memory.
-  struct Way {
+  struct LoadPath {
     int held_run = 0;  // 0: by cp.async. Else through registers, in loads of this many elements
     int64_t element_bytes = 2;  // in global memory
     bool along_lines = false;   // its depth is not contiguous
@@ -26,8 +26,8 @@ struct MmaOperands {
   Multiplier multiplier;
   int piece = 8;  // elements in 16 bytes of shared memory
   ProductFormat format = {};
-  Way a = {};
-  Way b = {};
+  LoadPath a = {};
+  LoadPath b = {};
   bool columns_inside = false;
   int64_t longest_depth = 0;
 

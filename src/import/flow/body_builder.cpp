@@ -1,4 +1,4 @@
-#include "import/flow/aside.h"
+#include "import/flow/body_builder.h"
 
 #include <algorithm>
 #include <map>
@@ -7,23 +7,23 @@
 
 namespace tare::lower {
 
-bool Aside::is_local(const Dim& dim) const {
+bool BodyBuilder::is_local(const Dim& dim) const {
   const std::vector<int> used = dim.symbols();
   return !used.empty() && used.back() >= first_symbol_;
 }
 
-Expr Aside::input(const TensorType& type) {
+Expr BodyBuilder::input(const TensorType& type) {
   graph_.values.push_back({type});
   inputs_.push_back(static_cast<ValueId>(graph_.values.size()) - 1);
   return composer_.value(inputs_.back());
 }
 
-void Aside::lead_with(int64_t integers) {
+void BodyBuilder::lead_with(int64_t integers) {
   for (int64_t i = 0; i < integers; ++i) input({DataType::kInt64, {}});
   std::rotate(inputs_.begin(), inputs_.end() - integers, inputs_.end());
 }
 
-void Aside::compose(const std::function<void()>& add_nodes) {
+void BodyBuilder::compose(const std::function<void()>& add_nodes) {
   const std::string layer = composer_.layer;
   const size_t nodes = graph_.nodes.size();
   const size_t requirements = graph_.requirements.size();
@@ -45,7 +45,7 @@ void Aside::compose(const std::function<void()>& add_nodes) {
   unwrap(status);
 }
 
-ops::Body Aside::finish(const Exprs& results, Node& outer) {
+ops::Body BodyBuilder::finish(const Exprs& results, Node& outer) {
   std::vector<ValueId> outputs;
   compose([&] {
     for (const Expr& result : results) outputs.push_back(result.id());
@@ -87,7 +87,7 @@ ops::Body Aside::finish(const Exprs& results, Node& outer) {
 
 // Such a node may spell out a symbolic tensor from around the body, which will not be spelled out
 // again. So it stays there too, mostly as dead code.
-bool Aside::needs_nothing(const Node& node) const {
+bool BodyBuilder::needs_nothing(const Node& node) const {
   if (node.op->is_control()) return false;
   Shape dims = node.op->signature() + graph_[node.outputs[0]].shape;
   for (const Term& term : node.epilogue.terms) dims.push_back(term.integer);

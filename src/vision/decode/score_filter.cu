@@ -3,9 +3,9 @@
 // Work:     a thread for each box, in whole warps; blockIdx.y is the picture.
 // Ordering: it is launched twice. The first marks the boxes. In the second, a box's row is the
 //           number of marks before its own, so rows keep the table's order with no atomics.
-#include "sieve_job.h"
+#include "score_filter_job.h"
 
-extern "C" __global__ void kernel(const tare::vision::SieveJob job) {
+extern "C" __global__ void kernel(const tare::vision::ScoreFilterJob job) {
   const int box = blockIdx.x * blockDim.x + threadIdx.x;
   const int words = (job.boxes + 31) / 32;
   const long long picture = blockIdx.y;

@@ -8,9 +8,9 @@
 
 namespace tare::lower {
 
-class Aside {
+class BodyBuilder {
  public:
-  explicit Aside(Composer& composer)
+  explicit BodyBuilder(Composer& composer)
       : composer_(composer), graph_(composer.graph), first_symbol_(graph_.symbols.size()) {}
 
   // Whether it depends on what is decided inside.

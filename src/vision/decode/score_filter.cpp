@@ -1,8 +1,8 @@
-#include "vision/decode/sieve.h"
+#include "vision/decode/score_filter.h"
 
 #include "base/dim.h"
 #include "base/numbers.h"
-#include "vision/decode/sieve_job.h"
+#include "vision/decode/score_filter_job.h"
 #if TARE_HAS_CUDA
 #include "cuda/runtime/driver.h"
 #endif
@@ -12,13 +12,13 @@ namespace {
 
 constexpr int64_t kFewestRows = 64;
 
-// With addresses that count from the start of the sieve's memory.
-SieveJob sieve_job_for(const BoxParser& parser, const Output& table, int batch) {
+// With addresses that count from the start of the filter's memory.
+ScoreFilterJob score_filter_job_for(const BoxParser& parser, const Output& table, int batch) {
   const Table& layout = parser.table.value();
   const auto boxes = static_cast<int>(table.dims[layout.box_per_row ? 0 : 1]);
   const auto fields = static_cast<int>(table.dims[layout.box_per_row ? 1 : 0]);
   const int64_t marks = batch * ceil_div(boxes, 32) * int64_t{sizeof(uint32_t)};
-  const int64_t slot = (kSieveBytes - marks) / batch / int64_t{sizeof(float)};
+  const int64_t slot = (kScoreFilterBytes - marks) / batch / int64_t{sizeof(float)};
   return {.rows = marks,
           .boxes = boxes,
           .fields = fields,
@@ -32,26 +32,26 @@ SieveJob sieve_job_for(const BoxParser& parser, const Output& table, int batch) 
 }
 
 #if TARE_HAS_CUDA
-class GpuSieve final : public Sieve {
+class GpuScoreFilter final : public ScoreFilter {
  public:
-  GpuSieve(const SieveJob& job, std::string name, const std::string& kernel, int device)
+  GpuScoreFilter(const ScoreFilterJob& job, std::string name, const std::string& kernel, int device)
       : job_(job),
         name_(std::move(name)),
         context_(cuda::primary_context(cuda::find_device(device))),
-        copy_(kSieveBytes / sizeof(float)) {
+        copy_(kScoreFilterBytes / sizeof(float)) {
     const cuda::Current current(context_);
     CUmodule module = nullptr;
     TARE_CU(cuModuleLoadData, &module, kernel.c_str());
     module_ = cuda::own(module);
     TARE_CU(cuModuleGetFunction, &kernel_, module, "kernel");
     stream_ = cuda::make_stream();
-    memory_ = cuda::allocate_on_device(kSieveBytes);
+    memory_ = cuda::allocate_on_device(kScoreFilterBytes);
     job_.marks = reinterpret_cast<int64_t>(memory_.get());
     job_.rows += job_.marks;
   }
 
   // One copy is nearly always enough, since a frame has about as many boxes as the one before.
-  void sift(const void* table, int pictures) override {
+  void filter(const void* table, int pictures) override {
     constexpr int kThreads = 128;
     const cuda::Current current(context_);
     job_.table = reinterpret_cast<int64_t>(table);
@@ -95,7 +95,7 @@ class GpuSieve final : public Sieve {
     TARE_CU(cuStreamSynchronize, stream_.get());
   }
 
-  SieveJob job_;
+  ScoreFilterJob job_;
   std::string name_;
   CUcontext context_;
   cuda::Owned<CUmodule> module_;
@@ -114,16 +114,17 @@ bool can_sift(const BoxParser& parser, const Output& table, int batch) {
   constexpr int64_t kLargestTable = 1 << 24;  // whose count of boxes a float holds
   return TARE_HAS_CUDA && parser.table && table.type == DataType::kFloat32 &&
          element_count(table.dims) <= 64 * kLargestTable && parser.most_boxes <= kLargestTable &&
-         sieve_job_for(parser, table, batch).capacity >= kFewestRows;
+         score_filter_job_for(parser, table, batch).capacity >= kFewestRows;
 }
 
-std::unique_ptr<Sieve> make_sieve(const BoxParser& parser, const Output& table, int batch,
-                                  float least_score, [[maybe_unused]] const std::string& kernel,
-                                  [[maybe_unused]] int device) {
-  SieveJob job = sieve_job_for(parser, table, batch);
+std::unique_ptr<ScoreFilter> make_score_filter(const BoxParser& parser, const Output& table,
+                                               int batch, float least_score,
+                                               [[maybe_unused]] const std::string& kernel,
+                                               [[maybe_unused]] int device) {
+  ScoreFilterJob job = score_filter_job_for(parser, table, batch);
   job.least_score = least_score;
 #if TARE_HAS_CUDA
-  return std::make_unique<GpuSieve>(job, table.name, kernel, device);
+  return std::make_unique<GpuScoreFilter>(job, table.name, kernel, device);
 #else
   fail(ErrorCode::kUnavailable, "this build of tare is CPU-only");
 #endif
