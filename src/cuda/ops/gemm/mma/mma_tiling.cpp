@@ -127,7 +127,7 @@ Cost cost_of(const Problem& problem, const Product& product, const MmaOperands& 
   const bool converts = operands.multiplier.splits || operands.multiplier.rounds();
   const double results = t.rows * t.columns / 64.0;
   const bool is_full = 2 * (t.shared_bytes + kKiB) * residents > gpu.shared_per_multiprocessor;
-  // Fitted by `python -m bench.fit`, to 952 times of about 200 layers on an H100.
+  // Fitted by `python -m bench.fit`, to 952 times of about 200 layers on Hopper.
   return {{
       {"launch, ns", Lane::kSerial, 1, launch_seconds(target) * 1e9},
       {"first wave", Lane::kSerial, 13.6, slower},

@@ -45,7 +45,7 @@ Cost cost_of(const Problem& problem, const WgmmaLayer& layer, const Tiling& t, c
   const double streamed = when(t.refill_w, here * w_kib - t.w_stages * w_kib / work.slabs);
   const double bytes = moved_bytes(problem, layer.product);
   const double cached = std::min(bytes, 0.5 * gpu.l2_bytes);
-  // Fitted by `python -m bench.fit`, to 2,439 times of about 300 layers on an H100.
+  // Fitted by `python -m bench.fit`, to 2,439 times of about 300 layers on Hopper.
   return {{
       {"launch", Lane::kSerial, 755, 1},
       {"fills the multiprocessor", Lane::kSerial, 139,
